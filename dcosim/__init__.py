@@ -8,8 +8,7 @@ __version__ = "0.1.0"
 if TYPE_CHECKING:
     from . import datasets, errors, metrics, plot
     from ._corpus.corpus import Corpus
-    from ._corpus.ingest import ingest
-    from ._corpus.store import open_corpus
+    from ._corpus.ingest import ingest, open_corpus
     from ._estimators.base import load
     from ._estimators.biclustering import XSimBiclustering
     from ._estimators.blockmodels import PLBM, SPLBM
@@ -60,7 +59,7 @@ _HOMES = {
     "half_step": "_estimators.half_step",
     "ingest": "_corpus.ingest",
     "load": "_estimators.base",
-    "open_corpus": "_corpus.store",
+    "open_corpus": "_corpus.ingest",
 }
 
 

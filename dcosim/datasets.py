@@ -8,8 +8,8 @@ import numpy as np
 
 from ._checks import check_count, check_number, seed_of
 from ._corpus.corpus import Corpus
-from ._corpus.pipeline import Treatment, build_corpus
-from ._corpus.sources import BATCH_ENTRIES, MatrixRows, Source
+from ._ingest.pipeline import Treatment, build_dataset
+from ._ingest.sources import BATCH_ENTRIES, MatrixRows, Source
 from ._storage.csr import make_csr
 from ._storage.state import fingerprint
 from ._types import Array, Location
@@ -82,4 +82,4 @@ def make_corpus(
     size = int(8 * n_rows * min(mean_length + 1, n_columns))
     identify = partial(fingerprint, None if random_state is None else seed)
     source = Source("rows", "the planted corpus", parts, size, identify, shape=(n_rows, n_columns))
-    return build_corpus(source, Treatment(), store, asdict(planting), overwrite)
+    return Corpus(build_dataset(source, Treatment(), store, asdict(planting), overwrite))

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import scipy.optimize
 
-from ._corpus.coerce import as_corpus
-from ._corpus.names import find_names
-from ._corpus.profile import block_memory
-from ._corpus.rows import Block
+from ._corpus.coerce import as_dataset
+from ._ingest.names import find_names
+from ._matrix.profile import block_memory
+from ._matrix.rows import Block
 from ._runtime.stage import Reduction, run_stage
 from ._types import Array
 from .errors import InputError
@@ -63,15 +63,15 @@ def coherence(corpus: Any, top_columns: Any) -> float:
     `top_columns` is the table that an estimator's `top_columns` gives, or a list of column
     names (or numbers) for each cluster. Columns occur together when a row holds both.
     """
-    corpus = as_corpus(corpus, "corpus")
+    data = as_dataset(corpus, "corpus")
     if isinstance(top_columns, pd.DataFrame):
         top_columns = [names.tolist() for _, names in top_columns.groupby("cluster")["name"]]
-    topics = [find_names(t, corpus._column_names, corpus.shape[1], "column") for t in top_columns]
+    topics = [find_names(t, data.column_names, data.shape[1], "column") for t in top_columns]
     if not topics or min(map(len, topics)) < 2:
         raise InputError("coherence needs two columns at least for each cluster. Ask for more.")
-    tasks = [partial(_rows_in_common, block, topics) for block in corpus._blocks()]
+    tasks = [partial(_rows_in_common, block, topics) for block in data.matrix.blocks()]
     [counts] = run_stage(None, [Reduction(tasks, operator.add)], block_memory())
-    tables = np.split(counts / corpus.shape[0], np.cumsum([len(t) ** 2 for t in topics])[:-1])
+    tables = np.split(counts / data.shape[0], np.cumsum([len(t) ** 2 for t in topics])[:-1])
     scores = [
         _mean_npmi(table.reshape(len(t), -1)) for table, t in zip(tables, topics, strict=True)
     ]

@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from ._checks import check_count
-from ._corpus.coerce import as_corpus
-from ._corpus.corpus import Corpus
+from ._corpus.coerce import as_dataset
+from ._ingest.dataset import Dataset
 from ._report import charts, heat_maps
-from ._report.classes import MOST_CLASSES, Comparison
+from ._report.classes import MOST_CLASSES, ClassTable
 from ._report.sample import Sample
 from .errors import InputError, NotComputedError
 
@@ -61,7 +61,7 @@ def comparison(model: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
         raise InputError(
             f"labels must have a class for each of the {model._n_rows:,} rows, but {given}."
         )
-    found = Comparison.of(np.asarray(labels), model.row_labels_, len(model._column_scores))
+    found = ClassTable.of(np.asarray(labels), model.row_labels_, len(model._column_scores))
     if found is None:
         raise InputError("No row has both a class and a cluster, so there is nothing to compare.")
     ax = _axes(ax, _height_of(min(len(found.names), MOST_CLASSES)))
@@ -96,14 +96,14 @@ def _needs(model: Any, attribute: str, figure: str, owners: str) -> None:
         )
 
 
-def _training_corpus(model: Any, X: Any) -> Corpus:
-    corpus, shape = as_corpus(X), (model._n_rows, model.n_features_in_)
-    if corpus.shape != shape:
+def _training_corpus(model: Any, X: Any) -> Dataset:
+    data, shape = as_dataset(X), (model._n_rows, model.n_features_in_)
+    if data.shape != shape:
         raise InputError(
-            f"X has shape {corpus.shape}, but the model was fitted on shape {shape}. "
+            f"X has shape {data.shape}, but the model was fitted on shape {shape}. "
             "Give the data that it was fitted on."
         )
-    return corpus
+    return data
 
 
 def _height_of(n_lines: int) -> float:

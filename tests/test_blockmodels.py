@@ -8,7 +8,7 @@ from samples import block_sizes, blocks, seeds
 
 import dcosim
 from dcosim import PLBM, SPLBM
-from dcosim._corpus.rows import StoredRows
+from dcosim._matrix.rows import StoredRows
 from dcosim.metrics import accuracy
 
 ALGORITHMS = ["soft", "hard", "stochastic", "hybrid"]

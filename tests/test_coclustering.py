@@ -6,7 +6,7 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import dcosim
 from dcosim import Coclustering, XSim
-from dcosim._embedding import sample
+from dcosim._matrix import sample
 from dcosim.datasets import make_corpus
 from dcosim.metrics import accuracy, coherence
 

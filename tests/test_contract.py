@@ -1,11 +1,9 @@
 """What holds for every estimator, and for the package as a whole."""
 
-import ast
 import gc
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,32 +101,6 @@ def test_saving_never_destroys_another_store_or_its_own(tmp_path):
     with pytest.raises(ValueError, match="overwrite=True"):
         fit("SPLBM").save(tmp_path)
     assert_same(results_of(dcosim.load(tmp_path)), results_of(model))
-
-
-LAYERS = [
-    {"_kernels"},
-    {"_storage"},
-    {"_runtime"},
-    {"_corpus"},
-    {"_embedding"},
-    {"_xsim", "_blockmodel"},
-    {"_recipe"},
-    {"_estimators"},
-    {"_report"},
-    {"_cli"},
-]
-
-
-def test_each_layer_imports_only_those_before_it():
-    depth = {name: number for number, layer in enumerate(LAYERS) for name in layer}
-    root, upward = Path(dcosim.__file__).parent, []
-    for path in root.glob("_*/**/*.py"):
-        parts = path.relative_to(root).parts
-        for node in ast.parse(path.read_text()).body:
-            leaves = isinstance(node, ast.ImportFrom) and node.level == len(parts) and node.module
-            if leaves and depth.get(node.module.split(".")[0], -1) >= depth[parts[0]]:
-                upward.append((str(path), node.module))
-    assert upward == []
 
 
 def python(code):

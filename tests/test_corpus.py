@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +9,9 @@ from samples import block_sizes, counts, seeds
 from sklearn.feature_extraction.text import TfidfTransformer
 
 import dcosim
-from dcosim._corpus.copy import copy_rows
+from dcosim._corpus.corpus import dataset_of
 from dcosim._storage import arrays
+from dcosim._storage.csr import StoredCSR
 from dcosim._storage.folders import MemoryFolder
 from dcosim.datasets import make_corpus
 from dcosim.metrics import accuracy, coherence
@@ -49,7 +52,7 @@ def test_a_copy_of_the_rows_crosses_chunks_and_blocks(monkeypatch):
     monkeypatch.setattr(arrays, "NUMBERS_PER_CHUNK", 37)
     A = counts(1, (120, 40))
     with dcosim.config(block_size=4):
-        copy = copy_rows(dcosim.ingest(A), MemoryFolder())
+        copy = dataset_of(dcosim.ingest(A)).matrix.write(MemoryFolder())
     assert np.array_equal(copy.read(0, 120).toarray(), A)
 
 
@@ -83,3 +86,30 @@ def test_coherence_is_npmi():
     partly = np.log(0.2 / (0.4 * 0.4)) / -np.log(0.2)
     table = pd.DataFrame({"cluster": [0, 0, 1, 1], "name": [0, 3, 0, 1]})
     assert coherence(A, table) == pytest.approx((partly + 1) / 2)
+
+
+@pytest.mark.parametrize("stored", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_rows_in_any_order_with_repeats_and_through_views(tmp_path, stored, seed):
+    A, random = counts(seed, (300, 20)) / 3, np.random.default_rng(seed)
+    first, second = random.integers(300, size=400), random.permutation(400)[:350]
+    with dcosim.config(block_size=4):
+        corpus = dcosim.ingest(A, tmp_path if stored else None).select_columns(slice(3, None))
+        view = dataset_of(corpus).take(first).take(second).matrix
+        assert np.array_equal(view.to_scipy().toarray(), A[first][second, 3:])
+        copy = pickle.loads(pickle.dumps(view))
+        assert np.array_equal(copy.to_scipy().toarray(), A[first][second, 3:])
+
+
+def test_a_permutation_reads_each_stored_row_a_few_times_at_any_size(tmp_path, monkeypatch):
+    read, rows_read = StoredCSR.read, []
+
+    def counted(self, start, stop):
+        rows_read.append(stop - start)
+        return read(self, start, stop)
+
+    with dcosim.config(block_size=4):
+        corpus = dcosim.ingest(counts(0, (4000, 20)), tmp_path)
+        monkeypatch.setattr(StoredCSR, "read", counted)
+        corpus.select_rows(np.random.default_rng(0).permutation(4000)).to_scipy()
+    assert 4000 <= sum(rows_read) <= 4 * 4000

@@ -13,10 +13,12 @@ import dcosim
 from dcosim._storage.record import FORMAT_VERSION
 from dcosim.errors import StoreError
 
+ARCHIVES = sorted((Path(__file__).parent / "stores").glob("format-?.zip"))
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+
+@pytest.fixture(params=ARCHIVES, ids=lambda path: path.stem)
 def stores(request, tmp_path):
-    shutil.unpack_archive(Path(__file__).parent / f"stores/format-{request.param}.zip", tmp_path)
+    shutil.unpack_archive(request.param, tmp_path)
     return tmp_path
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from .._corpus.corpus import Corpus
-from .._corpus.rows import Block, HeldRows
-from .._corpus.steps import Scaling
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Block, HeldRows
+from .._matrix.steps import Scaling
 from .._runtime import settings
 from .._runtime.plan import Step
 from .._runtime.progress import progress
@@ -16,13 +16,13 @@ from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._types import Array
 from ..errors import InputError
-from .layout import Layout
+from .layout import SweepLayout
 from .schedule import Schedule, Start
 from .scorer import Scorer
 from .sweep import sweep, sweep_labels
 from .turn import Report, Statistics, Turn, Update
 
-#: A corpus of up to this many blocks has its views worked out once, not in every iteration.
+#: A matrix of up to this many blocks has its views worked out once, not in every iteration.
 _CACHED_BLOCKS = 16
 #: Beyond one for each cluster, a start may refill this often; then it is left to converge.
 _SPARE_REFILLS = 5
@@ -30,9 +30,9 @@ _SPARE_REFILLS = 5
 
 @dataclass(frozen=True, eq=False)
 class Seeds:
-    """Row labels to start from, as starts × rows, for the corpus or a sample of it."""
+    """Row labels to start from, as starts × rows, for the matrix or a sample of it."""
 
-    corpus: Corpus
+    matrix: BlockMatrix
     labels: Array
 
 
@@ -45,43 +45,43 @@ class Fit:
     scorer: Scorer
 
 
-def scale_of(corpus: Corpus) -> float:
+def scale_of(matrix: BlockMatrix) -> float:
     """What lifts the mean non-zero value to 1. On smaller values, log π would outweigh the rows."""
-    return max(1.0, corpus.nnz / float(corpus._profile.column_totals.sum()))
+    return max(1.0, matrix.nnz / float(matrix.profile.column_totals.sum()))
 
 
-def check_scale(corpus: Corpus) -> None:
-    totals = corpus._profile.column_totals
-    if totals.max() > 1e30 or totals.sum() < 1e-30 * corpus.nnz:
+def check_scale(matrix: BlockMatrix) -> None:
+    totals = matrix.profile.column_totals
+    if totals.max() > 1e30 or totals.sum() < 1e-30 * matrix.nnz:
         raise InputError(
-            f"The mean non-zero value is {totals.sum() / corpus.nnz:g}, too far from 1 to "
+            f"The mean non-zero value is {totals.sum() / matrix.nnz:g}, too far from 1 to "
             "compute with. Multiply the matrix by a constant."
         )
 
 
-def _is_cached(corpus: Corpus) -> bool:
-    return corpus.nnz <= _CACHED_BLOCKS * settings.block_entries()
+def _is_cached(matrix: BlockMatrix) -> bool:
+    return matrix.nnz <= _CACHED_BLOCKS * settings.block_entries()
 
 
-def em_step(corpus: Corpus, width: int, schedule: Schedule, n_starts: int) -> Step:
+def em_step(matrix: BlockMatrix, width: int, schedule: Schedule, n_starts: int) -> Step:
     """`width` is the larger number of clusters."""
-    cached = 8 * corpus.nnz * _is_cached(corpus)
-    return Layout(corpus, width, n_starts).step(schedule.max_iter, cached)
+    cached = 8 * matrix.nnz * _is_cached(matrix)
+    return SweepLayout(matrix, width, n_starts).step(schedule.max_iter, cached)
 
 
 class _Loop:
     def __init__(
-        self, corpus: Corpus, update: Update, schedule: Schedule, n_starts: int, run: Run
+        self, matrix: BlockMatrix, update: Update, schedule: Schedule, n_starts: int, run: Run
     ) -> None:
         self.update, self.schedule, self.run = update, schedule, run
-        self.layout, self.scale = Layout(corpus, update.shape[1], n_starts), scale_of(corpus)
-        rows = self._scaled(corpus)
-        if _is_cached(corpus) and not isinstance(rows._rows, HeldRows):
-            rows = rows._cached(run.work / "rows", self.layout.most_rows)
+        self.layout, self.scale = SweepLayout(matrix, update.shape[1], n_starts), scale_of(matrix)
+        rows = self._scaled(matrix)
+        if _is_cached(matrix) and not isinstance(rows.rows, HeldRows):
+            rows = rows.cached(run.work / "rows", self.layout.most_rows)
         self.spans = self.layout.spans(rows)
 
-    def _scaled(self, corpus: Corpus) -> Corpus:
-        return corpus if self.scale == 1 else corpus._through(Scaling(self.scale))
+    def _scaled(self, matrix: BlockMatrix) -> BlockMatrix:
+        return matrix if self.scale == 1 else matrix.through(Scaling(self.scale))
 
     def checkpoint(self, start: Start, iteration: int) -> Folder:
         return self.run.work / f"state-{start.number}-{iteration}"
@@ -117,7 +117,7 @@ class _Loop:
             labels = seeds.labels[list(team), span[0].start : span[-1].stop]
             return partial(sweep_labels, span, labels, self.update.shape[0])
 
-        self._pass(turns, self.layout.spans(self._scaled(seeds.corpus)), task)
+        self._pass(turns, self.layout.spans(self._scaled(seeds.matrix)), task)
         return starts
 
     def advance(self, starts: list[Start], iteration: int) -> None:
@@ -142,7 +142,7 @@ class _Loop:
 
 
 def run_em(
-    corpus: Corpus,
+    matrix: BlockMatrix,
     update: Update,
     schedule: Schedule,
     n_starts: int,
@@ -150,7 +150,7 @@ def run_em(
     run: Run,
 ) -> Fit:
     """Run all starts side by side, and give the best state that any of them reached."""
-    loop = _Loop(corpus, update, schedule, n_starts, run)
+    loop = _Loop(matrix, update, schedule, n_starts, run)
     starts: list[Start] = run.recall("starts") or loop.begin(seeds())
     run.remember("starts", starts)
     done = max(len(start.history) for start in starts)

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.narrow import rows_per_block
-from .._corpus.profile import block_memory
-from .._corpus.rows import Block, cut_by_entries
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import block_memory
+from .._matrix.rows import Block, cut_by_entries
+from .._matrix.sweep import rows_per_block
 from .._runtime import cluster, settings
 from .._runtime.machine import BASE_MEMORY
 from .._runtime.plan import Step
@@ -28,28 +28,28 @@ def _in_parts(items: Sequence[_Item], count: int) -> list[Sequence[_Item]]:
     return [items[low:high] for low, high in pairwise(borders.tolist())]
 
 
-class Layout:
+class SweepLayout:
     """Spans decide the order of sums, so only the data and the parameters decide them.
 
     A start computes the same in any team, so teams may follow the memory and the threads. Each
     team reads the rows, so teams are as large as memory allows, even if threads must then wait.
     """
 
-    def __init__(self, corpus: Corpus, width: int, n_starts: int) -> None:
-        self.corpus, self.n_starts = corpus, n_starts
+    def __init__(self, matrix: BlockMatrix, width: int, n_starts: int) -> None:
+        self.matrix, self.n_starts = matrix, n_starts
         self.most_rows = rows_per_block(4 * width)
-        cuts = cut_by_entries(corpus._length_bounds, most_rows=self.most_rows)
-        cells = width * corpus.shape[1]
-        affordable = corpus.nnz // (_ENTRIES_PER_CELL * n_starts * cells)
+        cuts = cut_by_entries(matrix.length_bounds, most_rows=self.most_rows)
+        cells = width * matrix.shape[1]
+        affordable = matrix.nnz // (_ENTRIES_PER_CELL * n_starts * cells)
         # A power of two shares out evenly among most numbers of threads.
         self.n_spans = 1 << (max(1, min(affordable, len(cuts) - 1)).bit_length() - 1)
         self.start_memory = _BYTES_PER_CELL * cells + 12 * width * int(np.diff(cuts).max())
-        self.block_memory = min(block_memory(), 40 * corpus.nnz) + _UPDATE_BYTES_PER_CELL * cells
+        self.block_memory = min(block_memory(), 40 * matrix.nnz) + _UPDATE_BYTES_PER_CELL * cells
         self.checkpoint = 4 * cells
-        self.held = 32 * corpus.shape[0] + 6 * self.checkpoint
+        self.held = 32 * matrix.shape[0] + 6 * self.checkpoint
 
-    def spans(self, corpus: Corpus) -> list[Sequence[Block]]:
-        return _in_parts(corpus._blocks(self.most_rows), self.n_spans)
+    def spans(self, matrix: BlockMatrix) -> list[Sequence[Block]]:
+        return _in_parts(matrix.blocks(self.most_rows), self.n_spans)
 
     def teams(self, starts: Sequence[_Item]) -> list[Sequence[_Item]]:
         threads = cluster.parallel_tasks()

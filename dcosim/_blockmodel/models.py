@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._corpus.steps import reciprocal
 from .._embedding.kmeans import kmeans
 from .._kernels.memberships import row_dots
+from .._matrix.steps import reciprocal
 from .._types import Array
 
 #: No γ falls below this share of 1/N, its value under independence: clean blocks would give 0.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._corpus.steps import reciprocal
+from .._matrix.steps import reciprocal
 from .._types import Array
 from .models import BlockModel
 

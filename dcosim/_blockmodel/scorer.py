@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.narrow import apply_narrow
-from .._corpus.profile import row_sums
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import row_sums
+from .._matrix.sweep import apply_narrow
 from .._runtime.plan import check_result_fits
 from .._storage.state import stored
 from .._types import Array, Sparse
@@ -54,31 +54,31 @@ class Scorer:
         """The same choices, with less extreme probabilities."""
         return replace(self.for_values_times(factor), offsets=self.offsets * factor)
 
-    def label(self, corpus: Corpus) -> tuple[Array, Array]:
+    def label(self, matrix: BlockMatrix) -> tuple[Array, Array]:
         """Each row's cluster and that cluster's probability; -1 and 0 for an empty row."""
         finish = partial(_label, self.offsets, self.rates)
         labels, confidence = zip(
-            *apply_narrow(corpus, self.weights, finish, "Labelling"), strict=True
+            *apply_narrow(matrix, self.weights, finish, "Labelling"), strict=True
         )
         return np.concatenate(labels), np.concatenate(confidence)
 
-    def probabilities(self, corpus: Corpus) -> Array:
-        size = 16 * corpus.shape[0] * len(self.offsets)
+    def probabilities(self, matrix: BlockMatrix) -> Array:
+        size = 16 * matrix.shape[0] * len(self.offsets)
         check_result_fits("The table of probabilities", size, "give fewer rows at a time")
         finish = partial(_probabilities, self.offsets, self.rates)
-        return np.vstack(apply_narrow(corpus, self.weights, finish))
+        return np.vstack(apply_narrow(matrix, self.weights, finish))
 
-    def label_using_all(self, corpus: Corpus) -> tuple["Scorer", Array, Array]:
+    def label_using_all(self, matrix: BlockMatrix) -> tuple["Scorer", Array, Array]:
         """As `label`, with the offset of a cluster that would be empty raised to win one row."""
         scorer, count = self, len(self.offsets)
         for attempt in range(count + 1):
-            labels, confidence = scorer.label(corpus)
+            labels, confidence = scorer.label(matrix)
             sizes = np.bincount(labels + 1, minlength=count + 1)[1:]
             if sizes.all() or attempt == count:
                 break
             empty = int(sizes.argmin())
             finish = partial(_shortfall, empty, scorer.offsets, scorer.rates)
-            shortfalls = np.concatenate(apply_narrow(corpus, scorer.weights, finish))
+            shortfalls = np.concatenate(apply_narrow(matrix, scorer.weights, finish))
             spare = (labels >= 0) & (sizes[labels] > 1)
             lift = shortfalls[spare].min() * (1 + 1e-9) + 1e-6
             scorer = replace(scorer, offsets=scorer.offsets + lift * (np.arange(count) == empty))

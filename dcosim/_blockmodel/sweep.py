@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .._corpus.profile import row_sums
-from .._corpus.rows import Block
 from .._kernels.memberships import assign
 from .._kernels.product import empty, panel_of, times, transposed_times
+from .._matrix.profile import row_sums
+from .._matrix.rows import Block
 from .._types import Array, Sparse
 from .scorer import Scorer
 from .turn import Statistics, Turn, Update

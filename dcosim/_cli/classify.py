@@ -12,7 +12,7 @@ from .session import session
 from .terminal import harmless, say
 
 if TYPE_CHECKING:
-    from .._corpus.corpus import Corpus
+    from .._ingest.dataset import Dataset
     from .._types import Array
 
 log = logging.getLogger("dcosim")
@@ -21,13 +21,13 @@ _Options = dict[str, Any]
 _TEXT_DEFAULTS = {"keep_columns": 5_000, "by": "smi"}
 
 
-def _predictions(model: Any, corpus: "Corpus") -> dict[str, "Array"]:
+def _predictions(model: Any, data: "Dataset") -> dict[str, "Array"]:
     if hasattr(model, "classes_"):
-        classes, scores = model._best(corpus)
+        classes, scores = model._best(data)
         if blank := int((scores == 0).sum()):
             log.warning("Rows with no known column, given the largest class and score 0: %d", blank)
         return {"class": classes, "score": scores}
-    clusters, confidence = model._label(corpus)
+    clusters, confidence = model._label(data)
     if blank := int((clusters < 0).sum()):
         log.warning("Rows with no known column, given cluster -1: %d", blank)
     return {"cluster": clusters, "confidence": confidence.round(4)}
@@ -76,31 +76,31 @@ def classify(
     """
     with session(running, out):
         from .. import XSimClassifier
-        from .inputs import fit_or_plan, is_text, prepared, read_input
-        from .outputs import Results, in_pieces, numbered_rows
+        from .inputs import fit_or_plan, prepared, read_input
+        from .outputs import ResultsFolder, in_pieces, numbered_rows
 
         results, holder = (
-            Results.checked(out, ["rows"], parquet, running, report=False),
+            ResultsFolder.checked(out, ["rows"], parquet, running, report=False),
             XSimClassifier._settings_with(xsim),
         )
         model = XSimClassifier(xsim=holder, **own, **results.fit_options(seed, running))
         model._check()
-        corpus = read_input(source, results.corpus_store, reading, running)
-        if (truth := corpus.labels) is None:
+        data = read_input(source, results.corpus_store, reading, running)
+        if (truth := data.labels) is None:
             raise InputError(
                 f"{source} has no labels to learn from. Name their field with --label."
             )
-        preparing = (_TEXT_DEFAULTS if is_text(corpus) else {}) | preparing
-        corpus = prepared(corpus, preparing)
-        if not fit_or_plan(model, corpus, running):
+        preparing = (_TEXT_DEFAULTS if data.is_text else {}) | preparing
+        data = prepared(data, preparing)
+        if not fit_or_plan(model, data, running):
             return
-        found = _predictions(model, corpus)
+        found = _predictions(model, data)
         right, classes = _share_right(truth, found["class"]), model.classes_.tolist()
-        rows = partial(numbered_rows, corpus, found | {"label": truth})
+        rows = partial(numbered_rows, data, found | {"label": truth})
         more = {"settings": reading | preparing, "classes": classes, "training_accuracy": right}
         with results.writing():
-            results.write_table("rows", partial(in_pieces, corpus.shape[0], rows))
-            results.write_summary(source, model, corpus, **more)
+            results.write_table("rows", partial(in_pieces, data.shape[0], rows))
+            results.write_summary(source, model, data, **more)
         say(f"Learnt {len(classes):,} classes from {len(model._classes):,} rows.")
         say(f"Accuracy on those same rows, which flatters it: {right:.3f}")
         log.info("Classify new rows with: dcosim predict %s INPUT", out)
@@ -119,7 +119,7 @@ def predict(place: str, source: str, running: _Options, reading: _Options) -> No
     """
     with session(running, place):
         from .._corpus.ingest import ingest
-        from .._corpus.sources import ReadOptions
+        from .._ingest.sources import ReadOptions
         from .inputs import ingest_options, load_model
         from .outputs import csv_text, in_pieces, numbered_rows
         from .topics import agreement
@@ -131,18 +131,16 @@ def predict(place: str, source: str, running: _Options, reading: _Options) -> No
                 f"{place} holds a fitted {name}, which cannot place new rows. "
                 "Use the results of `classify`, or of `cocluster` with any method but xsim."
             )
-        data = ingest(source, transpose=True, **given) if given.pop("transpose", False) else source
-        corpus = model._columns.align_raw(data, name, ReadOptions(**given))
-        found = _predictions(model, corpus)
-        tables = in_pieces(corpus.shape[0], partial(numbered_rows, corpus, found))
+        rows = ingest(source, transpose=True, **given) if given.pop("transpose", False) else source
+        data = model._columns.align_raw(rows, name, ReadOptions(**given))
+        found = _predictions(model, data)
+        tables = in_pieces(data.shape[0], partial(numbered_rows, data, found))
         shown = (
             table.apply(lambda c: c.map(harmless) if c.dtype == object else c) for table in tables
         )
         for text in csv_text(shown):
             click.echo(text, nl=False)
-        if corpus.labels is not None and "class" in found:
-            log.info(
-                "Accuracy against the labels: %.3f", _share_right(corpus.labels, found["class"])
-            )
-        elif "cluster" in found and (scores := agreement(corpus.labels, found["cluster"])):
+        if data.labels is not None and "class" in found:
+            log.info("Accuracy against the labels: %.3f", _share_right(data.labels, found["class"]))
+        elif "cluster" in found and (scores := agreement(data.labels, found["cluster"])):
             log.info("NMI against the labels: %.3f", scores["nmi"])

@@ -92,16 +92,16 @@ def cocluster(
     """
     with session(running, out):
         from .inputs import fit_or_plan, prepared, read_input
-        from .outputs import Results
+        from .outputs import ResultsFolder
         from .topics import print_topics, publish
 
-        results = Results.checked(out, ["rows", "columns"], parquet, running)
+        results = ResultsFolder.checked(out, ["rows", "columns"], parquet, running)
         model = _estimator(method, k, xsim, own, results.fit_options(seed, running))
         model._check()
-        corpus = read_input(source, results.corpus_store, reading, running)
-        corpus = prepared(corpus, preparing, weigh_text=method != "auto")
-        if fit_or_plan(model, corpus, running):
-            print_topics(publish(model, corpus, results, source, reading | preparing))
+        data = read_input(source, results.corpus_store, reading, running)
+        data = prepared(data, preparing, weigh_text=method != "auto")
+        if fit_or_plan(model, data, running):
+            print_topics(publish(model, data, results, source, reading | preparing))
             log.info("The results are in %s; open report.html", results.folder)
 
 
@@ -143,28 +143,28 @@ def bicluster(
         import numpy as np
 
         from .. import XSimBiclustering
-        from .._corpus.selection import varying_rows
+        from .._matrix.selection import varying_rows
         from .inputs import fit_or_plan, read_input
-        from .outputs import Results
+        from .outputs import ResultsFolder
         from .topics import print_biclusters, print_scores, publish
 
         results, holder = (
-            Results.checked(out, ["rows", "columns", "biclusters"], parquet, running),
+            ResultsFolder.checked(out, ["rows", "columns", "biclusters"], parquet, running),
             XSimBiclustering._settings_with(xsim),
         )
         common = results.fit_options(seed, running)
         model = XSimBiclustering(k, n_column_clusters=column_clusters, xsim=holder, **common)
         model._check()
-        corpus, kept = read_input(source, results.corpus_store, reading, running), None
+        data, kept = read_input(source, results.corpus_store, reading, running), None
         if (min_ratio, min_range) != (None, None):
-            kept = np.flatnonzero(varying_rows(corpus, min_ratio, min_range))
+            kept = np.flatnonzero(varying_rows(data.matrix, min_ratio, min_range))
             if not len(kept):
                 raise InputError("The filter keeps no rows. Lower --min-ratio or --min-range.")
-            log.info("The filter keeps %s of %s rows", f"{len(kept):,}", f"{corpus.shape[0]:,}")
-            corpus = corpus._select(kept)
-        if fit_or_plan(model, corpus, running):
+            log.info("The filter keeps %s of %s rows", f"{len(kept):,}", f"{data.shape[0]:,}")
+            data = data.take(kept)
+        if fit_or_plan(model, data, running):
             settings = reading | {"min_ratio": min_ratio, "min_range": min_range}
-            summary = publish(model, corpus, results, source, settings, kept)
+            summary = publish(model, data, results, source, settings, kept)
             print_biclusters(model)
             print_scores(summary)
             log.info("The results are in %s; open report.html", results.folder)

@@ -4,10 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from .._corpus.coerce import is_store
-from .._corpus.corpus import Corpus, TextRecipe
+from .._corpus.corpus import Corpus, dataset_of
 from .._corpus.ingest import ingest
-from .._corpus.store import open_corpus
 from .._estimators.base import Estimator, load
+from .._ingest.dataset import Dataset, TextRecipe
+from .._ingest.store import open_dataset
 from .._runtime.plan import Plan
 from .._storage.folders import open_folder
 from .._storage.record import find_record
@@ -29,31 +30,27 @@ def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
 
 def read_input(
     source: str, store: str | None, reading: dict[str, Any], running: dict[str, Any]
-) -> Corpus:
+) -> Dataset:
     """A corpus store is used where it lies; anything else is ingested."""
     if not reading and is_store(source):
-        return open_corpus(source)
+        return open_dataset(source)
     store = None if running.get("dry_run") else store
-    return ingest(
-        source, store, overwrite=bool(running.get("overwrite")), **ingest_options(reading)
-    )
+    overwrite = bool(running.get("overwrite"))
+    return dataset_of(ingest(source, store, overwrite=overwrite, **ingest_options(reading)))
 
 
-def is_text(corpus: Corpus) -> bool:
-    return corpus._recipe is not None and corpus._recipe.tokenizer is not None
-
-
-def prepared(corpus: Corpus, preparing: dict[str, Any], weigh_text: bool = True) -> Corpus:
+def prepared(data: Dataset, preparing: dict[str, Any], weigh_text: bool = True) -> Dataset:
     """The view that a method is fitted on. It records its steps, for `predict` to repeat."""
     if "by" in preparing and "keep_columns" not in preparing:
         raise InputError("--by says how to choose columns. Say how many with --keep-columns.")
-    is_counted_text = is_text(corpus) and corpus._recipe is not None and not corpus._recipe.steps
+    is_counted_text = data.is_text and data.recipe is not None and not data.recipe.steps
     weighting = preparing.get("weighting", "tfidf" if weigh_text and is_counted_text else "none")
-    if corpus._recipe is None and (weighting != "none" or "keep_columns" in preparing):
-        corpus = replace(corpus, _recipe=TextRecipe(None, corpus.column_names))
+    if data.recipe is None and (weighting != "none" or "keep_columns" in preparing):
+        data = replace(data, recipe=TextRecipe(None, data.column_names_or_numbers))
+    view = Corpus(data)
     if "keep_columns" in preparing:
-        corpus = corpus.select_columns(preparing["keep_columns"], preparing.get("by", "df"))
-    return corpus if weighting == "none" else corpus.weighted(weighting)
+        view = view.select_columns(preparing["keep_columns"], preparing.get("by", "df"))
+    return dataset_of(view if weighting == "none" else view.weighted(weighting))
 
 
 def show_plan(plan: Plan) -> None:
@@ -61,12 +58,12 @@ def show_plan(plan: Plan) -> None:
     plan._check()
 
 
-def fit_or_plan(model: Estimator, corpus: Corpus, running: dict[str, Any]) -> bool:
+def fit_or_plan(model: Estimator, data: Dataset, running: dict[str, Any]) -> bool:
     """Whether the model was fitted; a dry run only prints its plan."""
     if running.get("dry_run"):
-        show_plan(model.plan(corpus))
+        show_plan(model.plan(data))
         return False
-    model.fit(corpus)
+    model.fit(data)
     return True
 
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from .. import __version__
-from .._corpus.corpus import Corpus
 from .._estimators.base import Estimator
 from .._estimators.xsim import UsesXSim
+from .._ingest.dataset import Dataset
 from .._storage.folders import Folder, LocalFolder, open_folder
 from .._storage.record import refuse_foreign
 from .._types import Array
@@ -51,10 +51,10 @@ def in_pieces(n_rows: int, table: Callable[[slice], pd.DataFrame]) -> Iterator[p
         yield table(slice(start, min(start + _ROWS_AT_ONCE, n_rows)))
 
 
-def numbered_rows(corpus: Corpus, columns: Mapping[str, Array | None], rows: slice) -> pd.DataFrame:
+def numbered_rows(data: Dataset, columns: Mapping[str, Array | None], rows: slice) -> pd.DataFrame:
     """Some rows' index and name, beside their share of each column that is not None."""
     numbers = np.arange(rows.start, rows.stop)
-    names = numbers if corpus._row_names is None else corpus._row_names[rows]
+    names = numbers if data.row_names is None else data.row_names[rows]
     shares = {name: values[rows] for name, values in columns.items() if values is not None}
     return pd.DataFrame({"index": numbers, "name": names, **shares})
 
@@ -67,7 +67,7 @@ def _parquet(tables: Iterable[pd.DataFrame]) -> pa.Buffer:
 
 
 @dataclass(frozen=True)
-class Results:
+class ResultsFolder:
     """A folder that holds the stores of a run, and what people read of it."""
 
     folder: Folder
@@ -83,7 +83,7 @@ class Results:
         parquet: bool,
         running: dict[str, Any],
         report: bool = True,
-    ) -> "Results":
+    ) -> "ResultsFolder":
         """Refuse, before any work, to write over files that dcosim did not make."""
         folder, endings = open_folder(place), ["csv", "parquet"] if parquet else ["csv"]
         if isinstance(folder, LocalFolder) and os.path.isfile(folder.path):
@@ -122,7 +122,7 @@ class Results:
         self.folder.put(name, [text.encode(errors="replace")])
 
     def write_summary(
-        self, source: str, model: Estimator, corpus: Corpus, **more: Any
+        self, source: str, model: Estimator, data: Dataset, **more: Any
     ) -> dict[str, Any]:
         settings = model._record.parameters | more.pop("settings", {})
         if isinstance(model, UsesXSim):
@@ -133,9 +133,9 @@ class Results:
             "dcosim": __version__,
             "input": source,
             "method": type(model).__name__,
-            "n_rows": corpus.shape[0],
-            "n_columns": corpus.shape[1],
-            "nnz": corpus.nnz,
+            "n_rows": data.shape[0],
+            "n_columns": data.shape[1],
+            "nnz": data.matrix.nnz,
             "seed": model.seed_,
             "settings": settings,
             "seconds": round(time.perf_counter() - self.began, 1),

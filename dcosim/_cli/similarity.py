@@ -46,9 +46,9 @@ def similarity(
         model = XSim(sides=sides, store=out, overwrite=overwrite, random_state=seed, **xsim)
         model._check()
         refuse_foreign(open_folder(out))
-        corpus = prepared(read_input(source, None, reading, running), preparing)
-        if fit_or_plan(model, corpus, running):
-            sizes = zip(("rows", "columns"), corpus.shape, strict=True)
+        data = prepared(read_input(source, None, reading, running), preparing)
+        if fit_or_plan(model, data, running):
+            sizes = zip(("rows", "columns"), data.shape, strict=True)
             learnt = " and ".join(f"{n:,} {side}" for side, n in sizes if sides in ("both", side))
             say(f"{out} holds the similarities of {learnt}.")
             log.info("Look one up with: dcosim neighbors STORE --row NAME | --column NAME")

@@ -9,7 +9,7 @@ from .session import session
 from .terminal import harmless, say
 
 if TYPE_CHECKING:
-    from .._corpus.corpus import Corpus
+    from .._ingest.dataset import Dataset
 
 _Options = dict[str, Any]
 
@@ -18,14 +18,14 @@ def _first(names: Any) -> str:
     return "none" if names is None else ", ".join(harmless(n)[:40] for n in names[:5]) + ", ..."
 
 
-def _corpus_facts(corpus: "Corpus") -> dict[str, Any]:
-    labels = corpus.labels
+def _corpus_facts(data: "Dataset") -> dict[str, Any]:
+    labels = data.labels
     return {
-        "shape": "{:,} rows x {:,} columns".format(*corpus.shape),
-        "non-zeros": f"{corpus.nnz:,}",
-        "empty rows": f"{int((corpus._profile.row_lengths == 0).sum()):,}",
-        "row names": _first(corpus._row_names),
-        "column names": _first(corpus._column_names),
+        "shape": "{:,} rows x {:,} columns".format(*data.shape),
+        "non-zeros": f"{data.matrix.nnz:,}",
+        "empty rows": f"{int((data.matrix.profile.row_lengths == 0).sum()):,}",
+        "row names": _first(data.row_names),
+        "column names": _first(data.column_names),
         "labels": "none" if labels is None else f"{len(set(labels) - {None}):,} classes",
     }
 
@@ -52,19 +52,22 @@ def ingest(source: str, store: str, running: _Options, reading: _Options) -> Non
     with session(running):
         from dataclasses import fields
 
+        from .._corpus.corpus import dataset_of
         from .._corpus.ingest import ingest
-        from .._corpus.pipeline import plan_ingest
-        from .._corpus.readers import open_source
-        from .._corpus.sources import ReadOptions
+        from .._ingest.pipeline import plan_ingest
+        from .._ingest.readers import open_source
+        from .._ingest.sources import ReadOptions
         from .inputs import ingest_options, show_plan
 
         given = ingest_options(reading)
         if running.get("dry_run"):
-            read = ReadOptions(*(given.get(field.name) for field in fields(ReadOptions)))
+            read = ReadOptions(
+                **{f.name: given[f.name] for f in fields(ReadOptions) if f.name in given}
+            )
             show_plan(plan_ingest(open_source(source, read), store))
             return
-        corpus = ingest(source, store, overwrite=bool(running.get("overwrite")), **given)
-        _say_facts(_corpus_facts(corpus))
+        made = ingest(source, store, overwrite=bool(running.get("overwrite")), **given)
+        _say_facts(_corpus_facts(dataset_of(made)))
 
 
 @click.command()
@@ -72,7 +75,7 @@ def ingest(source: str, store: str, running: _Options, reading: _Options) -> Non
 def info(store: str) -> None:
     """Describe a STORE, or the model in a folder of results."""
     with session({}):
-        from .._corpus.store import open_corpus
+        from .._ingest.store import open_dataset
         from .._storage.folders import open_folder
         from .._storage.record import CORPUS, read_record
         from .inputs import load_model, model_location
@@ -84,7 +87,7 @@ def info(store: str) -> None:
             "format": f"version {record.format_version}, written by dcosim {record.written_by}",
         }
         if record.complete and record.kind == CORPUS:
-            facts |= _corpus_facts(open_corpus(store))
+            facts |= _corpus_facts(open_dataset(store))
         elif record.complete:
             facts |= _model_facts(load_model(store))
         if record.kind != CORPUS:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
-from .._corpus.corpus import Corpus
 from .._estimators.clusters import Clusterer
+from .._ingest.dataset import Dataset
 from .._report.page import render
 from .._types import Array
 from ..metrics import accuracy
-from .outputs import Results, in_pieces, numbered_rows
+from .outputs import ResultsFolder, in_pieces, numbered_rows
 from .terminal import harmless, say, say_table
 
 _TOP = 10
@@ -30,7 +30,7 @@ def agreement(truth: Array | None, labels: Array) -> dict[str, float] | None:
     return {name: float(f(classes[known], labels[known])) for name, f in measures.items()}
 
 
-def _describe(model: Clusterer, corpus: Corpus) -> dict[str, Any]:
+def _describe(model: Clusterer, data: Dataset) -> dict[str, Any]:
     top = model.top_columns(_TOP)
     names = top[top["score"] > 0].groupby("cluster")["name"].agg(pd.Series.tolist)
     count = len(model._column_scores)
@@ -46,14 +46,14 @@ def _describe(model: Clusterer, corpus: Corpus) -> dict[str, Any]:
             }
             for cluster in range(count)
         ],
-        "scores": agreement(corpus.labels, model.row_labels_),
+        "scores": agreement(data.labels, model.row_labels_),
     }
 
 
 def publish(
     model: Clusterer,
-    corpus: Corpus,
-    results: Results,
+    data: Dataset,
+    results: ResultsFolder,
     source: str,
     settings: dict[str, Any],
     kept_rows: Array | None = None,
@@ -61,15 +61,15 @@ def publish(
     """Write the tables, the summary and the report. `kept_rows` numbers rows as the input did."""
     confidence = None if model._confidence is None else model._confidence.round(4)
     columns = {"index": kept_rows, "cluster": model.row_labels_, "confidence": confidence}
-    rows = partial(numbered_rows, corpus, columns | {"label": corpus.labels})
-    facts = _describe(model, corpus)
+    rows = partial(numbered_rows, data, columns | {"label": data.labels})
+    facts = _describe(model, data)
     with results.writing():
-        results.write_table("rows", partial(in_pieces, corpus.shape[0], rows))
+        results.write_table("rows", partial(in_pieces, data.shape[0], rows))
         results.write_table("columns", lambda: [model.column_table().reset_index()])
         if (ranking := getattr(model, "ranking_", None)) is not None:
             results.write_table("biclusters", lambda: [ranking])
-        summary = results.write_summary(source, model, corpus, settings=settings, **facts)
-        results.write_text("report.html", render(model, corpus, summary))
+        summary = results.write_summary(source, model, data, settings=settings, **facts)
+        results.write_text("report.html", render(model, data, summary))
     return summary
 
 

@@ -1,1 +1,1 @@
-"""`Corpus` and its views, the shuffle, and the way from files to a store."""
+"""`Corpus`, and the public ways to get one."""

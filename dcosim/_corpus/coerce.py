@@ -1,32 +1,31 @@
-"""Turning whatever `fit` or `predict` was given into a corpus."""
+"""Turning whatever `fit` or `predict` was given into a dataset."""
 
 import logging
 import os
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from .._ingest.dataset import Dataset, TextRecipe
+from .._ingest.names import are_positions, as_names, match_names
+from .._ingest.pipeline import Treatment, build_dataset
+from .._ingest.readers import is_plain_matrix, open_source
+from .._ingest.sources import ReadOptions
+from .._ingest.store import open_dataset
+from .._matrix.canonical import canonical, check_not_empty, first_unusable, named, unusable_value
+from .._matrix.matrix import BlockMatrix
+from .._matrix.steps import ColumnMap
 from .._storage.folders import open_folder
 from .._storage.record import find_record
-from .._storage.state import fingerprint, stored
-from .._types import Array, Sparse
+from .._storage.state import stored
+from .._text.tokens import Tokenizer
+from .._text.vocabulary import TermLimits
+from .._types import Array
 from ..errors import InputError
-from .corpus import Corpus, TextRecipe
+from .corpus import Corpus, dataset_of
 from .ingest import ingest
-from .matrices import canonical, check_not_empty, first_unusable, named, unusable_value
-from .names import are_positions, as_names, match_names
-from .pipeline import Treatment, build_corpus
-from .profile import Profile
-from .readers import is_plain_matrix, open_source
-from .rows import HeldRows
-from .sources import ReadOptions
-from .steps import ColumnMap
-from .store import open_corpus
-from .tokens import Tokenizer
-from .vocabulary import TermLimits
 
 #: A dense array with more cells is converted a batch at a time.
 _DENSE_CELLS = 2**23
@@ -36,23 +35,11 @@ _EVERY_WORD = Treatment(Tokenizer(None, True, (), (1, 1), None), TermLimits(1, 1
 log = logging.getLogger("dcosim")
 
 
-def held_corpus(matrix: Sparse, rows: Array | None = None, columns: Array | None = None) -> Corpus:
-    """A corpus over a canonical matrix in memory."""
-    return Corpus(
-        _rows=HeldRows(matrix),
-        _length_bounds=np.diff(matrix.indptr),
-        _identify=partial(fingerprint, [matrix, rows, columns]),
-        _row_names=rows,
-        _column_names=columns,
-        _known_profile=Profile.of(matrix) if matrix.nnz < _DENSE_CELLS else None,
-    )
-
-
 def _index_names(index: pd.Index) -> Array | None:
     return None if index.equals(pd.RangeIndex(len(index))) else as_names(index)
 
 
-def _from_memory(data: Any, name: str) -> Corpus:
+def _from_memory(data: Any, name: str) -> Dataset:
     rows = columns = None
     if is_frame := isinstance(data, pd.DataFrame):
         rows, columns = _index_names(data.index), _index_names(data.columns)
@@ -63,7 +50,7 @@ def _from_memory(data: Any, name: str) -> Corpus:
     check_not_empty(name, matrix.shape)
     if (fault := first_unusable(matrix)) is not None:
         raise unusable_value(name, named(fault[0], rows), named(fault[1], columns), fault[2])
-    return replace(held_corpus(matrix, rows, columns), _is_frame=is_frame)
+    return Dataset(BlockMatrix.held(matrix, rows, columns), rows, columns, is_frame=is_frame)
 
 
 def is_store(data: Any) -> bool:
@@ -75,16 +62,20 @@ def is_store(data: Any) -> bool:
 
 def _is_ready(data: Any) -> bool:
     large = isinstance(data, np.ndarray) and data.ndim == 2 and data.size > _DENSE_CELLS
-    return isinstance(data, Corpus) or is_store(data) or (is_plain_matrix(data) and not large)
+    return (
+        isinstance(data, Corpus | Dataset)
+        or is_store(data)
+        or (is_plain_matrix(data) and not large)
+    )
 
 
-def as_corpus(data: Any, name: str = "X") -> Corpus:
+def as_dataset(data: Any, name: str = "X") -> Dataset:
     """Use a corpus, store or matrix as it is, and ingest anything else with the defaults."""
-    if isinstance(data, Corpus):
-        return data
+    if isinstance(data, Corpus | Dataset):
+        return dataset_of(data) if isinstance(data, Corpus) else data
     if is_store(data):
-        return open_corpus(data)
-    return _from_memory(data, name) if _is_ready(data) else ingest(data)
+        return open_dataset(data)
+    return _from_memory(data, name) if _is_ready(data) else dataset_of(ingest(data))
 
 
 @stored("columns")
@@ -97,16 +88,16 @@ class Columns:
     recipe: TextRecipe | None
 
     @classmethod
-    def of(cls, corpus: Corpus) -> Self:
-        return cls(corpus.shape[1], corpus._column_names, corpus._recipe)
+    def of(cls, data: Dataset) -> Self:
+        return cls(data.shape[1], data.column_names, data.recipe)
 
-    def align(self, data: Any, user: str, options: ReadOptions | None = None) -> Corpus:
+    def align(self, rows: Any, user: str, options: ReadOptions | None = None) -> Dataset:
         """New rows over the training columns. Raw text also gets the training weights."""
-        if _is_ready(data):
-            return self._by_name(as_corpus(data), user)
-        source = open_source(data, options or ReadOptions())
+        if _is_ready(rows):
+            return self._by_name(as_dataset(rows), user)
+        source = open_source(rows, options or ReadOptions())
         if source.kind != "text":
-            return self._by_name(build_corpus(source, Treatment()), user)
+            return self._by_name(build_dataset(source, Treatment()), user)
         recipe = self.recipe
         if recipe is None or recipe.tokenizer is None:
             if self.names is None or self.names.dtype != object:
@@ -114,36 +105,36 @@ class Columns:
                     f"This {user} was fitted on a matrix with no terms for column names, so it "
                     f"cannot read text. Give a matrix with {self.count:,} columns."
                 )
-            return self._by_name(build_corpus(source, _EVERY_WORD), user)
-        corpus = build_corpus(source, Treatment(recipe.tokenizer, vocabulary=recipe.vocabulary))
-        return self._prepared(corpus, recipe)
+            return self._by_name(build_dataset(source, _EVERY_WORD), user)
+        data = build_dataset(source, Treatment(recipe.tokenizer, vocabulary=recipe.vocabulary))
+        return self._prepared(data, recipe)
 
-    def align_raw(self, data: Any, user: str, options: ReadOptions) -> Corpus:
+    def align_raw(self, rows: Any, user: str, options: ReadOptions) -> Dataset:
         """As `align`, but a matrix too gets the training columns' choice and weights."""
         if (recipe := self.recipe) is None:
-            return self.align(data, user, options)
+            return self.align(rows, user, options)
         raw = Columns(len(recipe.vocabulary), recipe.vocabulary, replace(recipe, steps=()))
-        return self._prepared(raw.align(data, user, options), recipe)
+        return self._prepared(raw.align(rows, user, options), recipe)
 
-    def _prepared(self, corpus: Corpus, recipe: TextRecipe) -> Corpus:
+    def _prepared(self, data: Dataset, recipe: TextRecipe) -> Dataset:
         for step in recipe.steps:
-            corpus = corpus._through(step)
-        return replace(corpus, _column_names=self.names)
+            data = data.through(step)
+        return replace(data, column_names=self.names)
 
-    def _by_name(self, corpus: Corpus, user: str) -> Corpus:
-        given = corpus._column_names
-        if given is None and corpus._is_frame and are_positions(self.names):
-            given = corpus.column_names
+    def _by_name(self, data: Dataset, user: str) -> Dataset:
+        given = data.column_names
+        if given is None and data.is_frame and are_positions(self.names):
+            given = data.column_names_or_numbers
         if given is None or (self.names is None and given.dtype == object):
-            if corpus.shape[1] != self.count:
+            if data.shape[1] != self.count:
                 raise InputError(
-                    f"X has {corpus.shape[1]} features, but {user} is expecting {self.count} "
+                    f"X has {data.shape[1]} features, but {user} is expecting {self.count} "
                     "features as input. Give the columns of fit, or name them on both sides."
                 )
-            return corpus
+            return data
         known = np.arange(self.count) if self.names is None else self.names
         if np.array_equal(given, known):
-            return corpus
+            return data
         targets = match_names(given, known).astype(np.int32)
         unknown = int((targets < 0).sum())
         if unknown == len(targets):
@@ -155,4 +146,4 @@ class Columns:
             log.warning(
                 "Dropped %d of %d columns, which %s has not seen", unknown, len(given), user
             )
-        return replace(corpus._through(ColumnMap(targets, self.count)), _column_names=self.names)
+        return replace(data.through(ColumnMap(targets, self.count)), column_names=self.names)

@@ -1,23 +1,25 @@
-"""`ingest`: from files or objects to a corpus."""
+"""`ingest` and `open_corpus`: from files, objects or a store to a corpus."""
 
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from .._ingest.dataset import Dataset
+from .._ingest.pipeline import Treatment, build_dataset
+from .._ingest.readers import open_source
+from .._ingest.sources import ReadOptions
+from .._ingest.store import open_dataset
 from .._storage import remote
 from .._storage.folders import Folder, open_folder
 from .._storage.reach import refuse_own_input
 from .._storage.record import refuse_foreign
 from .._storage.state import fingerprint, summarise
+from .._text.tokens import Tokenizer
+from .._text.vocabulary import TermLimits
 from .._types import Location
 from ..errors import InputError
-from .corpus import Corpus
-from .pipeline import Treatment, build_corpus
-from .readers import open_source
-from .sources import ReadOptions
-from .tokens import Tokenizer
-from .vocabulary import TermLimits
+from .corpus import Corpus, dataset_of
 
 
 def _refuse_rewriting(source: Any, store: Location) -> None:
@@ -25,8 +27,9 @@ def _refuse_rewriting(source: Any, store: Location) -> None:
         source = open_folder(source)
     elif isinstance(source, str) and source.rstrip("/") == os.fspath(store).rstrip("/"):
         source = open_folder(store)
-    if isinstance(source, Corpus | Folder):
-        refuse_own_input(open_folder(store), getattr(source, "_rows", source))
+    if isinstance(source, Dataset | Folder):
+        read = source.matrix.rows if isinstance(source, Dataset) else source
+        refuse_own_input(open_folder(store), read)
 
 
 def ingest(
@@ -93,6 +96,7 @@ def ingest(
     options = ReadOptions(
         format, encoding, text, id, label, row, column, value, layer, delimiter, decimal, skip_rows
     )
+    source = dataset_of(source) if isinstance(source, Corpus) else source
     limits = TermLimits(min_df, max_df, max_features)
     tokenizer = Tokenizer.checked(token_pattern, lowercase, stop_words, ngram_range, stem)
     if store is not None:
@@ -111,4 +115,9 @@ def ingest(
             f"{opened.name} holds numbers, not text, so the options for tokens (stop_words, "
             "ngram_range, token_pattern, lowercase, stem) cannot apply. Leave them out."
         )
-    return build_corpus(opened, treatment, store, parameters, overwrite)
+    return Corpus(build_dataset(opened, treatment, store, parameters, overwrite))
+
+
+def open_corpus(store: Location) -> Corpus:
+    """Open the corpus that `ingest` wrote to a path or URL. Its entries stay in the store."""
+    return Corpus(open_dataset(store))

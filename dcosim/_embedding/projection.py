@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.narrow import apply_narrow
-from .._corpus.steps import reciprocal
 from .._kernels.product import panel_of, times, transposed_times
+from .._matrix.matrix import BlockMatrix
+from .._matrix.steps import reciprocal
+from .._matrix.sweep import apply_narrow
 from .._runtime.plan import check_result_fits
 from .._types import Array, Sparse
 from .eigen import DEPTH, krylov_memory, leading_eigenvectors, leading_of_matrix
@@ -36,10 +36,10 @@ class Projection:
     def points(self, block: Sparse) -> Array:
         return place(self.offset, block, times(block, panel_of(self.axes), len(self.axes)))
 
-    def transform(self, corpus: Corpus) -> Array:
-        size = 8 * corpus.shape[0] * len(self.axes)
+    def transform(self, matrix: BlockMatrix) -> Array:
+        size = 8 * matrix.shape[0] * len(self.axes)
         check_result_fits("The embedding", size, "transform fewer rows at a time (select_rows)")
-        return np.vstack(apply_narrow(corpus, self.axes, partial(place, self.offset)))
+        return np.vstack(apply_narrow(matrix, self.axes, partial(place, self.offset)))
 
 
 def projection_memory(

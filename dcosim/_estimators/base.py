@@ -12,8 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import seed_of
 from .._corpus.coerce import Columns
-from .._corpus.corpus import Corpus
-from .._corpus.sources import ReadOptions
+from .._display.notebook import estimator_html
+from .._ingest.dataset import Dataset
+from .._ingest.sources import ReadOptions
 from .._runtime import settings
 from .._runtime.plan import Plan, Step, make_plan
 from .._runtime.run import Run, open_run
@@ -34,7 +35,7 @@ _PLACE = ("store", "overwrite")
 class Job:
     """A fit whose settings and data have been checked."""
 
-    corpus: Corpus
+    data: Dataset
     steps: Sequence[Step]
     #: Gives the fitted attributes by name.
     compute: Callable[[Run], dict[str, Any]]
@@ -45,11 +46,11 @@ class Job:
     reads: Any = None
 
 
-def describe_input(corpus: Corpus) -> dict[str, Any]:
-    names = corpus._row_names
+def describe_input(data: Dataset) -> dict[str, Any]:
+    names = data.row_names
     if names is not None and len(names) <= _NAMES_HELD:
         names = names[:]
-    return {"_n_rows": corpus.shape[0], "_row_names": names, "_columns": Columns.of(corpus)}
+    return {"_n_rows": data.shape[0], "_row_names": names, "_columns": Columns.of(data)}
 
 
 class Estimator(BaseEstimator):
@@ -84,16 +85,16 @@ class Estimator(BaseEstimator):
         job = self._with_plain_numbers()._job(X, y)
         plan = make_plan(job.steps, self.store, job.notes)
         plan._check()
-        parameters = self._with_plain_numbers()._plain_parameters(job.corpus, seed)
+        parameters = self._with_plain_numbers()._plain_parameters(job.data, seed)
         if self.store is not None:
-            refuse_own_input(open_folder(self.store), [job.corpus._rows, job.reads])
-        digest = fingerprint([job.corpus._fingerprint, job.more_input])
+            refuse_own_input(open_folder(self.store), [job.data.matrix.rows, job.reads])
+        digest = fingerprint([job.data.matrix.fingerprint, job.more_input])
         wanted = Record(self._kind(), _summaries(parameters), digest, seed)
         with open_run(plan, self.store, lambda: wanted, self.overwrite, seed) as run:
             if run.record is not None and run.record.complete:
                 content = load_state(run.root, run.root / "model")
             else:
-                fitted = describe_input(job.corpus) | {"seed_": run.seed} | job.compute(run)
+                fitted = describe_input(job.data) | {"seed_": run.seed} | job.compute(run)
                 content = {"parameters": parameters, "fitted": fitted}
                 if run.record is not None:
                     _write_model(content, run.root, run.record)
@@ -149,11 +150,11 @@ class Estimator(BaseEstimator):
         """The name of dcosim's own class, also for a user's subclass."""
         return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("dcosim."))
 
-    def _plain_parameters(self, corpus: Corpus, seed: int) -> dict[str, Any]:
+    def _plain_parameters(self, data: Dataset, seed: int) -> dict[str, Any]:
         """The parameters that decide the result, in forms that can be saved."""
         given = {k: v for k, v in self.get_params(deep=False).items() if k not in _PLACE}
         if isinstance(given.get("xsim"), Estimator):
-            given["xsim"] = given["xsim"]._plain_parameters(corpus, seed)
+            given["xsim"] = given["xsim"]._plain_parameters(data, seed)
         return given | ({} if self.random_state is None else {"random_state": seed})
 
     def _adopt(self, content: dict[str, Any], record: Record) -> None:
@@ -164,7 +165,7 @@ class Estimator(BaseEstimator):
             setattr(self, name, value)
         self._derived: dict[str, Any] = {}
 
-    def _align(self, X: Any, options: ReadOptions | None = None) -> Corpus:
+    def _align(self, X: Any, options: ReadOptions | None = None) -> Dataset:
         check_is_fitted(self)
         return self._columns.align(X, type(self).__name__, options)
 
@@ -172,8 +173,6 @@ class Estimator(BaseEstimator):
     def _repr_html_(self) -> Callable[[], str]:
         if not self.__sklearn_is_fitted__():
             return super()._repr_html_
-        from .._report.notebook import estimator_html
-
         return partial(estimator_html, self)
 
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:

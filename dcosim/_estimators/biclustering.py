@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .._corpus.coerce import as_corpus
-from .._corpus.contrast import cluster_means
-from .._corpus.corpus import Corpus
+from .._corpus.coerce import as_dataset
+from .._matrix.contrast import cluster_means
+from .._matrix.matrix import BlockMatrix
 from .._runtime.run import Run
 from .._types import Location
 from .._xsim.learn import Settings, learn
@@ -74,22 +74,22 @@ class XSimBiclustering(SimilarityClusterer):
         self.random_state = random_state
 
     def _job(self, X: Any, y: Any) -> Job:
-        corpus = as_corpus(X)
-        counts, settings = self._counts(corpus), self._holder._settings(corpus)
-        steps = settings.steps(with_standard_rows(corpus))
-        steps += ward_steps(corpus, steps[-1].stored, "filter the genes first")
+        data = as_dataset(X)
+        counts, settings = self._counts(data), self._holder._settings(data)
+        steps = settings.steps(with_standard_rows(data.matrix))
+        steps += ward_steps(data.matrix, steps[-1].stored, "filter the genes first")
         return Job(
-            corpus, steps, partial(_compute, corpus, settings, counts), reads=settings.priors
+            data, steps, partial(_compute, data.matrix, settings, counts), reads=settings.priors
         )
 
 
 def _compute(
-    corpus: Corpus, settings: Settings, counts: tuple[int, int], run: Run
+    matrix: BlockMatrix, settings: Settings, counts: tuple[int, int], run: Run
 ) -> dict[str, Any]:
-    by_row = with_standard_rows(corpus)
-    settings.warn_about(corpus)
-    results = learn(by_row, settings, run, for_columns=with_standard_columns(corpus))
-    found = cluster_by_ward(corpus, results, counts, run)
+    by_row = with_standard_rows(matrix)
+    settings.warn_about(matrix)
+    results = learn(by_row, settings, run, for_columns=with_standard_columns(matrix))
+    found = cluster_by_ward(matrix, results, counts, run)
     profiles = cluster_means(by_row, found["row_labels_"], counts[0])
     means = block_means(profiles, found["column_labels_"], counts[1])
     return found | {

@@ -14,9 +14,10 @@ from .._blockmodel.scorer import Scorer
 from .._blockmodel.seeds import embedding_seeds, random_seeds, seeding_step
 from .._blockmodel.state import State
 from .._checks import check_choice, check_count, check_number
-from .._corpus.coerce import as_corpus
-from .._corpus.contrast import column_scores
-from .._corpus.corpus import Corpus
+from .._corpus.coerce import as_dataset
+from .._ingest.dataset import Dataset
+from .._matrix.contrast import column_scores
+from .._matrix.matrix import BlockMatrix
 from .._runtime.run import Run
 from .._storage.arrays import ChunkedArray
 from .._types import Array, Location
@@ -27,16 +28,16 @@ from .clusters import Clusterer, check_cluster_count
 _STARTERS = {"embedding": embedding_seeds, "random": random_seeds}
 
 
-def _given_labels(init: Any, corpus: Corpus, n_clusters: int) -> Array:
+def _given_labels(init: Any, data: Dataset, n_clusters: int) -> Array:
     labels = np.asarray(init)
-    if labels.shape != (corpus.shape[0],):
+    if labels.shape != (data.shape[0],):
         raise InputError(
-            f"init must be 'embedding', 'random', or a label for each of the {corpus.shape[0]:,} "
+            f"init must be 'embedding', 'random', or a label for each of the {data.shape[0]:,} "
             f"rows, but it has shape {labels.shape}."
         )
     if labels.dtype.kind not in "iu" or labels.min() < -1 or labels.max() >= n_clusters:
         labels = pd.factorize(pd.Series(labels).mask(lambda given: given == -1), sort=True)[0]
-    used = labels[corpus._profile.row_lengths > 0]
+    used = labels[data.matrix.profile.row_lengths > 0]
     if not 0 <= used.max() < n_clusters or labels.max() >= n_clusters:
         raise InputError(
             f"init has {labels.max() + 1} distinct labels; give from 1 to n_clusters={n_clusters}."
@@ -72,17 +73,17 @@ class _BlockModelEstimator(Clusterer):
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × clusters: the posterior probabilities. An empty row gets the proportions."""
-        corpus = self._counts(X)
-        return self._scorer.probabilities(corpus)
+        matrix = self._counts(X)
+        return self._scorer.probabilities(matrix)
 
     def _label(self, X: Any) -> tuple[Array, Array]:
-        corpus = self._counts(X)
-        return self._scorer.label(corpus)
+        matrix = self._counts(X)
+        return self._scorer.label(matrix)
 
-    def _counts(self, X: Any) -> Corpus:
-        corpus = self._align(X)
-        corpus._refuse_negatives(type(self).__name__)
-        return corpus
+    def _counts(self, X: Any) -> BlockMatrix:
+        data = self._align(X)
+        data.refuse_negatives(type(self).__name__)
+        return data.matrix
 
     def _check(self) -> None:
         for name in ("n_clusters", "n_init", "max_iter"):
@@ -95,39 +96,43 @@ class _BlockModelEstimator(Clusterer):
             check_count("n_column_clusters", count)
 
     def _job(self, X: Any, y: Any) -> Job:
-        model, corpus = self._model(), as_corpus(X)
-        corpus._refuse_negatives(type(self).__name__)
-        check_cluster_count("n_clusters", model.n_row_clusters, corpus, "rows")
+        model, data = self._model(), as_dataset(X)
+        data.refuse_negatives(type(self).__name__)
+        check_cluster_count("n_clusters", model.n_row_clusters, data, "rows")
         if getattr(self, "n_column_clusters", None) is not None:
-            check_cluster_count("n_column_clusters", model.n_column_clusters, corpus, "columns")
-        check_scale(corpus)
+            check_cluster_count("n_column_clusters", model.n_column_clusters, data, "columns")
+        check_scale(data.matrix)
         schedule = Schedule(self.algorithm, self.max_iter, self.tol)
         labels, n_starts = None, self.n_init
         if not isinstance(self.init, str):
-            labels = _given_labels(self.init, corpus, self.n_clusters)
+            labels = _given_labels(self.init, data, self.n_clusters)
             # From one labelling, only draws can make starts differ.
             n_starts = n_starts if schedule.last_draw else 1
         steps = [
-            em_step(corpus, max(model.n_row_clusters, model.n_column_clusters), schedule, n_starts)
+            em_step(
+                data.matrix, max(model.n_row_clusters, model.n_column_clusters), schedule, n_starts
+            )
         ]
         if labels is None and self.init == "embedding":
-            steps.insert(0, seeding_step(corpus, self.n_clusters))
-        return Job(corpus, steps, partial(self._compute, corpus, model, schedule, n_starts, labels))
+            steps.insert(0, seeding_step(data.matrix, self.n_clusters))
+        return Job(
+            data, steps, partial(self._compute, data.matrix, model, schedule, n_starts, labels)
+        )
 
     def _compute(
-        self, corpus: Corpus, model: BlockModel, schedule: Schedule, n_starts: int,
+        self, matrix: BlockMatrix, model: BlockModel, schedule: Schedule, n_starts: int,
         given: Array | None, run: Run,
     ) -> dict[str, Any]:  # fmt: skip
         def seeds() -> Seeds:
             if given is not None:
-                return Seeds(corpus, np.broadcast_to(given, (n_starts, len(given))))
-            return _STARTERS[self.init](corpus, self.n_clusters, n_starts, run.temporary("seeds"))
+                return Seeds(matrix, np.broadcast_to(given, (n_starts, len(given))))
+            return _STARTERS[self.init](matrix, self.n_clusters, n_starts, run.temporary("seeds"))
 
-        df = ChunkedArray.of(run.work / "df", corpus._profile.df)
+        df = ChunkedArray.of(run.work / "df", matrix.profile.df)
         update = BlockUpdate(model, bool(self.equal_proportions), df)
-        fit = run_em(corpus, update, schedule, n_starts, seeds, run.temporary("em"))
+        fit = run_em(matrix, update, schedule, n_starts, seeds, run.temporary("em"))
         state = State.read(fit.checkpoint, model)
-        scorer, labels, confidence = fit.scorer.label_using_all(corpus)
+        scorer, labels, confidence = fit.scorer.label_using_all(matrix)
         return describe_fit(fit) | {
             "row_labels_": labels,
             "column_labels_": labels_of(state.columns),
@@ -138,7 +143,7 @@ class _BlockModelEstimator(Clusterer):
             "refill_iterations_": np.array(fit.start.refills, np.int64),
             "_scorer": scorer,
             "_confidence": confidence,
-            "_column_scores": column_scores(corpus, labels, self.n_clusters),
+            "_column_scores": column_scores(matrix, labels, self.n_clusters),
         }
 
     def __sklearn_tags__(self) -> Any:

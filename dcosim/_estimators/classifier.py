@@ -11,9 +11,8 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from .._checks import check_choice, check_count, check_number
-from .._corpus.coerce import as_corpus
-from .._corpus.copy import copy_rows
-from .._corpus.corpus import Corpus
+from .._corpus.coerce import as_dataset
+from .._ingest.dataset import Dataset
 from .._runtime.plan import check_result_fits
 from .._runtime.run import Run
 from .._storage.csr import StoredCSR
@@ -31,16 +30,16 @@ if TYPE_CHECKING:
 log = logging.getLogger("dcosim")
 
 
-def _encode(y: Any, corpus: Corpus) -> tuple[Array, Array]:
+def _encode(y: Any, data: Dataset) -> tuple[Array, Array]:
     """Each row's class number, -1 where it has none; and the classes."""
-    if y is None and corpus.labels is None:
+    if y is None and data.labels is None:
         raise InputError(
             "XSimClassifier requires y to be passed, but the target y is None and X has no "
             "labels. Give y, or ingest with label=... (--label)."
         )
-    labels = column_or_1d(corpus.labels if y is None else y, warn=True)
-    if len(labels) != corpus.shape[0]:
-        raise InputError(f"X has {corpus.shape[0]:,} rows but y has {len(labels):,} labels.")
+    labels = column_or_1d(data.labels if y is None else y, warn=True)
+    if len(labels) != data.shape[0]:
+        raise InputError(f"X has {data.shape[0]:,} rows but y has {len(labels):,} labels.")
     known = ~pd.isna(labels) if labels.dtype == object else np.ones(len(labels), bool)
     given = np.array(labels[known].tolist()) if y is None and not known.all() else labels[known]
     check_classification_targets(given)
@@ -116,10 +115,10 @@ class XSimClassifier(ClassifierMixin, UsesXSim):
 
     def decision_function(self, X: Any) -> Array:
         """Rows × classes of scores. With two classes, the second's score minus the first's."""
-        corpus = self._align(X)
-        size = 8 * corpus.shape[0] * len(self.classes_)
+        data = self._align(X)
+        size = 8 * data.shape[0] * len(self.classes_)
         check_result_fits("The table of scores", size, "give fewer rows at a time (select_rows)")
-        scores = np.vstack(self._score_blocks(corpus, np.asarray))
+        scores = np.vstack(self._score_blocks(data, np.asarray))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any) -> Array:
@@ -127,17 +126,19 @@ class XSimClassifier(ClassifierMixin, UsesXSim):
         return self._best(X)[0]
 
     def _best(self, X: Any) -> tuple[Array, Array]:
-        corpus = self._align(X)
+        data = self._align(X)
         finish = partial(best_class, int(np.bincount(self._classes).argmax()))
-        classes, scores = zip(*self._score_blocks(corpus, finish), strict=True)
+        classes, scores = zip(*self._score_blocks(data, finish), strict=True)
         return self.classes_[np.concatenate(classes)], np.concatenate(scores)
 
-    def _score_blocks(self, corpus: Corpus, finish: Finish) -> list[Any]:
+    def _score_blocks(self, data: Dataset, finish: Finish) -> list[Any]:
         if self._profiles is not None:
-            return class_scores(corpus, self._profiles, finish)
+            return class_scores(data.matrix, self._profiles, finish)
         assert self._matrix is not None
         count = self._content["parameters"]["n_neighbors"]
-        return neighbor_votes(corpus, self._matrix, self._classes, self._similarity, count, finish)
+        return neighbor_votes(
+            data.matrix, self._matrix, self._classes, self._similarity, count, finish
+        )
 
     def _check(self) -> None:
         check_choice("rule", self.rule, ("nearest_class", "knn"))
@@ -147,16 +148,18 @@ class XSimClassifier(ClassifierMixin, UsesXSim):
         super()._check()
 
     def _job(self, X: Any, y: Any) -> Job:
-        corpus, holder = as_corpus(X), self._holder
-        codes, classes = _encode(y, corpus)
+        data, holder = as_dataset(X), self._holder
+        codes, classes = _encode(y, data)
         known = np.flatnonzero(codes >= 0)
         if unlabelled := len(codes) - len(known):
             log.info("Leaving out %d rows that have no label", unlabelled)
-        rows = corpus._take(known) if unlabelled else corpus
+        rows = data.take(known) if unlabelled else data
         weights = float(self.class_column_weight), float(self.between_class_weight)
-        training = Training(rows, codes[known], len(classes), holder._settings(rows), *weights)
+        training = Training(
+            rows.matrix, codes[known], len(classes), holder._settings(rows), *weights
+        )
         compute = partial(self._compute, training, classes)
-        return Job(corpus, training.steps(), compute, more_input=[codes, classes])
+        return Job(data, training.steps(), compute, more_input=[codes, classes])
 
     def _compute(self, training: Training, classes: Array, run: Run) -> dict[str, Any]:
         similarity, by_class = training.column_similarity(run), self.rule == "nearest_class"
@@ -165,7 +168,7 @@ class XSimClassifier(ClassifierMixin, UsesXSim):
             "_classes": training.classes,
             "_similarity": similarity,
             "_profiles": training.class_profiles(similarity) if by_class else None,
-            "_matrix": None if by_class else copy_rows(training.corpus, run.results / "rows"),
+            "_matrix": None if by_class else training.matrix.write(run.results / "rows"),
         }
 
     def __sklearn_tags__(self) -> Any:

@@ -8,14 +8,14 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count
-from .._corpus.corpus import Corpus
+from .._ingest.dataset import Dataset
 from .._types import Array
 from ..errors import InputError
 from .base import Estimator
 
 
-def check_cluster_count(name: str, count: Any, corpus: Corpus, side: str) -> None:
-    lengths = corpus._profile.row_lengths if side == "rows" else corpus._profile.df
+def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None:
+    lengths = data.matrix.profile.row_lengths if side == "rows" else data.matrix.profile.df
     filled = np.count_nonzero(lengths)
     if count > filled:
         having = "" if filled == len(lengths) else " with entries"

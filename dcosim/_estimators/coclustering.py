@@ -13,11 +13,11 @@ from .._blockmodel.columns import fit_columns, labels_of
 from .._blockmodel.models import Diagonal
 from .._blockmodel.scorer import Scorer
 from .._checks import check_count
-from .._corpus.coerce import as_corpus
-from .._corpus.contrast import scores_of_sums
-from .._corpus.corpus import Corpus
-from .._corpus.selection import sum_by_class
-from .._corpus.steps import Weighting
+from .._corpus.coerce import as_dataset
+from .._matrix.contrast import scores_of_sums
+from .._matrix.matrix import BlockMatrix
+from .._matrix.selection import sum_by_class
+from .._matrix.steps import Weighting
 from .._recipe.recipe import Recipe
 from .._recipe.space import JoinedAxes
 from .._runtime.run import Run
@@ -84,31 +84,31 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     def predict_proba(self, X: Any) -> Array:
         """Rows × clusters. A row's largest probability is its confidence."""
-        corpus = self._weighted(X)
-        return self._scorer.probabilities(corpus)
+        matrix = self._weighted(X)
+        return self._scorer.probabilities(matrix)
 
     def transform(self, X: Any) -> Array:
         """Place rows in the space that was clustered: four dimensions a cluster, at unit length."""
-        corpus = self._weighted(X)
-        return self._axes.transform(corpus)
+        matrix = self._weighted(X)
+        return self._axes.transform(matrix)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit`, then `transform`, reading X once."""
-        corpus = as_corpus(X)
-        return self.fit(corpus).transform(corpus)
+        data = as_dataset(X)
+        return self.fit(data).transform(data)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
         return np.array([f"coclustering{n}" for n in range(4 * self.n_clusters_)], dtype=object)
 
     def _label(self, X: Any) -> tuple[Array, Array]:
-        corpus = self._weighted(X)
-        return self._scorer.label(corpus)
+        matrix = self._weighted(X)
+        return self._scorer.label(matrix)
 
-    def _weighted(self, X: Any) -> Corpus:
-        corpus = self._align(X)
-        corpus._refuse_negatives("Coclustering")
-        return corpus._through(self._weighting)
+    def _weighted(self, X: Any) -> BlockMatrix:
+        data = self._align(X)
+        data.refuse_negatives("Coclustering")
+        return data.matrix.through(self._weighting)
 
     def _check(self) -> None:
         if not isinstance(self.n_clusters, str) or self.n_clusters != "auto":
@@ -118,12 +118,12 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
             raise InputError("Coclustering needs xsim with n_iter of 2 or more, to relate terms.")
 
     def _job(self, X: Any, y: Any) -> Job:
-        corpus = as_corpus(X)
-        corpus._refuse_negatives("Coclustering")
+        data = as_dataset(X)
+        data.refuse_negatives("Coclustering")
         count = None if self.n_clusters == "auto" else int(self.n_clusters)
-        check_cluster_count("n_clusters", count or 1, corpus, "rows")
-        recipe = Recipe(corpus, self._holder._settings(corpus))
-        return Job(corpus, recipe.steps(count), partial(_compute, recipe, count))
+        check_cluster_count("n_clusters", count or 1, data, "rows")
+        recipe = Recipe(data.matrix, self._holder._settings(data))
+        return Job(data, recipe.steps(count), partial(_compute, recipe, count))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -2,13 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .._corpus.coerce import as_corpus
+from .._corpus.coerce import as_dataset
+from .._ingest.names import in_order_of
 from .._runtime.plan import make_plan
 from .._runtime.run import unnamed_run
 from .._xsim.costs import Extent, xsim_steps
 from .._xsim.export import as_dask_array
 from .._xsim.given import checked_symmetric, store_symmetric
-from .._xsim.iterate import Update, iterate, terms_of
+from .._xsim.iterate import Contribution, iterate, terms_of
 from .._xsim.operands import COLUMNS, ROWS, prepare_operands
 from .xsim import XSim
 
@@ -41,17 +42,21 @@ def half_step(
         value_similarity=value_similarity,
     )
     holder._check()
-    corpus, result = as_corpus(A, "A"), (1, ROWS)
-    measure, given = holder._measure(corpus), {}
+    data, result = as_dataset(A, "A"), (1, ROWS)
+    measure, given = holder._measure(data), {}
     if S is not None:
-        names = corpus._column_names
-        given[COLUMNS] = checked_symmetric(S, "S", corpus.shape[1], "columns of A", names, False)
-    plan = make_plan(xsim_steps(Extent.of(corpus, measure), measure, {result}, priors=given), None)
+        S = in_order_of(data.column_names, S, "S")
+        given[COLUMNS] = checked_symmetric(S, "S", data.shape[1], "columns of A", False)
+    plan = make_plan(
+        xsim_steps(Extent.of(data.matrix, measure), measure, {result}, priors=given), None
+    )
     plan._check()
     with unnamed_run(plan._in_memory) as run:
         inner = {
             side: store_symmetric(matrix, run.work / "given") for side, matrix in given.items()
         }
-        pairs = prepare_operands(corpus, measure, run.temporary("blocks"), [ROWS]).pairs[ROWS]
-        outcome = iterate([Update(ROWS, terms_of(pairs, COLUMNS))], measure, {result}, run, inner)
+        pairs = prepare_operands(data.matrix, measure, run.temporary("blocks"), [ROWS]).pairs[ROWS]
+        outcome = iterate(
+            [Contribution(ROWS, terms_of(pairs, COLUMNS))], measure, {result}, run, inner
+        )
     return as_dask_array(outcome.similarities[result])

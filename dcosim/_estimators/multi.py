@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count, check_number
-from .._corpus.coerce import as_corpus
+from .._corpus.coerce import as_dataset
 from .._runtime.plan import make_plan
 from .._runtime.run import Run
 from .._types import Array, Location
@@ -18,6 +18,7 @@ from .._xsim.relations import Pair, Relations
 from .._xsim.similarity import Similarity
 from ..errors import InputError
 from .base import Job
+from .kinds import Kinds
 from .xsim import UsesXSim, XSim, neighbor_table
 
 if TYPE_CHECKING:
@@ -117,24 +118,25 @@ class MultiXSim(UsesXSim):
                 "{('movie', 'actor'): A, ('movie', 'keyword'): B}."
             )
         weights = self._weights(list(X))
-        corpora = {pair: as_corpus(matrix, f"The relation {pair}") for pair, matrix in X.items()}
-        relations = Relations.aligned(corpora, weights)
-        settings = Settings(holder._measure(*corpora.values()), holder.n_iter)
-        digests = [[pair, corpus._fingerprint] for pair, corpus in corpora.items()]
-        compute = partial(_compute, relations, settings)
+        given = {pair: as_dataset(matrix, f"The relation {pair}") for pair, matrix in X.items()}
+        kinds = Kinds.aligned(given)
+        matrices = {pair: data.matrix for pair, data in kinds.relations.items()}
+        relations = Relations(matrices, weights, kinds.sizes)
+        settings = Settings(holder._measure(*given.values()), holder.n_iter)
         return Job(
-            relations.first,
+            kinds.first,
             relations.steps(settings),
-            compute,
-            (),
-            digests,
-            [c._rows for c in corpora.values()],
+            partial(_compute, relations, kinds.names, settings),
+            more_input=[[pair, data.matrix.fingerprint] for pair, data in given.items()],
+            reads=[data.matrix.rows for data in given.values()],
         )
 
 
-def _compute(relations: Relations, settings: Settings, run: Run) -> dict[str, Any]:
+def _compute(
+    relations: Relations, names: dict[Any, Array], settings: Settings, run: Run
+) -> dict[str, Any]:
     return {
         "_similarities": relations.learn(settings, run),
-        "_names": relations.names,
+        "_names": names,
         "_present": {kind: relations.present(kind) for kind in relations.sizes},
     }

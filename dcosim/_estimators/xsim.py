@@ -10,11 +10,11 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_choice, check_count, check_number
-from .._corpus.coerce import as_corpus
-from .._corpus.copy import corpus_over
-from .._corpus.corpus import Corpus
-from .._corpus.names import Names, find_names
-from .._corpus.steps import unit_sum_rows
+from .._corpus.coerce import as_dataset
+from .._ingest.dataset import Dataset
+from .._ingest.names import Names, find_names, in_order_of
+from .._matrix.matrix import BlockMatrix
+from .._matrix.steps import unit_sum_rows
 from .._runtime.plan import make_plan
 from .._runtime.run import Run, unnamed_run
 from .._storage.csr import StoredCSR
@@ -50,6 +50,11 @@ def neighbor_table(
     if names is not None:
         items, neighbors = names[items], names[neighbors]
     return pd.DataFrame({"name": items, "neighbor": neighbors, "score": scores})
+
+
+def _checked_prior(prior: Any, side: str, size: int, names: Names | None) -> Any:
+    name = f"{side[:-1]}_prior"
+    return checked_symmetric(in_order_of(names, prior, name), name, size, side, True)
 
 
 class XSim(TransformerMixin, Estimator):
@@ -161,8 +166,8 @@ class XSim(TransformerMixin, Estimator):
     def similarity(self, X: Any, Y: Any = None) -> Array:
         """Unpruned similarities of the rows of X to those of Y, by default X. Both may be text."""
         comparison, _ = self._row_chain("similarity")
-        first = self._align(X)
-        return cross_similarity(first, first if Y is None else self._align(Y), comparison)
+        first = self._align(X).matrix
+        return cross_similarity(first, first if Y is None else self._align(Y).matrix, comparison)
 
     def transform(self, X: Any) -> Array:
         """Place rows, which may be raw text, in `n_components` dimensions, at unit length.
@@ -170,19 +175,19 @@ class XSim(TransformerMixin, Estimator):
         The first call learns the embedding, from at most 65,536 of the training rows.
         """
         comparison, matrix = self._row_chain("transform")
-        corpus, count = self._align(X), self._content["parameters"]["n_components"]
+        data, count = self._align(X), self._content["parameters"]["n_components"]
         if "projection" not in self._derived:
-            training = corpus_over(matrix)
+            training = BlockMatrix.stored(matrix)
             plan = make_plan([embedding_step(training, count)], None)
             plan._check()
             with unnamed_run(plan._in_memory, self.seed_) as run:
                 self._derived["projection"] = embed(training, comparison.inner, count, run)
-        return self._derived["projection"].transform(corpus._changed(unit_sum_rows))
+        return self._derived["projection"].transform(data.matrix.changed(unit_sum_rows))
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit`, then `transform`, reading X once."""
-        corpus = as_corpus(X)
-        return self.fit(corpus).transform(corpus)
+        data = as_dataset(X)
+        return self.fit(data).transform(data)
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Array:
         check_is_fitted(self)
@@ -223,50 +228,48 @@ class XSim(TransformerMixin, Estimator):
             if self.row_prior is not None:
                 raise InputError("row_prior needs all pairs of rows; use it without group_size.")
 
-    def _measure(self, *corpora: Corpus) -> Measure:
+    def _measure(self, *datasets: Dataset) -> Measure:
         common = float(self.prune), float(self.decay), self.quantile == "exact"
         if self.value_similarity is None:
             return Measure(self.norm, float(self.power), *common)
-        present = np.unique(np.concatenate([distinct_values(corpus) for corpus in corpora]))
+        present = np.unique(np.concatenate([distinct_values(data.matrix) for data in datasets]))
         return Measure("l2", 1.0, *common, ValueTable.checked(self.value_similarity, present))
 
-    def _settings(self, corpus: Corpus) -> Settings:
+    def _settings(self, data: Dataset) -> Settings:
         given = {
-            ROWS: (self.row_prior, corpus.shape[0], corpus._row_names),
-            COLUMNS: (self.column_prior, corpus.shape[1], corpus._column_names),
+            ROWS: (self.row_prior, data.shape[0], data.row_names),
+            COLUMNS: (self.column_prior, data.shape[1], data.column_names),
         }
         priors = {
-            side: checked_symmetric(
-                prior, f"{side[:-1]}_prior", size, side, None if names is None else names[:], True
-            )
+            side: _checked_prior(prior, side, size, names)
             for side, (prior, size, names) in given.items()
             if prior is not None
         }
-        measure = self._measure(corpus)
+        measure = self._measure(data)
         return Settings(measure, self.n_iter, _SIDES[self.sides], self.group_size, priors)
 
-    def _plain_parameters(self, corpus: Corpus, seed: int) -> dict[str, Any]:
-        parameters = super()._plain_parameters(corpus, seed)
+    def _plain_parameters(self, data: Dataset, seed: int) -> dict[str, Any]:
+        parameters = super()._plain_parameters(data, seed)
         for name in ("row_prior", "column_prior"):
             if hasattr(parameters[name], "tocsr"):
                 parameters[name] = parameters[name].tocsr()
         if callable(function := self.value_similarity):
-            values = distinct_values(corpus).tolist()
+            values = distinct_values(data.matrix).tolist()
             parameters["value_similarity"] = {
                 (a, b): function(a, b) for a in values for b in values
             }
         return parameters
 
     def _job(self, X: Any, y: Any) -> Job:
-        corpus = as_corpus(X)
-        settings, notes = self._settings(corpus), []
+        data = as_dataset(X)
+        settings, notes = self._settings(data), []
         if ROWS in settings.sides:
-            pairs = f"{corpus.shape[0] ** 2:.1e} pairs"
+            pairs = f"{data.shape[0] ** 2:.1e} pairs"
             notes.append(f"row_neighbors() without `of` is quadratic in the rows: {pairs}")
         return Job(
-            corpus,
-            settings.steps(corpus),
-            partial(_compute, corpus, settings),
+            data,
+            settings.steps(data.matrix),
+            partial(_compute, data.matrix, settings),
             notes,
             reads=settings.priors,
         )
@@ -277,9 +280,9 @@ class XSim(TransformerMixin, Estimator):
         return tags
 
 
-def _compute(corpus: Corpus, settings: Settings, run: Run) -> dict[str, Any]:
-    settings.warn_about(corpus)
-    return {"_results": learn(corpus, settings, run)}
+def _compute(matrix: BlockMatrix, settings: Settings, run: Run) -> dict[str, Any]:
+    settings.warn_about(matrix)
+    return {"_results": learn(matrix, settings, run)}
 
 
 class UsesXSim(Estimator):

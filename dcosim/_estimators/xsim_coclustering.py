@@ -8,9 +8,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_choice, check_count
-from .._corpus.coerce import as_corpus
-from .._corpus.contrast import column_scores
-from .._corpus.corpus import Corpus
+from .._corpus.coerce import as_dataset
+from .._ingest.dataset import Dataset
+from .._matrix.contrast import column_scores
+from .._matrix.matrix import BlockMatrix
 from .._runtime.plan import Step
 from .._runtime.run import Run
 from .._types import Location
@@ -54,15 +55,17 @@ class SimilarityClusterer(Clusterer, UsesXSim):
         if self._holder.sides != "both":
             raise InputError(f"{type(self).__name__} needs xsim with sides='both'.")
 
-    def _counts(self, corpus: Corpus) -> tuple[int, int]:
-        check_cluster_count("n_clusters", self.n_clusters, corpus, "rows")
-        columns = self.n_column_clusters or min(self.n_clusters, corpus._profile.n_filled_columns)
-        check_cluster_count("n_column_clusters", columns, corpus, "columns")
+    def _counts(self, data: Dataset) -> tuple[int, int]:
+        check_cluster_count("n_clusters", self.n_clusters, data, "rows")
+        columns = self.n_column_clusters or min(
+            self.n_clusters, data.matrix.profile.n_filled_columns
+        )
+        check_cluster_count("n_column_clusters", columns, data, "columns")
         return self.n_clusters, columns
 
 
-def ward_steps(corpus: Corpus, kept: int, advice: str) -> list[Step]:
-    profile = corpus._profile
+def ward_steps(matrix: BlockMatrix, kept: int, advice: str) -> list[Step]:
+    profile = matrix.profile
     steps = [
         ward_step(profile.n_filled_rows, ROWS, advice),
         ward_step(profile.n_filled_columns, COLUMNS, "keep fewer columns with select_columns"),
@@ -71,9 +74,9 @@ def ward_steps(corpus: Corpus, kept: int, advice: str) -> list[Step]:
 
 
 def cluster_by_ward(
-    corpus: Corpus, results: Results, counts: tuple[int, int], run: Run
+    matrix: BlockMatrix, results: Results, counts: tuple[int, int], run: Run
 ) -> dict[str, Any]:
-    found, lengths = {}, (corpus._profile.row_lengths, corpus._profile.df)
+    found, lengths = {}, (matrix.profile.row_lengths, matrix.profile.df)
     for side, own, count in zip((ROWS, COLUMNS), lengths, counts, strict=True):
         present = np.flatnonzero(own)
         tree = run.once(f"ward-{side}", partial(ward_linkage, results.similarities[side], present))
@@ -130,27 +133,34 @@ class XSimCoclustering(SimilarityClusterer):
         check_choice("method", self.method, ("ward", "kmeans"))
 
     def _job(self, X: Any, y: Any) -> Job:
-        corpus = as_corpus(X)
-        counts, settings = self._counts(corpus), self._holder._settings(corpus)
-        steps = settings.steps(corpus)
+        data = as_dataset(X)
+        counts, settings = self._counts(data), self._holder._settings(data)
+        steps = settings.steps(data.matrix)
         if self.method == "ward":
-            steps += ward_steps(corpus, steps[-1].stored, "use method='kmeans' or Coclustering")
+            steps += ward_steps(
+                data.matrix, steps[-1].stored, "use method='kmeans' or Coclustering"
+            )
         else:
-            steps.append(replace(embedding_step(corpus, 2 * counts[0]), stored=steps[-1].stored))
+            steps.append(
+                replace(embedding_step(data.matrix, 2 * counts[0]), stored=steps[-1].stored)
+            )
         return Job(
-            corpus, steps, partial(self._compute, corpus, settings, counts), reads=settings.priors
+            data,
+            steps,
+            partial(self._compute, data.matrix, settings, counts),
+            reads=settings.priors,
         )
 
     def _compute(
-        self, corpus: Corpus, settings: Settings, counts: tuple[int, int], run: Run
+        self, matrix: BlockMatrix, settings: Settings, counts: tuple[int, int], run: Run
     ) -> dict[str, Any]:
-        settings.warn_about(corpus)
-        results = learn(corpus, settings, run)
+        settings.warn_about(matrix)
+        results = learn(matrix, settings, run)
         if self.method == "ward":
-            found = cluster_by_ward(corpus, results, counts, run)
+            found = cluster_by_ward(matrix, results, counts, run)
         else:
             assert results.comparison is not None
-            labels = cluster_embedding(corpus, results.comparison.inner, counts, run)
+            labels = cluster_embedding(matrix, results.comparison.inner, counts, run)
             found = dict(zip(("row_labels_", "column_labels_"), labels, strict=True))
-        scores = column_scores(corpus, found["row_labels_"], counts[0])
+        scores = column_scores(matrix, found["row_labels_"], counts[0])
         return found | {"_results": results, "_column_scores": scores}

@@ -7,10 +7,9 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 
-from .._corpus.corpus import Corpus
-from .._corpus.rows import Rows
 from .._embedding.projection import unit_rows
-from .._embedding.sample import whole
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Rows
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array
@@ -66,14 +65,14 @@ def _vote(n_clusters: int, candidates: list[tuple[float, int, Array]]) -> Array:
     return np.argsort(by_size).astype(np.int32)[winners]
 
 
-def consensus(sample: Corpus, space: Space, n_clusters: int, run: Run) -> Array:
+def consensus(sample: BlockMatrix, space: Space, n_clusters: int, run: Run) -> Array:
     """Labels for the sample's rows, with the largest cluster first."""
-    rows, key = whole(sample), run.key("candidates")
+    rows, key = sample.whole(), run.key("candidates")
     tasks = [
         partial(_candidates, rows, space, n_clusters, range(first, CANDIDATES, _TASKS), key)
         for first in range(_TASKS)
     ]
-    entries = int(sample._length_bounds.sum())
+    entries = int(sample.length_bounds.sum())
     memory = candidate_memory(sample.shape[0], entries, sample.shape[1], n_clusters)
     job = Reduction(tasks, operator.add, partial(_vote, n_clusters))
     return run_stage("Clustering the sample", [job], memory)[0]

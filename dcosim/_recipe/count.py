@@ -10,11 +10,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from .._corpus.corpus import Corpus
-from .._corpus.rows import Rows
-from .._corpus.steps import with_values
 from .._embedding.projection import projection_memory, unit_rows
-from .._embedding.sample import whole
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Rows
+from .._matrix.steps import with_values
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array
@@ -65,16 +64,16 @@ def _held_out_gains(rows: Rows, fold: int, key: int) -> Array:
     return np.array(gains[::-1])
 
 
-def score_counts(sample: Corpus, run: Run) -> pd.DataFrame:
+def score_counts(sample: BlockMatrix, run: Run) -> pd.DataFrame:
     """A score for each number of clusters; the highest is the best."""
     if sample.shape[0] == 1:
         return pd.DataFrame({"n_clusters": [1], "score": [0.0]})
-    rows, trials = whole(sample), _trials(sample.shape[0])
+    rows, trials = sample.whole(), _trials(sample.shape[0])
     tasks = [
         partial(_held_out_gains, rows, trial % _FOLDS, run.key("count", trial // _FOLDS))
         for trial in range(trials)
     ]
-    memory = counting_memory(sample.shape[0], int(sample._length_bounds.sum()), sample.shape[1])
+    memory = counting_memory(sample.shape[0], int(sample.length_bounds.sum()), sample.shape[1])
     [gains] = run_stage("Choosing the number of clusters", [Reduction(tasks, operator.add)], memory)
     counts = np.arange(2, len(gains) + 2)
     return pd.DataFrame({"n_clusters": counts, "score": gains / trials / (1 + _PENALTY * counts)})

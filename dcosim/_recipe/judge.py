@@ -4,9 +4,9 @@ import numpy as np
 
 from .._blockmodel.models import Diagonal
 from .._blockmodel.refill import one_hot
-from .._corpus.steps import reciprocal
 from .._kernels.memberships import row_dots
 from .._kernels.product import transposed_times
+from .._matrix.steps import reciprocal
 from .._types import Array, Sparse
 
 

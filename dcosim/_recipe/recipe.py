@@ -9,9 +9,9 @@ import pandas as pd
 from .._blockmodel.em import Fit, Seeds, em_step, run_em
 from .._blockmodel.profiles import ProfileUpdate
 from .._blockmodel.schedule import Schedule
-from .._corpus.corpus import Corpus
-from .._corpus.steps import Weighting
-from .._embedding.sample import draw_sample, sample_size
+from .._matrix.matrix import BlockMatrix
+from .._matrix.sample import draw_sample, sample_size
+from .._matrix.steps import Weighting
 from .._runtime.plan import Step
 from .._runtime.run import Run
 from .._xsim.costs import Extent, xsim_steps
@@ -29,16 +29,16 @@ _FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    counts: Corpus
+    counts: BlockMatrix
     settings: Settings
 
     @cached_property
     def weighting(self) -> Weighting:
-        return Weighting.tfidf(self.counts._profile.df, self.counts.shape[0])
+        return Weighting.tfidf(self.counts.profile.df, self.counts.shape[0])
 
     @cached_property
-    def weighted(self) -> Corpus:
-        return self.counts._through(self.weighting)
+    def weighted(self) -> BlockMatrix:
+        return self.counts.through(self.weighting)
 
     def steps(self, n_clusters: int | None) -> list[Step]:
         (n_rows, n_entries), n_columns = sample_size(self.counts), self.counts.shape[1]

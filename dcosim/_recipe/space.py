@@ -5,12 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.narrow import apply_narrow
-from .._corpus.rows import Rows
-from .._corpus.steps import ColumnMap, reciprocal, unit_sum_rows, with_values
 from .._embedding.projection import Projection, learn_projection, projection_memory, unit_rows
-from .._embedding.sample import whole
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Rows
+from .._matrix.steps import ColumnMap, reciprocal, unit_sum_rows, with_values
+from .._matrix.sweep import apply_narrow
 from .._runtime.plan import check_result_fits
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
@@ -19,7 +18,7 @@ from .._storage.state import stored
 from .._types import Array, Sparse
 from .._xsim.costs import OTHER
 from .._xsim.embed import smoother, smoother_memory
-from .._xsim.iterate import Update, iterate, terms_of
+from .._xsim.iterate import Contribution, iterate, terms_of
 from .._xsim.learn import Settings
 from .._xsim.operands import COLUMNS, ROWS, prepare_operands
 from .._xsim.similarity import Similarity
@@ -44,11 +43,11 @@ class JoinedAxes:
     #: Embeddings × dimensions × columns.
     axes: Array
 
-    def transform(self, corpus: Corpus) -> Array:
-        wide = self.axes.reshape(-1, corpus.shape[1])
-        size = 8 * corpus.shape[0] * len(wide)
+    def transform(self, matrix: BlockMatrix) -> Array:
+        wide = self.axes.reshape(-1, matrix.shape[1])
+        size = 8 * matrix.shape[0] * len(wide)
         check_result_fits("The embedding", size, "transform fewer rows at a time (select_rows)")
-        return np.vstack(apply_narrow(corpus, wide, partial(_join_products, len(self.axes))))
+        return np.vstack(apply_narrow(matrix, wide, partial(_join_products, len(self.axes))))
 
 
 @dataclass(frozen=True)
@@ -96,19 +95,19 @@ def _embed_by_xsim(
     folder.write("axes", projection.axes[:, choice.targets] * (choice.targets >= 0))
 
 
-def frequent_columns(corpus: Corpus) -> ColumnMap:
-    df = corpus._profile.df
+def frequent_columns(matrix: BlockMatrix) -> ColumnMap:
+    df = matrix.profile.df
     chosen = np.argsort(-df, kind="stable")[: min(XSIM_COLUMNS, np.count_nonzero(df))]
     return ColumnMap.keeping(np.sort(chosen), len(df))
 
 
-def _column_similarity(corpus: Corpus, settings: Settings, run: Run) -> Similarity:
+def _column_similarity(matrix: BlockMatrix, settings: Settings, run: Run) -> Similarity:
     """C(n_iter - 1), which is all that the embedding needs."""
     wanted, sides = (settings.n_iter - 1, COLUMNS), [COLUMNS, ROWS][: max(settings.n_iter - 1, 1)]
     blocks = run.temporary("blocks")
-    pairs = prepare_operands(corpus, settings.measure, blocks, sides, settings.group_size).pairs
-    updates = [Update(side, terms_of(pairs[side], OTHER[side])) for side in sides]
-    return iterate(updates, settings.measure, {wanted}, run).similarities[wanted]
+    pairs = prepare_operands(matrix, settings.measure, blocks, sides, settings.group_size).pairs
+    contributions = [Contribution(side, terms_of(pairs[side], OTHER[side])) for side in sides]
+    return iterate(contributions, settings.measure, {wanted}, run).similarities[wanted]
 
 
 def embedding_memory(n_rows: int, n_entries: int, n_columns: int, width: int) -> int:
@@ -117,18 +116,18 @@ def embedding_memory(n_rows: int, n_entries: int, n_columns: int, width: int) ->
 
 
 def learn_space(
-    sample: Corpus, choice: ColumnMap, settings: Settings, width: int, run: Run
+    sample: BlockMatrix, choice: ColumnMap, settings: Settings, width: int, run: Run
 ) -> Space:
     space = Space([run.work / "rarity", run.work / "xsim"], width)
 
     def embed() -> None:
-        frequent = sample._through(choice)._cached(run.work / "frequent")
+        frequent = sample.through(choice).cached(run.work / "frequent")
         inner = _column_similarity(frequent, settings, run.temporary("similarity"))
         tasks = [
-            partial(_embed_by_rarity, whole(sample), width, run.key("rarity"), space.folders[0]),
+            partial(_embed_by_rarity, sample.whole(), width, run.key("rarity"), space.folders[0]),
             partial(
                 _embed_by_xsim,
-                whole(frequent),
+                frequent.whole(),
                 inner,
                 choice,
                 width,
@@ -136,7 +135,7 @@ def learn_space(
                 space.folders[1],
             ),
         ]
-        entries = int(sample._length_bounds.sum())
+        entries = int(sample.length_bounds.sum())
         run_stage(
             "Embedding", tasks, embedding_memory(sample.shape[0], entries, sample.shape[1], width)
         )

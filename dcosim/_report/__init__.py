@@ -1,1 +1,1 @@
-"""What people see: the report, its figures, and the reprs in a notebook."""
+"""The report and its figures."""

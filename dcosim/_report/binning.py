@@ -8,7 +8,7 @@ import numpy as np
 import scipy.optimize
 import scipy.sparse
 
-from .._corpus.steps import reciprocal
+from .._matrix.steps import reciprocal
 from .._types import Array, Sparse
 from .sample import Sample
 

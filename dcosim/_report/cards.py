@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.from_text import SNIPPET_CHARACTERS
+from .._display.clusters import best_columns, is_biclustering
+from .._display.text import marked, visible
+from .._ingest.dataset import Dataset
+from .._ingest.from_text import SNIPPET_CHARACTERS
 from .._types import Array
-from .classes import Comparison
-from .clusters import best_columns, is_biclustering
+from .classes import ClassTable
 from .sample import Sample
-from .text import marked, visible
 
 _TERMS = 12
 _DOCUMENTS = 3
@@ -50,11 +50,11 @@ def _excerpt(snippet: str) -> str:
     return line + "…" if len(snippet) >= SNIPPET_CHARACTERS else line
 
 
-def _typical_rows(corpus: Corpus, sample: Sample, terms: list[Array]) -> list[list[TypicalRow]]:
+def _typical_rows(data: Dataset, sample: Sample, terms: list[Array]) -> list[list[TypicalRow]]:
     candidates = [sample.which[ranked[:_CANDIDATES]].tolist() for ranked in sample.by_typicality]
     wanted = np.array([row for rows in candidates for row in rows], np.int64)
     names, labels, snippets = (
-        _look_up(notes, wanted) for notes in (corpus._row_names, corpus.labels, corpus._snippets)
+        _look_up(notes, wanted) for notes in (data.row_names, data.labels, data.snippets)
     )
 
     def describe(rows: list[int], own_terms: Array) -> list[TypicalRow]:
@@ -90,12 +90,12 @@ def _biclusters(model: Any) -> dict[int, dict[str, Any]]:
 
 
 def make_cards(
-    model: Any, corpus: Corpus, sample: Sample, comparison: Comparison | None
+    model: Any, data: Dataset, sample: Sample, comparison: ClassTable | None
 ) -> list[Card]:
     """One for each cluster that has rows, by number; biclusters come by rank."""
     best = [best_columns(scores, _TERMS) for scores in sample.scores]
-    names = [corpus.column_names[columns] for columns in best]
-    rows = _typical_rows(corpus, sample, names)
+    names = [data.column_names_or_numbers[columns] for columns in best]
+    rows = _typical_rows(data, sample, names)
     biclusters = _biclusters(model) if is_biclustering(model) else {}
 
     def card(cluster: int) -> Card:

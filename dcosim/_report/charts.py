@@ -7,10 +7,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from .._display.clusters import COLOURS, cluster_sizes, colour_of, top_names
+from .._display.text import for_matplotlib, visible_name
 from .._types import Array
-from .classes import Comparison
-from .clusters import COLOURS, cluster_sizes, colour_of, top_names
-from .text import for_matplotlib, visible_name
+from .classes import ClassTable
 
 INK, MUTED, RULE = "#1b2330", "#5b6675", "#d9dee6"
 #: More bars than this leave no room for a name beside each.
@@ -71,7 +71,7 @@ def draw_clusters(ax: Axes, model: Any) -> None:
     dress(ax, "rows", some)
 
 
-def draw_comparison(ax: Axes, comparison: Comparison) -> None:
+def draw_comparison(ax: Axes, comparison: ClassTable) -> None:
     names, counts = comparison.table()
     shares = counts / counts.sum(axis=1, keepdims=True)
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")

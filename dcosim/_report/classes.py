@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from .._display.text import counted
 from .._types import Array, Sparse
-from .text import counted
 
 MOST_CLASSES = 40
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class ClassTable:
     names: Array
     #: Classes × clusters. It is sparse because there may be a class for every row.
     counts: Sparse

@@ -8,10 +8,10 @@ from matplotlib.axis import Axis
 from matplotlib.colors import to_rgba_array
 from matplotlib.patches import Rectangle
 
+from .._display.clusters import colour_of, is_biclustering
 from .._types import Array
 from .binning import Grid, Side, bin_matrix
 from .charts import INK, RULE, dress
-from .clusters import colour_of, is_biclustering
 from .sample import Sample
 
 TOP_BICLUSTERS = 6

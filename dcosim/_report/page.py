@@ -11,22 +11,22 @@ import matplotlib.style
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
-from .._corpus.corpus import Corpus
+from .._display.clusters import COLOURS, is_biclustering
+from .._display.templating import fill
+from .._ingest.dataset import Dataset
 from .cards import column_clusters, make_cards
 from .charts import draw_cluster_counts, draw_criterion
-from .classes import Comparison
-from .clusters import COLOURS, is_biclustering
+from .classes import ClassTable
 from .heat_maps import draw_biclusters, draw_matrix
 from .sample import Sample
-from .templating import fill
 
 #: In inches. They are small, so that their lettering can still be read on a phone.
 _SQUARE, _WIDE = (5.0, 4.8), (4.6, 2.7)
 _MEDIA = {"png": "image/png", "svg": "image/svg+xml"}
 
 
-def nouns_of(corpus: Corpus) -> tuple[str, str]:
-    return ("row", "column") if corpus._recipe is None else ("document", "term")
+def nouns_of(data: Dataset) -> tuple[str, str]:
+    return ("row", "column") if data.recipe is None else ("document", "term")
 
 
 def _picture(kind: str, size: tuple[float, float], draw: Callable[..., None], *data: Any) -> str:
@@ -38,9 +38,9 @@ def _picture(kind: str, size: tuple[float, float], draw: Callable[..., None], *d
     return f"data:{_MEDIA[kind]};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _pictures(model: Any, corpus: Corpus, sample: Sample) -> dict[str, str]:
+def _pictures(model: Any, data: Dataset, sample: Sample) -> dict[str, str]:
     """No user's text is drawn in them: a browser has fonts for every script, Matplotlib not."""
-    found = {"matrix": _picture("png", _SQUARE, draw_matrix, model, sample, nouns_of(corpus))}
+    found = {"matrix": _picture("png", _SQUARE, draw_matrix, model, sample, nouns_of(data))}
     if is_biclustering(model):
         found["biclusters"] = _picture("png", _SQUARE, draw_biclusters, model, sample)
     if len(history := getattr(model, "criterion_history_", ())):
@@ -56,22 +56,23 @@ def _title(source: Any) -> str:
     return "/".join(parts[-2 if "*" in "".join(parts[-1:]) else -1 :]) or str(source)
 
 
-def render(model: Any, corpus: Corpus, summary: dict[str, Any]) -> str:
+def render(model: Any, data: Dataset, summary: dict[str, Any]) -> str:
     """The page for a fitted clusterer, the corpus that it was fitted on, and the run's summary."""
-    sample, comparison = Sample.of(model, corpus), None
-    if corpus.labels is not None:
-        comparison = Comparison.of(corpus.labels, model.row_labels_, len(sample.sizes))
-    style = fill("report.css", colours=COLOURS)
+    sample, comparison = Sample.of(model, data), None
+    if data.labels is not None:
+        comparison = ClassTable.of(data.labels, model.row_labels_, len(sample.sizes))
+    style = fill(__package__, "report.css", colours=COLOURS)
     return fill(
+        __package__,
         "report.html",
         style=Markup(style),
         style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
         title=_title(summary["input"]),
         summary=summary,
-        nouns=nouns_of(corpus),
+        nouns=nouns_of(data),
         sample=sample,
-        pictures=_pictures(model, corpus, sample),
-        cards=make_cards(model, corpus, sample, comparison),
+        pictures=_pictures(model, data, sample),
+        cards=make_cards(model, data, sample, comparison),
         column_clusters=column_clusters(model) if is_biclustering(model) else None,
         comparison=comparison,
         n_colours=len(COLOURS),

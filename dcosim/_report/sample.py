@@ -6,14 +6,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.profile import block_memory, row_sums
-from .._corpus.rows import Block, blocks_of, stack
-from .._corpus.steps import reciprocal, with_values
+from .._display.clusters import cluster_sizes, is_biclustering, telling_scores
+from .._ingest.dataset import Dataset
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import block_memory, row_sums
+from .._matrix.rows import Block, blocks_of, stack
+from .._matrix.steps import reciprocal, with_values
 from .._runtime.stage import run_stage
 from .._types import Array, Sparse
 from .._xsim.standardise import with_standard_rows
-from .clusters import cluster_sizes, is_biclustering, telling_scores
 
 MOST_ROWS = 32_768
 MOST_ENTRIES = 2**22
@@ -22,10 +23,10 @@ _RUNS = 64
 _FEWEST_PER_CLUSTER = 4
 
 
-def choose_rows(corpus: Corpus, labels: Array) -> Array:
+def choose_rows(matrix: BlockMatrix, labels: Array) -> Array:
     """A mask: evenly spaced runs of rows, and a few rows of each cluster that the runs miss."""
     n_rows = len(labels)
-    mean_length = max(1.0, float(corpus._length_bounds.mean()))
+    mean_length = max(1.0, float(matrix.length_bounds.mean()))
     count = min(MOST_ROWS, max(_RUNS, int(MOST_ENTRIES / mean_length)))
     if n_rows <= count:
         return np.ones(n_rows, bool)
@@ -42,11 +43,11 @@ def _read_block(block: Block) -> Sparse:
     return block.rows.read_single()
 
 
-def _read_rows(corpus: Corpus, chosen: Array) -> Sparse:
+def _read_rows(matrix: BlockMatrix, chosen: Array) -> Sparse:
     cuts = np.r_[0, np.flatnonzero(np.diff(chosen)) + 1, len(chosen)]
-    runs = [block for block in blocks_of(corpus._rows, cuts) if chosen[block.start]]
+    runs = [block for block in blocks_of(matrix.rows, cuts) if chosen[block.start]]
     pieces = run_stage(None, [partial(_read_block, run) for run in runs], block_memory())
-    return stack(pieces, corpus.shape[1])
+    return stack(pieces, matrix.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +63,15 @@ class Sample:
     sizes: Array
 
     @classmethod
-    def of(cls, model: Any, corpus: Corpus) -> Self:
+    def of(cls, model: Any, data: Dataset) -> Self:
         """Biclustering's rows are standardised. Counts are damped, so that no burst prevails."""
-        is_signed = is_biclustering(model) or corpus._profile.first_negative is not None
-        rows = with_standard_rows(corpus) if is_biclustering(model) else corpus
+        is_signed = is_biclustering(model) or data.matrix.profile.first_negative is not None
+        rows = with_standard_rows(data.matrix) if is_biclustering(model) else data.matrix
         chosen = choose_rows(rows, model.row_labels_)
         matrix = _read_rows(rows, chosen)
         if not is_signed:
             matrix = with_values(matrix, np.sqrt(matrix.data))
-        which, scores = np.flatnonzero(chosen), telling_scores(model, corpus)
+        which, scores = np.flatnonzero(chosen), telling_scores(model, data)
         return cls(which, matrix, model.row_labels_[which], is_signed, scores, cluster_sizes(model))
 
     @cached_property

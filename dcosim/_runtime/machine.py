@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import platform
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
@@ -61,6 +62,14 @@ def reuse_free_memory() -> None:
     if glibc := _glibc():
         glibc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
         glibc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+@contextlib.contextmanager
+def releasing_memory() -> Iterator[None]:
+    """Arrow keeps what it frees, so large hash tables would add up, one after another."""
+    pyarrow.default_memory_pool().release_unused()
+    yield
+    pyarrow.default_memory_pool().release_unused()
 
 
 def thread_count() -> int:

@@ -131,8 +131,8 @@ class ChunkedArray:
                 rows[low - start : high - start] = chunk[low - first : high - first]
             return rows
         rows = np.empty((len(which), *self.shape[1:]), self.numpy_dtype)
-        homes = which // step
-        for home in np.unique(homes):
-            here = homes == home
+        order = np.argsort(which // step, kind="stable")
+        homes, firsts = np.unique(which[order] // step, return_index=True)
+        for home, here in zip(homes, np.split(order, firsts[1:]), strict=False):
             rows[here] = self.read_chunk((int(home), *others))[which[here] % step]
         return rows

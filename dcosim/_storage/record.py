@@ -13,7 +13,7 @@ from .folders import Folder
 from .lease import LEASE_FILE, Check, lease
 from .state import fingerprint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CORPUS = "Corpus"
 _DOOMED = "being overwritten"
 _OWN_CONTENT = re.compile(r"X|obs|var|model|(work|results)-[0-9a-f]{16}")
@@ -47,10 +47,11 @@ class Record:
     def differences(self, wanted: "Record") -> list[str]:
         if self.kind != wanted.kind:
             return [f"it holds a {self.kind}, not a {wanted.kind}"]
+        # A parameter that an older release lacked is recorded as None where it has its default.
         found = [
             f"{name} was {self.parameters.get(name)!r} and is now {value!r}"
             for name, value in wanted.parameters.items()
-            if self.parameters.get(name, value) != value
+            if self.parameters.get(name) != value
         ]
         return found + (["the input data differs"] if self.input != wanted.input else [])
 

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from .._corpus.copy import corpus_over
-from .._corpus.corpus import Corpus
-from .._corpus.narrow import apply_narrow
-from .._corpus.rows import Rows
-from .._corpus.selection import sum_by_class
-from .._corpus.steps import ColumnMap, unit_sum_rows
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Rows
+from .._matrix.selection import sum_by_class
+from .._matrix.steps import ColumnMap, unit_sum_rows
+from .._matrix.sweep import apply_narrow
 from .._runtime.plan import Step
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
@@ -23,7 +22,7 @@ from .._types import Array, Sparse
 from .costs import Extent, matrix_bytes, xsim_steps
 from .cross import Candidates, Comparison, rows_per_task
 from .embed import smoother, smoother_memory
-from .iterate import Update, iterate, terms_of
+from .iterate import Contribution, iterate, terms_of
 from .layout import Axis
 from .learn import Settings
 from .measure import Measure, safe_scale
@@ -48,7 +47,7 @@ def _with_class_columns(n_classes: int, weight: float, block: Sparse, classes: A
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    corpus: Corpus
+    matrix: BlockMatrix
     classes: Array
     n_classes: int
     settings: Settings
@@ -56,10 +55,10 @@ class Training:
     between_class_weight: float
 
     @property
-    def _extended(self) -> Corpus:
+    def _extended(self) -> BlockMatrix:
         change = partial(_with_class_columns, self.n_classes, self.class_column_weight)
-        view = self.corpus._changed(change, self.corpus.shape[1] + self.n_classes, self.classes)
-        return replace(view, _length_bounds=view._length_bounds + 1)
+        view = self.matrix.changed(change, self.matrix.shape[1] + self.n_classes, self.classes)
+        return replace(view, length_bounds=view.length_bounds + 1)
 
     @property
     def _classes_are_apart(self) -> bool:
@@ -67,7 +66,7 @@ class Training:
         if self.between_class_weight or self.settings.measure.prune:
             return False
         # Each class costs a pass over C. With very many small ones, all of R costs less.
-        n_rows, n_columns = self.corpus.shape
+        n_rows, n_columns = self.matrix.shape
         is_dearer = self.n_classes > _MANY_CLASSES and self.n_classes * n_columns**2 > 4 * n_rows**2
         return not is_dearer or self.settings.group_size is not None
 
@@ -84,11 +83,11 @@ class Training:
         more = n_grouped * matrix_bytes(Axis.even(extent.n_columns))
         return [replace(s, tasks=s.tasks * self.n_classes, stored=s.stored + more) for s in steps]
 
-    def _class_by_class(self, run: Run) -> list[Update]:
-        corpus, updates, column_terms = self._extended, [], []
-        scale = safe_scale(corpus, self.settings.measure.power)
+    def _class_by_class(self, run: Run) -> list[Contribution]:
+        matrix, contributions, column_terms = self._extended, [], []
+        scale = safe_scale(matrix, self.settings.measure.power)
         for number in range(self.n_classes):
-            kind, members = f"class {number}", corpus._take(np.flatnonzero(self.classes == number))
+            kind, members = f"class {number}", matrix.take(np.flatnonzero(self.classes == number))
             pairs = prepare_operands(
                 members,
                 self.settings.measure,
@@ -96,11 +95,11 @@ class Training:
                 group_size=self.settings.group_size,
                 scale=scale,
             ).pairs
-            updates.append(Update(kind, terms_of(pairs[ROWS], COLUMNS)))
+            contributions.append(Contribution(kind, terms_of(pairs[ROWS], COLUMNS)))
             column_terms += terms_of(pairs[COLUMNS], kind)
-        return [Update(COLUMNS, column_terms), *updates]
+        return [Contribution(COLUMNS, column_terms), *contributions]
 
-    def _damped(self, run: Run) -> list[Update]:
+    def _damped(self, run: Run) -> list[Contribution]:
         settings, blocks = self.settings, run.temporary("blocks")
         operands = prepare_operands(
             self._extended, settings.measure, blocks, group_size=settings.group_size
@@ -115,19 +114,19 @@ class Training:
             return Damped(whole.size, whole.step, whole, classes, self.between_class_weight)
 
         return [
-            Update(COLUMNS, terms_of(operands.pairs[COLUMNS], ROWS)),
-            Update(ROWS, terms_of(operands.pairs[ROWS], COLUMNS), after=damp),
+            Contribution(COLUMNS, terms_of(operands.pairs[COLUMNS], ROWS)),
+            Contribution(ROWS, terms_of(operands.pairs[ROWS], COLUMNS), after=damp),
         ]
 
     def column_similarity(self, run: Run) -> Similarity:
         """The last C, with the class columns at its end."""
-        updates = self._class_by_class(run) if self._classes_are_apart else self._damped(run)
+        contributions = self._class_by_class(run) if self._classes_are_apart else self._damped(run)
         last = (self.settings.n_iter, COLUMNS)
-        return iterate(updates, self.settings.measure, {last}, run).similarities[last]
+        return iterate(contributions, self.settings.measure, {last}, run).similarities[last]
 
     def class_profiles(self, similarity: Similarity) -> Array:
         """C yᵀ / |y|₁ for the sum y of each class's rows: all that the nearest class needs."""
-        sums = unit_sum_rows(sum_by_class(self.corpus, self.classes, self.n_classes))
+        sums = unit_sum_rows(sum_by_class(self.matrix, self.classes, self.n_classes))
         memory = smoother_memory(similarity.size) + 16 * self.n_classes * similarity.size
         return run_stage(None, [partial(_smoothed, sums, similarity)], memory)[0]
 
@@ -143,8 +142,8 @@ def _finish_products(finish: Finish, _block: Sparse, products: Array) -> Any:
     return finish(products.T)
 
 
-def class_scores(corpus: Corpus, profiles: Array, finish: Finish) -> list[Any]:
-    return apply_narrow(corpus._changed(unit_sum_rows), profiles, partial(_finish_products, finish))
+def class_scores(matrix: BlockMatrix, profiles: Array, finish: Finish) -> list[Any]:
+    return apply_narrow(matrix.changed(unit_sum_rows), profiles, partial(_finish_products, finish))
 
 
 def _vote(
@@ -158,17 +157,17 @@ def _vote(
 
 
 def neighbor_votes(
-    corpus: Corpus, training: StoredCSR, classes: Array, similarity: Similarity, count: int,
+    matrix: BlockMatrix, training: StoredCSR, classes: Array, similarity: Similarity, count: int,
     finish: Finish,
 ) -> list[Any]:  # fmt: skip
     """For each row and class, the summed scores of that class among the best training rows."""
-    widen = ColumnMap(np.arange(corpus.shape[1], dtype=np.int32), similarity.size)
+    widen = ColumnMap(np.arange(matrix.shape[1], dtype=np.int32), similarity.size)
     comparison = Comparison(_SCORING, similarity)
-    candidates = Candidates.of(corpus_over(training)._through(widen), comparison)
-    factor, count = safe_scale(corpus, _SCORING.power), min(int(count), len(classes))
+    candidates = Candidates.of(BlockMatrix.stored(training).through(widen), comparison)
+    factor, count = safe_scale(matrix, _SCORING.power), min(int(count), len(classes))
     tasks = [
         partial(_vote, block.rows, factor, candidates, classes, count, finish)
-        for block in corpus._through(widen)._blocks(rows_per_task(similarity))
+        for block in matrix.through(widen).blocks(rows_per_task(similarity))
     ]
     return run_stage("Finding neighbours", tasks, comparison.task_memory)
 

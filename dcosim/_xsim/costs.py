@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
+from .._matrix.matrix import BlockMatrix
 from .._runtime.plan import Step
 from .._types import Array
 from .iterate import Node, schedule
@@ -52,11 +52,11 @@ class Extent:
     entries: int
 
     @classmethod
-    def of(cls, corpus: Corpus, measure: Measure) -> Self:
-        lengths = measure.entry_bounds(corpus)
+    def of(cls, matrix: BlockMatrix, measure: Measure) -> Self:
+        lengths = measure.entry_bounds(matrix)
         # Counting the entries of a dense view would be long work before a refusal.
-        is_dense = lengths.min() == corpus.shape[1]
-        return cls(lengths, corpus.shape[1], int(lengths.sum()) if is_dense else corpus.nnz)
+        is_dense = lengths.min() == matrix.shape[1]
+        return cls(lengths, matrix.shape[1], int(lengths.sum()) if is_dense else matrix.nnz)
 
 
 def xsim_steps(

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.profile import row_sums
-from .._corpus.rows import Block, ChosenRows, Rows, StoredRows, stack
 from .._kernels.product import add_row_products, empty, empty_panel, multiply, pack
 from .._kernels.tiles import mirror, scale
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import row_sums
+from .._matrix.rows import Block, ChosenRows, Rows, StoredRows, stack
 from .._runtime import settings
 from .._runtime.plan import check_result_fits
 from .._runtime.stage import run_stage
@@ -108,14 +108,14 @@ class Candidates:
     factor: float
 
     @classmethod
-    def of(cls, corpus: Corpus, comparison: Comparison) -> "Candidates":
+    def of(cls, matrix: BlockMatrix, comparison: Comparison) -> "Candidates":
         factor, blocks = (
-            safe_scale(corpus, comparison.measure.power),
-            corpus._blocks(rows_per_task(comparison.inner)),
+            safe_scale(matrix, comparison.measure.power),
+            matrix.blocks(rows_per_task(comparison.inner)),
         )
         tasks = [partial(comparison.scales, block.rows, factor) for block in blocks]
         scales = np.concatenate(run_stage(None, tasks, comparison.task_memory))
-        return cls(comparison, corpus._blocks(8 * settings.block_size()), scales, factor)
+        return cls(comparison, matrix.blocks(8 * settings.block_size()), scales, factor)
 
     def compare(self, rows: Sparse, factor: float) -> Iterator[tuple[int, Array]]:
         """The rows' similarities to the candidates, as (first candidate, values)."""
@@ -130,7 +130,7 @@ def _compare_block(rows: Rows, factor: float, candidates: Candidates) -> Array:
     return np.hstack([values for _, values in candidates.compare(rows.read(), factor)])
 
 
-def cross_similarity(first: Corpus, second: Corpus, comparison: Comparison) -> Array:
+def cross_similarity(first: BlockMatrix, second: BlockMatrix, comparison: Comparison) -> Array:
     shape = f"{first.shape[0]:,} × {second.shape[0]:,}"
     size = 8 * first.shape[0] * second.shape[0]
     check_result_fits(f"A table of {shape} similarities", size, "compare fewer rows at a time")
@@ -138,7 +138,7 @@ def cross_similarity(first: Corpus, second: Corpus, comparison: Comparison) -> A
         Candidates.of(second, comparison),
         safe_scale(first, comparison.measure.power),
     )
-    blocks = first._blocks(rows_per_task(comparison.inner))
+    blocks = first.blocks(rows_per_task(comparison.inner))
     tasks = [partial(_compare_block, block.rows, factor, candidates) for block in blocks]
     return np.vstack(run_stage("Comparing", tasks, comparison.task_memory))
 

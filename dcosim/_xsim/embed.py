@@ -5,10 +5,6 @@ from functools import cache, partial
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.narrow import apply_narrow
-from .._corpus.rows import Rows
-from .._corpus.steps import unit_sum_rows
 from .._embedding.kmeans import kmeans, nearest_centre
 from .._embedding.projection import (
     Projection,
@@ -17,7 +13,11 @@ from .._embedding.projection import (
     projection_memory,
     unit_rows,
 )
-from .._embedding.sample import draw_sample, sample_size, whole
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Rows
+from .._matrix.sample import draw_sample, sample_size
+from .._matrix.steps import unit_sum_rows
+from .._matrix.sweep import apply_narrow
 from .._runtime.plan import Step
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
@@ -59,10 +59,10 @@ def smoother_memory(size: int) -> int:
     )
 
 
-def embedding_step(corpus: Corpus, count: int) -> Step:
-    n_rows, n_entries = sample_size(corpus)
-    memory = projection_memory(n_rows, n_entries, corpus.shape[1], count)
-    memory += smoother_memory(corpus.shape[1])
+def embedding_step(matrix: BlockMatrix, count: int) -> Step:
+    n_rows, n_entries = sample_size(matrix)
+    memory = projection_memory(n_rows, n_entries, matrix.shape[1], count)
+    memory += smoother_memory(matrix.shape[1])
     return Step("embedding", 1, memory, 8 * n_entries, memory_advice="ask for fewer dimensions")
 
 
@@ -71,15 +71,15 @@ def _project(rows: Rows, inner: Similarity, count: int, key: int, zeroed: bool) 
     return learn_projection(matrix, count, random, smoother(inner), zero_diagonal=zeroed)
 
 
-def embed(corpus: Corpus, inner: Similarity, count: int, run: Run) -> Projection:
+def embed(matrix: BlockMatrix, inner: Similarity, count: int, run: Run) -> Projection:
     """The map from rows of unit sum to `count` dimensions."""
-    if not corpus.nnz:
+    if not matrix.nnz:
         return Projection(
-            np.zeros((count, corpus.shape[1]), np.float32), np.zeros(count, np.float32)
+            np.zeros((count, matrix.shape[1]), np.float32), np.zeros(count, np.float32)
         )
-    rows = whole(draw_sample(corpus, run))
+    rows = draw_sample(matrix, run).whole()
     task = partial(_project, rows, inner, count, run.key("embedding"), False)
-    return run_stage("Embedding", [task], embedding_step(corpus, count).task_memory)[0]
+    return run_stage("Embedding", [task], embedding_step(matrix, count).task_memory)[0]
 
 
 def _cluster_sample(
@@ -100,13 +100,13 @@ def _nearest(offset: Array, centres: Array, block: Sparse, products: Array) -> A
 
 
 def cluster_embedding(
-    corpus: Corpus, inner: Similarity, counts: tuple[int, int], run: Run
+    matrix: BlockMatrix, inner: Similarity, counts: tuple[int, int], run: Run
 ) -> tuple[Array, Array]:
     """Row and column labels by k-means, in two dimensions for each row cluster."""
-    rows, used = whole(draw_sample(corpus, run)), corpus._profile.df > 0
+    rows, used = draw_sample(matrix, run).whole(), matrix.profile.df > 0
     task = partial(_cluster_sample, rows, inner, counts, used, run.key("k-means"))
-    memory = embedding_step(corpus, 2 * counts[0]).task_memory
+    memory = embedding_step(matrix, 2 * counts[0]).task_memory
     [(projection, centres, column_labels)] = run_stage("Embedding and k-means", [task], memory)
     finish = partial(_nearest, projection.offset, centres)
-    labels = apply_narrow(corpus._changed(unit_sum_rows), projection.axes, finish, "Labelling")
+    labels = apply_narrow(matrix.changed(unit_sum_rows), projection.axes, finish, "Labelling")
     return np.concatenate(labels), column_labels

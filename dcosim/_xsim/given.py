@@ -4,10 +4,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import scipy.sparse
 
-from .._corpus.names import are_positions, match_names
 from .._storage.folders import Folder
 from .._types import Array
 from ..errors import InputError
@@ -15,16 +13,7 @@ from .layout import Axis
 from .similarity import PlainTiles
 
 
-def _sliceable(matrix: Any, name: str, names: Array | None) -> Any:
-    is_frame = isinstance(matrix, pd.DataFrame)
-    is_named = is_frame and (
-        are_positions(names) or not matrix.index.equals(pd.RangeIndex(len(matrix)))
-    )
-    if names is not None and is_named:
-        rows, columns = (match_names(names, side.to_numpy()) for side in matrix.axes)
-        if len(absent := names[(rows < 0) | (columns < 0)]):
-            raise InputError(f"{name} has no row and column named {absent[0]!r}. Add them.")
-        return matrix.to_numpy()[np.ix_(rows, columns)]
+def _sliceable(matrix: Any) -> Any:
     if scipy.sparse.issparse(matrix) or hasattr(matrix, "to_scipy_sparse"):
         return scipy.sparse.csr_array(matrix.tocsr())
     return matrix if hasattr(matrix, "dask") else np.asarray(matrix)
@@ -47,11 +36,9 @@ def _tiles_in_use(matrix: Any, axis: Axis) -> Iterable[tuple[int, int]]:
     return np.unique(np.hstack([diagonal, places]), axis=1).T.tolist()
 
 
-def checked_symmetric(
-    given: Any, name: str, size: int, what: str, names: Array | None, unit_diagonal: bool
-) -> Any:
+def checked_symmetric(given: Any, name: str, size: int, what: str, unit_diagonal: bool) -> Any:
     """The matrix in a form that can be sliced, if it is a finite symmetric `size` × `size`."""
-    matrix, axis = _sliceable(given, name, names), Axis.even(size)
+    matrix, axis = _sliceable(given), Axis.even(size)
     if matrix.shape != (size, size) or matrix.dtype.kind not in "biuf":
         raise InputError(
             f"{name} must be a matrix of numbers of shape ({size}, {size}), one row and column for "

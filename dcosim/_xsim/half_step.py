@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from .._corpus.profile import row_sums
-from .._corpus.steps import reciprocal
 from .._kernels.product import densify, empty, empty_panel, multiply, pack
 from .._kernels.tiles import mirror, scale
+from .._matrix.profile import row_sums
+from .._matrix.steps import reciprocal
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._storage.arrays import ChunkedArray

@@ -19,7 +19,7 @@ Node = tuple[int, Any]
 
 
 @dataclass(frozen=True)
-class Update:
+class Contribution:
     """A half step that a kind is given in each iteration."""
 
     kind: Hashable
@@ -59,18 +59,18 @@ def _combined(parts: list[Similarity], weights: list[float]) -> Similarity:
 
 
 def iterate(
-    updates: Sequence[Update],
+    contributions: Sequence[Contribution],
     measure: Measure,
     wanted: Collection[Node],
     run: Run,
     priors: Mapping[Any, Similarity] | None = None,
 ) -> Outcome:
     """Compute the wanted matrices. Every other one is deleted once its last reader is done."""
-    sources: dict[Any, set[Any]] = {update.kind: set() for update in updates}
+    sources: dict[Any, set[Any]] = {contribution.kind: set() for contribution in contributions}
     known: dict[Node, Similarity] = {}
-    for update in updates:
-        for left, source, _ in update.terms:
-            sources[update.kind].add(source)
+    for contribution in contributions:
+        for left, source, _ in contribution.terms:
+            sources[contribution.kind].add(source)
             known[0, source] = (priors or {}).get(
                 source, Identity(left.inner.size, left.inner.step)
             )
@@ -78,20 +78,26 @@ def iterate(
     readers = Counter((at - 1, source) for at, kind in order for source in sources[kind])
     thresholds = []
 
-    def give(number: int, update: Update, at: int) -> Similarity:
+    def give(number: int, contribution: Contribution, at: int) -> Similarity:
         name = f"step-{at}-{number}"
-        terms = [Term(left, known[at - 1, source], right) for left, source, right in update.terms]
-        stays = (at, update.kind) in wanted and terms[0].left.outer.members is None
+        terms = [
+            Term(left, known[at - 1, source], right) for left, source, right in contribution.terms
+        ]
+        stays = (at, contribution.kind) in wanted and terms[0].left.outer.members is None
         folder = run.results / name if stays else run.work / name / "tiles"
-        label = f"XSim {at}/{order[-1][0]}, {update.kind}"
+        label = f"XSim {at}/{order[-1][0]}, {contribution.kind}"
         tiles = half_step(terms, measure, folder, run.temporary(name), label)
-        thresholds.append((at, update.kind, tiles.threshold))
-        return update.after(tiles) if update.after else tiles
+        thresholds.append((at, contribution.kind, tiles.threshold))
+        return contribution.after(tiles) if contribution.after else tiles
 
     for at, kind in order:
-        own = {number: update for number, update in enumerate(updates) if update.kind == kind}
-        parts = [give(number, update, at) for number, update in own.items()]
-        known[at, kind] = _combined(parts, [update.weight for update in own.values()])
+        own = {
+            number: contribution
+            for number, contribution in enumerate(contributions)
+            if contribution.kind == kind
+        }
+        parts = [give(number, contribution, at) for number, contribution in own.items()]
+        known[at, kind] = _combined(parts, [contribution.weight for contribution in own.values()])
         for source in sources[kind]:
             readers[at - 1, source] -= 1
             if not readers[at - 1, source] and (at - 1, source) not in wanted:

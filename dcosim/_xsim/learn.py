@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._corpus.copy import copy_rows
-from .._corpus.corpus import Corpus
+from .._matrix.matrix import BlockMatrix
 from .._runtime.plan import Step
 from .._runtime.run import Run
 from .._storage.arrays import ChunkedArray
@@ -19,7 +18,7 @@ from .costs import OTHER, Extent, xsim_steps
 from .cross import Comparison, OnDemand
 from .given import store_symmetric
 from .half_step import group_scales
-from .iterate import Node, Outcome, Update, iterate, terms_of
+from .iterate import Contribution, Node, Outcome, iterate, terms_of
 from .layout import tile_side
 from .measure import Measure
 from .operands import COLUMNS, ROWS, Operands, prepare_operands
@@ -41,12 +40,12 @@ class Settings:
         before = {(self.n_iter - 1, COLUMNS)} if ROWS in self.sides else set()
         return {(self.n_iter, side) for side in self.sides} | before
 
-    def steps(self, corpus: Corpus) -> list[Step]:
+    def steps(self, matrix: BlockMatrix) -> list[Step]:
         return xsim_steps(
-            Extent.of(corpus, self.measure), self.measure, self.wanted, self.group_size, self.priors
+            Extent.of(matrix, self.measure), self.measure, self.wanted, self.group_size, self.priors
         )
 
-    def warn_about(self, corpus: Corpus) -> None:
+    def warn_about(self, matrix: BlockMatrix) -> None:
         for side in self.priors:
             reached = OTHER[side] if self.n_iter % 2 else side
             if reached not in self.sides:
@@ -61,8 +60,8 @@ class Settings:
                     f"{side}, only that of the {reached}. Use an even n_iter.",
                     stacklevel=2,
                 )
-        if self.group_size is not None and self.group_size < corpus.shape[0] and self.n_iter > 1:
-            least, df = np.sqrt(100 * corpus.shape[0] / self.group_size), corpus._profile.df
+        if self.group_size is not None and self.group_size < matrix.shape[0] and self.n_iter > 1:
+            least, df = np.sqrt(100 * matrix.shape[0] / self.group_size), matrix.profile.df
             if rare := int(((df > 0) & (df < least)).sum()):
                 warnings.warn(
                     f"{rare:,} of {len(df):,} columns are in fewer than {np.ceil(least):.0f} rows; "
@@ -103,26 +102,26 @@ def _on_demand(
 
 
 def learn(
-    corpus: Corpus, settings: Settings, run: Run, for_columns: Corpus | None = None
+    matrix: BlockMatrix, settings: Settings, run: Run, for_columns: BlockMatrix | None = None
 ) -> Results:
-    """Run χ-Sim. The column steps use `for_columns` in place of the corpus, if it is given."""
+    """Run χ-Sim. The column steps use `for_columns` in place of the matrix, if it is given."""
     measure, last = settings.measure, settings.n_iter
     prepare = partial(prepare_operands, measure=measure, group_size=settings.group_size)
     if for_columns is None:
-        operands = others = prepare(corpus, run=run.temporary("blocks"))
+        operands = others = prepare(matrix, run=run.temporary("blocks"))
     else:
-        operands = prepare(corpus, run=run.temporary("blocks"), sides=[ROWS])
+        operands = prepare(matrix, run=run.temporary("blocks"), sides=[ROWS])
         others = prepare(for_columns, run=run.temporary("other-blocks"), sides=[COLUMNS])
-    updates = [
-        Update(COLUMNS, terms_of(others.pairs[COLUMNS], ROWS)),
-        Update(ROWS, terms_of(operands.pairs[ROWS], COLUMNS)),
+    contributions = [
+        Contribution(COLUMNS, terms_of(others.pairs[COLUMNS], ROWS)),
+        Contribution(ROWS, terms_of(operands.pairs[ROWS], COLUMNS)),
     ]
-    outcome = iterate(updates, measure, settings.wanted, run, stored_priors(settings, run))
+    outcome = iterate(contributions, measure, settings.wanted, run, stored_priors(settings, run))
     similarities = {side: outcome.similarities[last, side] for side in settings.sides}
     if ROWS not in similarities:
         return Results(similarities, threshold_table(outcome), None, None)
     comparison = Comparison(measure, outcome.similarities[last - 1, COLUMNS])
-    matrix = run.once("rows", partial(copy_rows, corpus, run.results / "rows"))
+    rows = run.once("rows", partial(matrix.write, run.results / "rows"))
     if isinstance(groups := similarities[ROWS], Tiles) and groups.is_grouped:
-        similarities[ROWS] = _on_demand(groups, operands, comparison, matrix, run)
-    return Results(similarities, threshold_table(outcome), comparison, matrix)
+        similarities[ROWS] = _on_demand(groups, operands, comparison, rows, run)
+    return Results(similarities, threshold_table(outcome), comparison, rows)

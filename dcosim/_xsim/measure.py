@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.profile import block_memory
-from .._corpus.rows import Block
-from .._corpus.steps import with_values
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import block_memory
+from .._matrix.rows import Block
+from .._matrix.steps import with_values
 from .._runtime.stage import Reduction, run_stage
 from .._storage.state import stored
 from .._types import Array, Sparse
@@ -41,9 +41,9 @@ def _peaks(block: Block) -> Array:
     return np.append(sizes.max(axis=0).toarray(), -rows.min(initial=np.inf))
 
 
-def safe_scale(corpus: Corpus, power: float) -> float:
+def safe_scale(matrix: BlockMatrix, power: float) -> float:
     """A power of two that brings the values near 1, lest float32 overflow. It cancels out."""
-    blocks = corpus._blocks()
+    blocks = matrix.blocks()
     found = run_stage(None, [partial(_extremes, block) for block in blocks], block_memory())
     least, largest = min(low for low, _ in found), max(high for _, high in found)
     floor = largest * _FAINTEST_PRODUCT ** (0.5 / power)
@@ -76,11 +76,11 @@ class Measure:
         powered = partial(_powered, self.power, scale)
         return [(powered, powered)]
 
-    def entry_bounds(self, corpus: Corpus) -> Array:
+    def entry_bounds(self, matrix: BlockMatrix) -> Array:
         """At least the number of non-zeros in each row of any factor."""
         if self.table is not None and self.table.zero_matters:
-            return np.full(corpus.shape[0], corpus.shape[1])
-        return corpus._length_bounds
+            return np.full(matrix.shape[0], matrix.shape[1])
+        return matrix.length_bounds
 
     def raw(self, similarity: float) -> float:
         """A similarity as it was before the root and the decay."""

@@ -7,14 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
-from .._corpus.rows import Block, blocks_of, cut_by_entries, stack
-from .._corpus.shuffle import shuffle
 from .._kernels.product import empty_panel, multiply
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Block, blocks_of, cut_by_entries, stack
+from .._matrix.shuffle import shuffle
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
 from .._storage.folders import Folder, MemoryFolder
-from .._storage.pieces import read_block, write_block
+from .._storage.scratch import read_block, write_block
 from .._types import Array, Sparse
 from .layout import Axis, deal_into_groups
 from .measure import Change, Measure, safe_scale
@@ -113,14 +113,14 @@ def _dealt_entries(block: Block, places: Array) -> tuple[Array, Array, Array]:
 
 
 def _range_readers(
-    corpus: Corpus, rows: Axis, places: Array | None, folder: Folder
+    matrix: BlockMatrix, rows: Axis, places: Array | None, folder: Folder
 ) -> list[Callable[[], Sparse]]:
-    borders, width = np.minimum(np.array(rows.cuts) * rows.step, rows.size), corpus.shape[1]
+    borders, width = np.minimum(np.array(rows.cuts) * rows.step, rows.size), matrix.shape[1]
     if places is not None:
-        entries = [partial(_dealt_entries, b, places[b.start : b.stop]) for b in corpus._blocks()]
+        entries = [partial(_dealt_entries, b, places[b.start : b.stop]) for b in matrix.blocks()]
         return [bucket.read for bucket in shuffle(entries, borders, width, folder)]
-    cuts = np.union1d(borders, cut_by_entries(corpus._length_bounds))
-    blocks, firsts = blocks_of(corpus._rows, cuts), np.searchsorted(cuts, borders)
+    cuts = np.union1d(borders, cut_by_entries(matrix.length_bounds))
+    blocks, firsts = blocks_of(matrix.rows, cuts), np.searchsorted(cuts, borders)
     return [partial(_read_blocks, blocks[firsts[r] : firsts[r + 1]], width) for r in rows.ranges]
 
 
@@ -133,20 +133,20 @@ def row_layout(
 
 
 def prepare_operands(
-    corpus: Corpus,
+    matrix: BlockMatrix,
     measure: Measure,
     run: Run,
     sides: Collection[str] = (ROWS, COLUMNS),
     group_size: int | None = None,
     scale: float | None = None,
 ) -> Operands:
-    """Write the factors of the corpus in blocks, after dealing its rows into groups if asked."""
-    lengths = measure.entry_bounds(corpus)
+    """Write the factors of the matrix in blocks, after dealing its rows into groups if asked."""
+    lengths = measure.entry_bounds(matrix)
     rows, places = row_layout(lengths, group_size, run.random("groups"))
-    columns = Axis.even(corpus.shape[1])
+    columns = Axis.even(matrix.shape[1])
     axes = {ROWS: (rows, columns), COLUMNS: (columns, rows)}
     entries = range_entries(lengths, rows)
-    scale = scale or run.once("scale", partial(safe_scale, corpus, measure.power))
+    scale = scale or run.once("scale", partial(safe_scale, matrix, measure.power))
     factors = measure.factors(scale)
     changes = dict.fromkeys(change for pair in factors for change in pair)
     targets = {
@@ -155,7 +155,7 @@ def prepare_operands(
     }
 
     def write() -> None:
-        readers = _range_readers(corpus, rows, places, run.work / "dealt")
+        readers = _range_readers(matrix, rows, places, run.work / "dealt")
         tasks = [
             partial(_write_range, read, number, list(targets.items()), columns)
             for number, read in enumerate(readers)

@@ -11,8 +11,8 @@ from typing import Protocol
 
 import numpy as np
 
-from .._corpus.profile import row_sums
 from .._kernels.product import add_row_products, densify, empty, empty_panel, multiply, pack
+from .._matrix.profile import row_sums
 from .._runtime import cluster
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from .._corpus.corpus import Corpus
-from .._corpus.profile import block_memory
-from .._corpus.rows import Block
-from .._corpus.steps import reciprocal
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import block_memory
+from .._matrix.rows import Block
+from .._matrix.steps import reciprocal
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
 
@@ -35,16 +35,16 @@ def _squared_deviations(block: Block, means: Array) -> Array:
     return np.square(block.rows.read().toarray() - means).sum(axis=0)
 
 
-def with_standard_rows(corpus: Corpus) -> Corpus:
-    return corpus._changed(_standard_rows, dense=True)
+def with_standard_rows(matrix: BlockMatrix) -> BlockMatrix:
+    return matrix.changed(_standard_rows, dense=True)
 
 
-def with_standard_columns(corpus: Corpus) -> Corpus:
-    means = corpus._profile.column_totals / corpus.shape[0]
-    blocks = corpus._changed(operator.methodcaller("copy"), dense=True)._blocks()
+def with_standard_columns(matrix: BlockMatrix) -> BlockMatrix:
+    means = matrix.profile.column_totals / matrix.shape[0]
+    blocks = matrix.changed(operator.methodcaller("copy"), dense=True).blocks()
     job = Reduction([partial(_squared_deviations, block, means) for block in blocks], operator.add)
-    variances = run_stage(None, [job], block_memory())[0] / corpus.shape[0]
-    return corpus._changed(partial(_standard_columns, means, _scales(means, variances)), dense=True)
+    variances = run_stage(None, [job], block_memory())[0] / matrix.shape[0]
+    return matrix.changed(partial(_standard_columns, means, _scales(means, variances)), dense=True)
 
 
 def block_means(row_cluster_means: Array, column_labels: Array, n_column_clusters: int) -> Array:

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from .._corpus.corpus import Corpus
-from .._corpus.profile import block_memory
-from .._corpus.rows import Block, stack
-from .._corpus.steps import with_values
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import block_memory
+from .._matrix.rows import Block, stack
+from .._matrix.steps import with_values
 from .._runtime.stage import Reduction, run_stage
 from .._storage.state import stored
 from .._types import Array, Sparse
@@ -28,8 +28,8 @@ def _distinct(block: Block) -> Array:
     return np.union1d(np.unique(matrix.data)[: MOST_VALUES + 1], zero)
 
 
-def distinct_values(corpus: Corpus) -> Array:
-    job = Reduction([partial(_distinct, block) for block in corpus._blocks()], np.union1d)
+def distinct_values(matrix: BlockMatrix) -> Array:
+    job = Reduction([partial(_distinct, block) for block in matrix.blocks()], np.union1d)
     values = run_stage(None, [job], block_memory())[0]
     if len(values) > MOST_VALUES:
         raise InputError(

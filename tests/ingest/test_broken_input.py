@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 from dcosim import ingest, open_corpus
-from dcosim._corpus.sources import MAX_RECORD
+from dcosim._ingest.sources import MAX_RECORD
 from dcosim.errors import InputError, MissingFileError
 
 BANNER = "%%MatrixMarket matrix coordinate real general\n"

@@ -18,8 +18,8 @@ import scipy.sparse
 from sklearn.datasets import dump_svmlight_file
 
 from dcosim import ingest
-from dcosim._corpus.readers import numpy_files, open_source, sliced
-from dcosim._corpus.sources import ReadOptions
+from dcosim._ingest.readers import numpy_files, open_source, sliced
+from dcosim._ingest.sources import ReadOptions
 from dcosim.errors import InputError, StoreError
 
 X = np.random.default_rng(0).poisson(0.7, (23, 6)) * np.array([1, 1, 0.1, 1, -1, 1])

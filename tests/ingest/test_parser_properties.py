@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from dcosim._corpus.readers import cells, open_source
-from dcosim._corpus.sources import Entries, ReadOptions
+from dcosim._ingest.readers import cells, open_source
+from dcosim._ingest.sources import Entries, ReadOptions
 from dcosim.errors import InputError
 
 VALUES = st.sampled_from([0.0, 0.0, 1.0, 37.0, -2.5, 1e-7, 1234.0625])

@@ -11,7 +11,8 @@ import sparse
 import zarr
 
 from dcosim import config, ingest, open_corpus
-from dcosim._corpus.readers import is_plain_matrix
+from dcosim._corpus.corpus import dataset_of
+from dcosim._ingest.readers import is_plain_matrix
 from dcosim.errors import InputError, MissingFileError, StoreError
 
 X = np.random.default_rng(1).poisson(0.8, (40, 7))
@@ -135,8 +136,8 @@ def test_a_view_is_worked_out_with_all_that_it_knows(tmp_path):
     for corpus in (open_corpus(tmp_path), ingest(tmp_path)):
         assert dense(corpus) == dense(view)
         assert (list(corpus.row_names), list(corpus.labels)) == (["c", "a"], ["x", "x"])
-        assert list(corpus._snippets[:]) == ["red wine red", "red apple"]
-        assert len(corpus._recipe.steps) == 2
+        assert list(dataset_of(corpus).snippets[:]) == ["red wine red", "red apple"]
+        assert len(dataset_of(corpus).recipe.steps) == 2
 
 
 def test_a_view_of_a_matrix_is_worked_out(tmp_path):

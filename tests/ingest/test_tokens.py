@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from sklearn.feature_extraction.text import CountVectorizer
 
 from dcosim import ingest
-from dcosim._corpus import from_text, tokens, vocabulary
-from dcosim._corpus.tokens import Tokenizer
+from dcosim._ingest import from_text
+from dcosim._text import tokens, vocabulary
+from dcosim._text.tokens import Tokenizer
 from dcosim.errors import InputError
 
 WORDS = [

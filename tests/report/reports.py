@@ -3,6 +3,7 @@
 import numpy as np
 
 import dcosim
+from dcosim._corpus.corpus import dataset_of
 from dcosim._report.page import render
 
 
@@ -21,4 +22,4 @@ def report_of(model, corpus, **changes):
         "unassigned_rows": int(np.sum(model.row_labels_ < 0)),
         "scores": scores,
     }
-    return render(model, corpus, summary | changes)
+    return render(model, dataset_of(corpus), summary | changes)

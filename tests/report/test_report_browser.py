@@ -10,7 +10,8 @@ from conftest import unavailable
 from reports import report_of
 
 import dcosim
-from dcosim._report.notebook import corpus_html, estimator_html
+from dcosim._corpus.corpus import dataset_of
+from dcosim._display.notebook import estimator_html
 
 #: Each would change the title, add an element or ask for a file beside the page, if it ran.
 MARKUP = [
@@ -92,7 +93,7 @@ def test_the_policy_stops_markup_that_got_in(show, marked_up):
 
 def test_notebook_reprs_run_no_markup(show, marked_up):
     model, corpus = marked_up
-    page, events = show(f"<meta charset=utf-8>{corpus_html(corpus)}{estimator_html(model)}")
+    page, events = show(f"<meta charset=utf-8>{corpus._repr_html_()}{estimator_html(model)}")
     assert events == []
     assert page.locator("script, #ran, link, img").count() == 0
     assert all('"><i/id=ran>' in text for text in page.locator("table").all_inner_texts())
@@ -103,7 +104,7 @@ def test_a_narrow_window_holds_the_page(show, n_clusters):
     planted = dcosim.datasets.make_corpus(600, 400, 100, random_state=0)
     names = [f"{'long' * 100}{number}" for number in range(600)]
     table = pd.DataFrame(planted.to_scipy().toarray(), names, names[:400])
-    corpus = replace(dcosim.ingest(table), _labels=planted.labels)
+    corpus = dcosim.Corpus(replace(dataset_of(dcosim.ingest(table)), labels=planted.labels))
     start = planted.labels % n_clusters
     model = dcosim.SPLBM(n_clusters, init=start, algorithm="hard", max_iter=2).fit(corpus)
     page, events = show(report_of(model, corpus, input=names[0]), width=360)

@@ -13,13 +13,14 @@ from reports import report_of
 from samples import blocks
 
 import dcosim
+from dcosim._corpus.corpus import dataset_of
+from dcosim._display.notebook import estimator_html
+from dcosim._display.text import percent, visible, visible_name
 from dcosim._report import sample as sampling
 from dcosim._report.binning import MOST_BINS, bin_matrix
 from dcosim._report.cards import make_cards
-from dcosim._report.classes import MOST_CLASSES, Comparison
-from dcosim._report.notebook import corpus_html, estimator_html
+from dcosim._report.classes import MOST_CLASSES, ClassTable
 from dcosim._report.sample import Sample
-from dcosim._report.text import percent, visible, visible_name
 from dcosim._storage.csr import StoredCSR
 
 CLUSTERERS = ["Coclustering", "SPLBM", "PLBM", "XSimCoclustering", "XSimBiclustering"]
@@ -67,7 +68,7 @@ def test_the_page_is_the_same_each_time_and_on_a_cluster(planted):
 
 def test_the_report_needs_no_pyplot_and_notebooks_no_matplotlib():
     code = (
-        "import sys, dcosim._report.notebook; print('matplotlib' in sys.modules);"
+        "import sys, dcosim._display.notebook; print('matplotlib' in sys.modules);"
         "import dcosim._report.page, dcosim.plot; print('matplotlib.pyplot' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"False", b"False"]
@@ -75,7 +76,7 @@ def test_the_report_needs_no_pyplot_and_notebooks_no_matplotlib():
 
 def test_cards_agree_with_top_columns(planted):
     model = started_from(planted.labels, planted)
-    cards = make_cards(model, planted, Sample.of(model, planted), None)
+    cards = make_cards(model, dataset_of(planted), Sample.of(model, dataset_of(planted)), None)
     shown = [name for card in cards for name, _ in card.terms]
     assert shown == model.top_columns(12)["name"].tolist()
 
@@ -84,7 +85,7 @@ def test_typical_documents_are_pure_distinct_and_not_mere_words():
     texts = ["cat", "cat dog pet bond", "cat dog pet", "cat dog pet", *["bond fund loan"] * 4]
     corpus = dcosim.ingest([*texts, ""], min_df=1, max_df=1.0)
     model = started_from(np.array([0, 0, 0, 0, 1, 1, 1, 1, -1]), corpus)
-    pets, money = make_cards(model, corpus, Sample.of(model, corpus), None)
+    pets, money = make_cards(model, dataset_of(corpus), Sample.of(model, dataset_of(corpus)), None)
     assert [row.name for row in pets.rows] == ["row 2", "row 1", "row 0"]
     assert [piece for piece, is_term in pets.rows[1].snippet if is_term] == ["cat", "dog", "pet"]
     assert len(money.rows) == 1
@@ -114,7 +115,7 @@ def test_planted_blocks_lie_on_the_diagonal(method):
     corpus = dcosim.ingest(matrix)
     model = getattr(dcosim, method)(3, init=rows, algorithm="hard").fit(corpus)
     model.column_labels_ = (model.column_labels_ + 1) % 3
-    grid = bin_matrix(Sample.of(model, corpus), model.column_labels_)
+    grid = bin_matrix(Sample.of(model, dataset_of(corpus)), model.column_labels_)
     assert max(grid.values.shape) <= MOST_BINS
     places = np.argsort(grid.columns.clusters)[grid.columns.bin_clusters]
     on_diagonal = grid.rows.bin_clusters[:, None] == places
@@ -143,16 +144,20 @@ def test_a_large_corpus_is_sampled_and_no_cluster_is_missed(tmp_path, monkeypatc
 def test_hundreds_of_classes_are_pooled_and_missing_ones_left_out(planted):
     labels = np.array([None if row < 50 else f"class {row}" for row in range(300)])
     model = started_from(planted.labels, planted)
-    names, counts = Comparison.of(labels, model.row_labels_, 3).table()
+    names, counts = ClassTable.of(labels, model.row_labels_, 3).table()
     assert (len(names), names[-1]) == (MOST_CLASSES, "(211 other classes)")
     assert counts.sum(axis=0).tolist() == np.bincount(model.row_labels_[50:]).tolist()
-    assert "(211 other classes)" in report_of(model, replace(planted, _labels=labels))
+    assert "(211 other classes)" in report_of(
+        model, dcosim.Corpus(replace(dataset_of(planted), labels=labels))
+    )
 
 
 def test_controls_never_reach_the_page():
     names = ["a\x00b", "\x1b[31mred", "\u202eexe.txt", "half\ud800", "中文", "x" * 100_000]
     table = pd.DataFrame(blocks(0, 6, 6, 2, inside=9)[0])
-    corpus = replace(dcosim.ingest(table), _column_names=np.array(names, object))
+    corpus = dcosim.Corpus(
+        replace(dataset_of(dcosim.ingest(table)), column_names=np.array(names, object))
+    )
     page = report_of(started_from(np.arange(6) % 2, corpus), corpus, input=names[1])
     assert not re.search("[\x00\x1b\u202e\ud800]|x{100}", page)
     for shown in (r"a\x00b", r"\x1b[31mred", r"\u202eexe.txt", r"half\ud800", "中文"):
@@ -171,7 +176,7 @@ def test_text_is_one_short_line():
 def test_a_corpus_shows_its_first_rows(tmp_path):
     table = pd.DataFrame({"id": list("abcdefg"), "label": [None, *"xxxyyy"], "text": "cat <b>dog"})
     corpus = dcosim.ingest(table, tmp_path / "c.zarr", min_df=1, max_df=1.0)
-    words = words_of(corpus_html(corpus))
+    words = words_of(corpus._repr_html_())
     for part in ("7 rows × 2 columns", "2 classes", "cat <b>dog", "2 more rows", "cat, dog"):
         assert part in words
 

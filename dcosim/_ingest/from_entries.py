@@ -9,16 +9,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._matrix.rows import cut_by_entries
+from .._runtime.machine import releasing_memory
 from .._runtime.stage import Reduction, run_stage
 from .._storage.csr import offsets_of
 from .._storage.folders import Folder
-from .._storage.pieces import read_table, write_tables
+from .._storage.scratch import read_table, write_tables
+from .._text.vocabulary import sum_by_key
 from .._types import Array
 from .from_matrix import into_rows
-from .pieces import Piece, as_arrow, common_type, releasing_memory
-from .rows import cut_by_entries
+from .pieces import Piece, as_arrow, common_type
 from .sources import BATCH_ENTRIES, Entries
-from .vocabulary import sum_by_key
 
 _AXES = ("rows", "columns")
 #: A name's share of a hash table, while the table grows.

@@ -75,6 +75,19 @@ def find_names(which: Any, names: Names | None, size: int, what: str) -> Array:
     return positions
 
 
+def in_order_of(names: Names | None, matrix: Any, name: str) -> Any:
+    """Put a square DataFrame's rows and columns in the order of `names`. Leave all else alone."""
+    if names is None or not isinstance(matrix, pd.DataFrame):
+        return matrix
+    known = names[:]
+    if not are_positions(known) and matrix.index.equals(pd.RangeIndex(len(matrix))):
+        return matrix
+    rows, columns = (match_names(known, side.to_numpy()) for side in matrix.axes)
+    if len(absent := known[(rows < 0) | (columns < 0)]):
+        raise InputError(f"{name} has no row and column named {absent[0]!r}. Add them.")
+    return matrix.to_numpy()[np.ix_(rows, columns)]
+
+
 def match_names(names: Array, known: Array) -> Array:
     """Each name's position among the known ones, or -1. Repeats are matched in turn."""
 

@@ -36,15 +36,22 @@ class ReadOptions:
     delimiter: str | None = None
     decimal: str | None = None
     skip_rows: int | None = None
+    sheet: str | int | None = None
+    feature_type: str | Sequence[str] | None = None
+    #: The fields that come along with the rows, with their types.
+    carried: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
 class Texts:
     """Documents. Each field is a list, a NumPy array or an Arrow array; None is an empty text."""
 
+    #: Strings, or an Arrow array of lists of strings, which are tokens.
     texts: Any
     names: Any = None
     labels: Any = None
+    #: An Arrow table of the carried fields.
+    fields: Any = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,7 @@ class MatrixRows:
     names: Any = None
     labels: Any = None
     snippets: Any = None
+    fields: Any = None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import Profile, block_memory, take_profile
+from .._matrix.rows import StoredRows, blocks_of, cut_by_entries
 from .._runtime import settings
 from .._runtime.stage import run_stage
 from .._storage.arrays import TEXT, ChunkedArray, create_group, dtype_name
@@ -17,14 +20,12 @@ from .._storage.csr import StoredCSR, offsets_of
 from .._storage.folders import Folder, open_folder
 from .._storage.record import CORPUS, find_record, finished_record
 from .._storage.state import fingerprint, has_state, load_state, save_state
+from .._text.tokens import Tokenizer
 from .._types import Array, Location
 from ..errors import StoreError
-from .corpus import Corpus, TextRecipe
+from .dataset import Dataset, TextRecipe
 from .names import as_names, decode_labels
 from .pieces import Piece, common_type
-from .profile import Profile, block_memory, take_profile
-from .rows import StoredRows, blocks_of, cut_by_entries
-from .tokens import Tokenizer
 
 _INDEX = "_index"
 #: Only a view that was worked out has one: its columns no longer tell how text is to be counted.
@@ -162,7 +163,7 @@ def _write_rows_table(contents: Contents, obs: Folder) -> tuple[bool, str]:
     return names is not None, fingerprint([names, codes, classes])
 
 
-def write_corpus(contents: Contents, root: Folder) -> dict[str, Any]:
+def write_dataset(contents: Contents, root: Folder) -> dict[str, Any]:
     """Write X, obs and var, and return the details that the store's record must hold."""
     pieces = contents.pieces
     lengths = np.concatenate([piece.lengths for piece in pieces])
@@ -198,7 +199,7 @@ def _check_unchanged(root: Folder, digest: str) -> None:
         raise StoreError(f"{root} was overwritten after this corpus was opened. Open it again.")
 
 
-def read_corpus(root: Folder, details: dict[str, Any]) -> Corpus:
+def read_dataset(root: Folder, details: dict[str, Any]) -> Dataset:
     def column(path: str) -> ChunkedArray:
         return ChunkedArray.open(root / path)
 
@@ -218,23 +219,22 @@ def read_corpus(root: Folder, details: dict[str, Any]) -> Corpus:
             k: tuple(v) if isinstance(v, list) else v for k, v in details["tokenizer"].items()
         }
         recipe = TextRecipe(Tokenizer(**fields), column_names)  # type: ignore[arg-type]
-    return Corpus(
-        _rows=StoredRows(matrix, 0, matrix.shape[0], check if find_record(root) else None),
-        _length_bounds=lengths,
-        _identify=partial(str, details["fingerprint"]),
-        _row_names=column(f"obs/{_INDEX}") if details["has_row_names"] else None,
-        _column_names=column_names,
-        _labels=labels,
-        _snippets=column("obs/snippet") if "snippet" in has else None,
-        _recipe=recipe,
-        _known_profile=Profile(lengths, column("var/df")[:], column("var/total")[:], negative),
+    rows = StoredRows(matrix, 0, matrix.shape[0], check if find_record(root) else None)
+    profile = Profile(lengths, column("var/df")[:], column("var/total")[:], negative)
+    return Dataset(
+        BlockMatrix(rows, lengths, partial(str, details["fingerprint"]), profile),
+        row_names=column(f"obs/{_INDEX}") if details["has_row_names"] else None,
+        column_names=column_names,
+        labels=labels,
+        snippets=column("obs/snippet") if "snippet" in has else None,
+        recipe=recipe,
     )
 
 
-def open_corpus(store: Location) -> Corpus:
+def open_dataset(store: Location) -> Dataset:
     """Open the corpus that `ingest` wrote to a path or URL. Its entries stay in the store."""
     root = open_folder(store)
     record = finished_record(root)
     if record.kind != CORPUS:
         raise StoreError(f"{root} holds a fitted {record.kind}, not a corpus. Use dcosim.load.")
-    return read_corpus(root, record.details)
+    return read_dataset(root, record.details)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._corpus.corpus import Corpus
+from .._ingest.dataset import Dataset
 from .._types import Array
 
 #: Of like darkness, so that no cluster stands out, and white numbers can be read on each.
@@ -27,10 +27,10 @@ def cluster_sizes(model: Any) -> Array:
     return np.bincount(labels[labels >= 0], minlength=len(model._column_scores))
 
 
-def telling_scores(model: Any, corpus: Corpus) -> Array:
+def telling_scores(model: Any, data: Dataset) -> Array:
     """Clusters × columns. Nothing sets a lone cluster apart, so its heaviest columns name it."""
     if len(model._column_scores) == 1 and not is_biclustering(model):
-        return corpus._profile.column_totals[None].astype(np.float32)
+        return data.matrix.profile.column_totals[None].astype(np.float32)
     return model._column_scores
 
 

@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from .._matrix.canonical import check_not_empty, named, unusable_value
+from .._matrix.rows import HeldRows
+from .._matrix.shuffle import shuffle_memory
+from .._matrix.steps import ColumnMap
 from .._runtime import cluster
 from .._runtime.plan import Plan, Step, check_result_fits, make_plan
 from .._runtime.run import Run, open_run
@@ -15,18 +19,14 @@ from .._runtime.stage import OnPartition, on_driver, run_stage
 from .._storage import remote
 from .._storage.folders import Folder
 from .._storage.record import CORPUS, Record
+from .._text.tokens import Tokenizer
+from .._text.vocabulary import TermLimits
 from .._types import Array, Location
 from ..errors import InputError
 from . import from_entries, from_matrix, from_text
-from .corpus import Corpus, TextRecipe
-from .matrices import check_not_empty, named, unusable_value
-from .rows import HeldRows
-from .shuffle import shuffle_memory
+from .dataset import Dataset, TextRecipe
 from .sources import BATCH_ENTRIES, Batch, Entries, Partition, Source, check_shape
-from .steps import ColumnMap
-from .store import Contents, note_column, read_corpus, write_corpus
-from .tokens import Tokenizer
-from .vocabulary import TermLimits
+from .store import Contents, note_column, read_dataset, write_dataset
 
 _SPOOLERS: dict[str, Callable[..., list[Any]]] = {
     "text": from_text.spool_texts,
@@ -199,31 +199,34 @@ def _write(source: Source, treatment: Treatment, run: Run) -> dict[str, Any]:
     _check(source, contents)
     if source.kind != "text" and treatment.limits != TermLimits():
         contents = _limit_columns(contents, treatment.limits)
-    return write_corpus(contents, run.root)
+    return write_dataset(contents, run.root)
 
 
-def build_corpus(
+def build_dataset(
     source: Source,
     treatment: Treatment,
     store: Location | None = None,
     parameters: dict[str, Any] | None = None,
     overwrite: bool = False,
-) -> Corpus:
+) -> Dataset:
     def record() -> Record:
         return Record(CORPUS, parameters or {}, source.identify())
 
     with open_run(plan_ingest(source, store), store, record, overwrite) as run:
         if run.record is not None and run.record.complete:
-            return read_corpus(run.root, run.record.details)
+            return read_dataset(run.root, run.record.details)
         try:
             details = _write(source, treatment, run)
         except BaseException:
             run.work.remove()
             raise
         run.finish(**details)
-    corpus = read_corpus(run.root, details)
+    data = read_dataset(run.root, details)
     if run.root.is_shared:
-        return corpus
-    held = {name: getattr(corpus, name) for name in ("_row_names", "_snippets")}
-    notes: Any = {name: values[:] for name, values in held.items() if values is not None}
-    return replace(corpus, _rows=HeldRows(corpus._rows.read()), **notes)
+        return data
+    return replace(
+        data,
+        matrix=replace(data.matrix, rows=HeldRows(data.matrix.rows.read())),
+        row_names=None if data.row_names is None else data.row_names[:],
+        snippets=None if data.snippets is None else data.snippets[:],
+    )

@@ -13,7 +13,7 @@ from .._runtime import settings
 from .._runtime.stage import run_stage
 from .._storage.csr import offsets_of
 from .._storage.folders import Folder
-from .._storage.pieces import read_table, write_tables
+from .._storage.scratch import read_table, write_tables
 from .._types import Array, Sparse
 from .rows import stack
 

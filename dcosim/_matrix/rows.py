@@ -1,4 +1,4 @@
-"""Where a corpus's rows come from. A view wraps other rows and copies nothing."""
+"""Where a matrix's rows come from. A view wraps other rows and copies nothing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,9 +12,10 @@ import scipy.sparse
 
 from .._runtime import cluster, settings
 from .._runtime.run import scratch_folder
+from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR, make_csr, offsets_of
 from .._storage.folders import Folder
-from .._storage.pieces import read_block
+from .._storage.scratch import read_block
 from .._types import Array, Sparse
 
 
@@ -47,6 +48,11 @@ def slice_rows(matrix: Sparse, start: int, stop: int) -> Sparse:
     return make_csr(
         matrix.data[entries], matrix.indices[entries], indptr - indptr[0], matrix.shape[1]
     )
+
+
+def _check_workers_see(client: Any, folder: Folder) -> None:
+    cluster.check_versions(client)
+    cluster.check_visible(client, str(folder), partial(folder.exists, "zarr.json"))
 
 
 class Rows(ABC):
@@ -99,8 +105,7 @@ class StoredRows(Rows):
         folder = self.matrix.folder
         if not folder.is_shared:
             return HeldRows(self.read()).for_workers(client)
-        cluster.check_versions(client)
-        cluster.check_visible(client, str(folder), partial(folder.exists, "zarr.json"))
+        _check_workers_see(client, folder)
         return self
 
 
@@ -138,8 +143,47 @@ class HeldRows(Rows):
 
 
 @dataclass(frozen=True, eq=False)
+class DenseRows(Rows):
+    """Rows of a dense array, in memory or in a store."""
+
+    array: Array | ChunkedArray
+    start: int
+    stop: int
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.stop - self.start, self.array.shape[1]
+
+    def window(self, start: int, stop: int) -> Rows:
+        return replace(self, start=self.start + start, stop=self.start + stop)
+
+    def read(self) -> Sparse:
+        values = np.ascontiguousarray(self.array[self.start : self.stop], np.float32)
+        height, width = values.shape
+        indices = np.tile(np.arange(width, dtype=np.int32), height)
+        block = make_csr(values.reshape(-1), indices, width * np.arange(height + 1), width)
+        return block if values.all() else stack([scipy.sparse.csr_array(values)], width)
+
+    @cached_property
+    def _spilled(self) -> "DenseRows":
+        array = ChunkedArray.of(scratch_folder(), self.array[self.start : self.stop])
+        return DenseRows(array, 0, len(array))
+
+    def for_workers(self, client: Any) -> Rows:
+        if not isinstance(self.array, ChunkedArray) or not self.array.folder.is_shared:
+            return self._spilled.for_workers(client)
+        _check_workers_see(client, self.array.folder)
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self.array, ChunkedArray):
+            return DenseRows, (self.array, self.start, self.stop)
+        return DenseRows, (self.array[self.start : self.stop], 0, self.shape[0])
+
+
+@dataclass(frozen=True, eq=False)
 class CachedRows(Rows):
-    """Rows that were worked out once and left in a run's folder, one piece for each block."""
+    """Rows that were worked out once and left in a run's folder, one file for each block."""
 
     folder: Folder
     cuts: Array
@@ -155,7 +199,7 @@ class CachedRows(Rows):
         return replace(self, start=self.start + start, stop=self.start + stop)
 
     def read(self) -> Sparse:
-        pieces = [
+        parts = [
             slice_rows(
                 read_block(self.folder, str(low)),
                 max(self.start, low) - low,
@@ -164,11 +208,13 @@ class CachedRows(Rows):
             for low, high in pairwise(self.cuts.tolist())
             if low < self.stop and high > self.start
         ]
-        return stack(pieces, self.n_columns)
+        return stack(parts, self.n_columns)
 
 
 @dataclass(frozen=True, eq=False)
 class ChosenRows(Rows):
+    """Some rows of a parent that is read in blocks."""
+
     parent: Rows
     chosen: Array
     #: Borders of the parent's blocks; no more than one of them is in memory at a time.
@@ -188,12 +234,12 @@ class ChosenRows(Rows):
         order = np.argsort(self.chosen, kind="stable")
         rising = self.chosen[order]
         runs = np.split(rising, np.searchsorted(rising, self.parent_cuts[1:-1]))
-        pieces = [
+        parts = [
             self.parent.window(int(run[0]), int(run[-1]) + 1).read()[run - run[0]]
             for run in runs
             if len(run)
         ]
-        block = stack(pieces, self.shape[1])
+        block = stack(parts, self.shape[1])
         if np.array_equal(rising, self.chosen):
             return block
         return stack([block[np.argsort(order)]], self.shape[1])
@@ -229,7 +275,7 @@ class ChangedRows(Rows):
 
 @dataclass(frozen=True)
 class Block:
-    """One task's share of a corpus."""
+    """A run of consecutive rows: what one task reads at a time."""
 
     start: int
     stop: int

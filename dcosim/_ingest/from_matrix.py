@@ -6,17 +6,17 @@ from functools import partial
 
 import numpy as np
 
+from .._matrix.canonical import canonical, narrowed
+from .._matrix.profile import block_memory
+from .._matrix.rows import cut_by_entries
+from .._matrix.shuffle import Bucket, EntryReader, shuffle, shuffle_memory
+from .._matrix.steps import ColumnMap, with_values
 from .._runtime.stage import Reduction, run_stage
 from .._storage.csr import offsets_of
 from .._storage.folders import Folder
 from .._types import Array
-from .matrices import canonical, narrowed
 from .pieces import Piece, new_piece
-from .profile import block_memory
-from .rows import cut_by_entries
-from .shuffle import Bucket, EntryReader, shuffle, shuffle_memory
 from .sources import MatrixRows
-from .steps import ColumnMap, with_values
 
 
 def spool_rows(batches: Iterable[MatrixRows], folder: Folder, part: int) -> list[Piece]:

@@ -1,7 +1,6 @@
 """Runs of rows in scratch. Ingest tasks each write their own, for blocks do not end on chunks."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,12 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._matrix.canonical import first_unusable
 from .._storage.csr import make_csr, offsets_of
 from .._storage.folders import Folder
-from .._storage.pieces import read_table, write_tables
+from .._storage.scratch import read_table, write_tables
 from .._types import Array, Sparse
 from ..errors import InputError
-from .matrices import first_unusable
 from .sources import MAX_RECORD
 
 
@@ -71,14 +70,6 @@ def as_text(values: Any, place: Callable[[int], str]) -> pa.Array:
                 f"{MAX_RECORD:,} characters. Split it."
             )
     return texts
-
-
-@contextlib.contextmanager
-def releasing_memory() -> Iterator[None]:
-    """Arrow keeps what it frees, so large hash tables would add up, one after another."""
-    pa.default_memory_pool().release_unused()
-    yield
-    pa.default_memory_pool().release_unused()
 
 
 def common_type(types: set[pa.DataType]) -> pa.DataType:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._corpus.corpus import Corpus
+from .._ingest.dataset import Dataset
 from .clusters import best_columns, cluster_sizes, top_names
 from .templating import fill
 from .text import counted, percent, visible
@@ -13,24 +13,25 @@ from .text import counted, percent, visible
 _ROWS, _COLUMNS, _CLUSTERS, _TERMS = 5, 12, 30, 8
 
 
-def corpus_html(corpus: Corpus) -> str:
+def corpus_html(data: Dataset) -> str:
     """Its size, its first rows' notes, and its most used columns."""
-    n_rows, n_columns = corpus.shape
+    (n_rows, n_columns), nnz = data.shape, data.matrix.nnz
     facts = [
         f"{counted(n_rows, 'row')} × {counted(n_columns, 'column')}",
-        f"{counted(corpus.nnz, 'non-zero')} ({percent(corpus.nnz / (n_rows * n_columns))})",
+        f"{counted(nnz, 'non-zero')} ({percent(nnz / (n_rows * n_columns))})",
     ]
-    if corpus.labels is not None:
-        facts.append(counted(pd.Series(corpus.labels).nunique(), "class"))
-    notes = {"name": corpus._row_names, "label": corpus.labels, "text": corpus._snippets}
+    if data.labels is not None:
+        facts.append(counted(pd.Series(data.labels).nunique(), "class"))
+    notes = {"name": data.row_names, "label": data.labels, "text": data.snippets}
     first = {title: own[:_ROWS] for title, own in notes.items() if own is not None}
     return fill(
+        __package__,
         "corpus.html",
         facts=facts,
         titles=list(first),
         rows=list(zip(*first.values(), strict=True)),
         more=n_rows - _ROWS,
-        columns=corpus.column_names[best_columns(corpus._profile.df, _COLUMNS)],
+        columns=data.column_names_or_numbers[best_columns(data.matrix.profile.df, _COLUMNS)],
     )
 
 
@@ -70,6 +71,7 @@ def estimator_html(model: Any) -> str:
     """Its call, what it was fitted on, and what it found."""
     clusters, more = _largest_clusters(model) if hasattr(model, "row_labels_") else ([], 0)
     return fill(
+        __package__,
         "estimator.html",
         call=visible(repr(model), 300),
         facts=_facts(model),

@@ -1,4 +1,4 @@
-"""Keeping a corpus's rows beside a result that will need them."""
+"""Copying rows to a store, where each task writes whole chunks."""
 
 from functools import partial
 from itertools import pairwise
@@ -9,9 +9,9 @@ from .._runtime import cluster, settings
 from .._runtime.stage import run_stage
 from .._storage.csr import StoredCSR, offsets_of
 from .._storage.folders import Folder
-from .corpus import Corpus
+from .._types import Array
 from .profile import block_memory
-from .rows import Rows, StoredRows, cut_by_entries
+from .rows import Rows, cut_by_entries
 
 
 def _copy_entries(windows: list[Rows], skip: int, count: int, target: StoredCSR, at: int) -> None:
@@ -21,28 +21,20 @@ def _copy_entries(windows: list[Rows], skip: int, count: int, target: StoredCSR,
         array.write_rows(at, values[skip : skip + count])
 
 
-def copy_rows(corpus: Corpus, folder: Folder) -> StoredCSR:
-    """Write the corpus's matrix, with its views worked out."""
-    rows, offsets = corpus._rows, offsets_of(corpus._profile.row_lengths)
-    dtype = rows.window(0, 1).read().dtype.name
+def copy_rows(
+    rows: Rows, lengths: Array, length_bounds: Array, folder: Folder, dtype: np.dtype
+) -> StoredCSR:
+    """Write rows whose exact `lengths` are known. `length_bounds` says how many to read at once."""
+    offsets = offsets_of(lengths)
     if (client := cluster.active_client()) is not None:
         rows = rows.for_workers(client)
-    target = StoredCSR.create(folder, offsets, corpus.shape[1], dtype)
+    target = StoredCSR.create(folder, offsets, rows.shape[1], dtype.name)
     chunk = target.data.chunks[0]
     span, tasks = chunk * max(1, settings.block_entries() // chunk), []
     for at in range(0, offsets[-1], span):
         first, stop = np.searchsorted(offsets, [at + 1, min(at + span, offsets[-1])]) - [1, 0]
-        cuts = (first + cut_by_entries(corpus._length_bounds[first:stop])).tolist()
+        cuts = (first + cut_by_entries(length_bounds[first:stop])).tolist()
         windows = [rows.window(low, high) for low, high in pairwise(cuts)]
         tasks.append(partial(_copy_entries, windows, at - offsets[first], span, target, at))
     run_stage(None, tasks, block_memory())
     return target
-
-
-def corpus_over(matrix: StoredCSR) -> Corpus:
-    """A corpus with no names, over rows that `copy_rows` wrote."""
-    return Corpus(
-        _rows=StoredRows(matrix, 0, matrix.shape[0]),
-        _length_bounds=np.diff(matrix.indptr[:]),
-        _identify=partial(str, matrix.folder),
-    )

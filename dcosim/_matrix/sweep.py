@@ -10,7 +10,7 @@ from .._runtime.run import unnamed_run
 from .._runtime.stage import run_stage
 from .._storage.folders import Folder
 from .._types import Array, Sparse
-from .corpus import Corpus
+from .matrix import BlockMatrix
 from .profile import block_memory
 from .rows import Rows
 
@@ -31,11 +31,14 @@ def _apply(rows: Rows, folder: Folder, dtype: str, finish: Callable[[Sparse, Arr
 
 
 def apply_narrow(
-    corpus: Corpus, wide: Array, finish: Callable[[Sparse, Array], Any], label: str | None = None
+    matrix: BlockMatrix,
+    wide: Array,
+    finish: Callable[[Sparse, Array], Any],
+    label: str | None = None,
 ) -> list[Any]:
     """For each block, finish(block, wide @ blockᵀ)."""
     with unnamed_run(in_memory=True) as run:
         run.work.write("narrow", wide)
-        blocks = corpus._blocks(rows_per_block(len(wide)))
+        blocks = matrix.blocks(rows_per_block(len(wide)))
         tasks = [partial(_apply, block.rows, run.work, wide.dtype.name, finish) for block in blocks]
-        return run_stage(label, tasks, narrow_memory(corpus.shape[1], len(wide)))
+        return run_stage(label, tasks, narrow_memory(matrix.shape[1], len(wide)))

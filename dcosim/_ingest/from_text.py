@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .._matrix.steps import ColumnMap
 from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
-from .._storage.pieces import read_table, write_tables
+from .._storage.scratch import read_table, write_tables
+from .._text.tokens import Tokenizer, cut_by_bytes
+from .._text.vocabulary import EXACT_TOKENS, TermLimits, choose_vocabulary, merge_term_counts
 from .._types import Array
 from .pieces import Piece, as_arrow, as_text, new_piece
 from .sources import BATCH_CHARACTERS, Texts
-from .steps import ColumnMap
-from .tokens import Tokenizer, cut_by_bytes
-from .vocabulary import EXACT_TOKENS, TermLimits, choose_vocabulary, merge_term_counts
 
 SNIPPET_CHARACTERS = 240
 #: Tokens, their codes and their counts take about this much for one batch of text.

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from ...errors import InputError
-from ..corpus import Corpus
+from ..dataset import Dataset
 from ..sources import ReadOptions, Source
 from . import frames, objects
 from .formats import FORMATS, read_paths
@@ -48,8 +48,8 @@ def open_source(source: Any, options: ReadOptions) -> Source:
         return read_paths([source], options)
     if isinstance(source, list | tuple) and _starts_with(source, os.PathLike):
         return read_paths(source, options)
-    if isinstance(source, Corpus):
-        return objects.read_corpus(source)
+    if isinstance(source, Dataset):
+        return objects.read_dataset(source)
     if _comes_from(source, "anndata"):
         from .annotated import read_object
 

@@ -10,9 +10,9 @@ from .clusters import colour_of
 
 
 @cache
-def _environment() -> jinja2.Environment:
+def _environment(package: str) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
+        loader=jinja2.PackageLoader(package),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -29,5 +29,6 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def fill(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+def fill(package: str, template: str, **values: Any) -> str:
+    """Render a file from the `templates` folder of a package."""
+    return _environment(package).get_template(template).render(values)

@@ -2,7 +2,6 @@
 
 import operator
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,11 +11,9 @@ from .._runtime.plan import check_result_fits
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
 from ..errors import InputError
+from .matrix import BlockMatrix
 from .profile import block_memory, row_sums
 from .rows import Block
-
-if TYPE_CHECKING:
-    from .corpus import Corpus
 
 RULES = ("df", "umi", "smi", "pam")
 
@@ -39,34 +36,33 @@ def _class_sums(block: Block, classes: Array, n_classes: int) -> Sparse:
     return scipy.sparse.csr_array(members, shape=(n_classes, len(classes))) @ block.rows.read()
 
 
-def sum_by_class(corpus: "Corpus", classes: Array, n_classes: int) -> Sparse:
+def sum_by_class(matrix: BlockMatrix, classes: Array, n_classes: int) -> Sparse:
     """The sum of each class's rows; rows of class -1 are left out."""
     tasks = [
         partial(_class_sums, block, classes[block.start : block.stop], n_classes)
-        for block in corpus._blocks()
+        for block in matrix.blocks()
     ]
     return run_stage(None, [Reduction(tasks, operator.add)], block_memory())[0]
 
 
-def _scores(corpus: "Corpus", rule: str) -> Array:
+def _scores(matrix: BlockMatrix, rule: str, classes: Array | None) -> Array:
     if rule == "df":
-        return corpus._profile.df
-    corpus._refuse_negatives(f"The rule {rule!r}")
+        return matrix.profile.df
     if rule == "umi":
-        totals = corpus._profile.column_totals
-        tasks = [partial(_block_information, block, totals) for block in corpus._blocks()]
+        totals = matrix.profile.column_totals
+        tasks = [partial(_block_information, block, totals) for block in matrix.blocks()]
         return run_stage(None, [Reduction(tasks, operator.add)], block_memory())[0]
-    if corpus.labels is None:
+    if classes is None:
         raise InputError("The rule 'smi' needs labels. Ingest with label=..., or use 'umi'.")
-    codes, classes = pd.factorize(corpus.labels)
-    table = sum_by_class(corpus, codes, len(classes))
+    codes, names = pd.factorize(classes)
+    table = sum_by_class(matrix, codes, len(names))
     return _information(table, table.sum(axis=0))
 
 
-def _medoids(corpus: "Corpus", count: int, seed: int | None) -> Array:
+def _medoids(matrix: BlockMatrix, count: int, seed: int | None) -> Array:
     import kmedoids
 
-    shared = np.flatnonzero(corpus._profile.df > 1)
+    shared = np.flatnonzero(matrix.profile.df > 1)
     if len(shared) <= count:
         return shared
     check_result_fits(
@@ -75,7 +71,7 @@ def _medoids(corpus: "Corpus", count: int, seed: int | None) -> Array:
         "first keep fewer columns by 'df'",
     )
     distances = np.zeros((len(shared), len(shared)), np.float32)
-    for block in corpus._blocks():
+    for block in matrix.blocks():
         rows = block.rows.read_single()[:, shared]
         columns = rows.T.tocsr()
         for start in range(0, len(shared), 512):
@@ -88,11 +84,13 @@ def _medoids(corpus: "Corpus", count: int, seed: int | None) -> Array:
     return np.sort(shared[found.medoids.astype(np.intp)])
 
 
-def choose_columns(corpus: "Corpus", count: int, rule: str, seed: int | None) -> Array:
-    """The numbers of the best columns, rising. Among equals, the earlier column wins."""
+def choose_columns(
+    matrix: BlockMatrix, count: int, rule: str, seed: int | None, classes: Array | None
+) -> Array:
+    """Return the numbers of the best columns, rising. Among equals, the earlier column wins."""
     if rule == "pam":
-        return _medoids(corpus, count, seed)
-    return np.sort(np.argsort(-_scores(corpus, rule), kind="stable")[:count])
+        return _medoids(matrix, count, seed)
+    return np.sort(np.argsort(-_scores(matrix, rule, classes), kind="stable")[:count])
 
 
 def _extremes(block: Block) -> Array:
@@ -100,9 +98,11 @@ def _extremes(block: Block) -> Array:
     return np.stack([matrix.min(axis=1).toarray(), matrix.max(axis=1).toarray()])
 
 
-def varying_rows(corpus: "Corpus", least_ratio: float | None, least_range: float | None) -> Array:
+def varying_rows(
+    matrix: BlockMatrix, least_ratio: float | None, least_range: float | None
+) -> Array:
     """A mask of the rows whose max / min and max - min reach these limits: the gene filter."""
-    tasks = [partial(_extremes, block) for block in corpus._blocks()]
+    tasks = [partial(_extremes, block) for block in matrix.blocks()]
     low, high = np.hstack(run_stage(None, tasks, block_memory())).astype(np.float64)
     kept = high - low >= (least_range or 0)
     return kept if least_ratio is None else kept & (high >= least_ratio * low)

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._checks import check_count, check_number
+from .._runtime.machine import releasing_memory
 from .._types import Array
 from ..errors import InputError
-from .pieces import releasing_memory
 
 #: Up to this many distinct tokens, the vocabulary is chosen from exact counts.
 EXACT_TOKENS = 1_000_000

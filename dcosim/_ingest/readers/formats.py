@@ -11,11 +11,11 @@ from ..._storage.folders import open_folder
 from ..._storage.record import find_record
 from ...errors import InputError
 from ..sources import ReadOptions, Source
-from ..store import open_corpus
+from ..store import open_dataset
 from .companions import with_companions
 from .files import File
 from .finding import files_beneath, find_files
-from .objects import read_corpus
+from .objects import read_dataset
 from .values import NUMBER
 
 _FIELDS = ("text", "id", "label", "row", "column", "value")
@@ -142,7 +142,7 @@ def _read_folders(found: list[File], options: ReadOptions) -> Source:
     name, root = options.format, found[0]
     if len(found) == 1 and name != "folder":
         if find_record(open_folder(root.path)) is not None and name is None:
-            return read_corpus(open_corpus(root.path))
+            return read_dataset(open_dataset(root.path))
         if name == "anndata" or root.inside("zarr.json", ".zgroup"):
             return _read("anndata", found, options)
         if name == "10x" or root.inside("matrix.mtx"):

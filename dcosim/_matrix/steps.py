@@ -87,4 +87,5 @@ class Scaling:
         return with_values(block, (block.data * self.factor).astype(np.float32, copy=False))
 
 
-Step = Weighting | ColumnMap | Scaling
+#: A change that can be stored, and repeated on new rows.
+ViewStep = Weighting | ColumnMap | Scaling

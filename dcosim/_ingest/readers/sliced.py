@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from ..._matrix.canonical import canonical
+from ..._matrix.rows import cut_by_entries
 from ..._runtime.plan import check_result_fits
 from ..._types import Array
 from ...errors import InputError
-from ..matrices import canonical
-from ..rows import cut_by_entries
 from ..sources import BATCH_ENTRIES, Batch, Entries, MatrixRows, Source, check_shape
 from .files import File, source_of
 from .values import as_positions

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..._matrix.canonical import canonical
+from ..._matrix.profile import block_memory
+from ..._matrix.rows import Block, cut_by_entries, slice_rows
 from ..._runtime.stage import OnPartition, run_stage
 from ..._storage.csr import offsets_of
 from ..._storage.state import fingerprint
 from ...errors import InputError
-from ..corpus import Corpus
-from ..matrices import canonical
+from ..dataset import Dataset
 from ..pieces import as_text
-from ..profile import block_memory
-from ..rows import Block, cut_by_entries, slice_rows
 from ..sources import (
     BATCH_ENTRIES,
     Batch,
@@ -140,8 +140,8 @@ def _block_rows(block: Block, names: Any, snippets: Any, span: slice) -> Iterato
     yield MatrixRows(block.rows.read(), names, snippets=snippets)
 
 
-def _block_part(corpus: Corpus, block: Block) -> Callable[[], Iterator[MatrixRows]]:
-    span, notes = slice(block.start, block.stop), (corpus._row_names, corpus._snippets)
+def _block_part(data: Dataset, block: Block) -> Callable[[], Iterator[MatrixRows]]:
+    span, notes = slice(block.start, block.stop), (data.row_names, data.snippets)
     if not any(isinstance(each, np.ndarray) for each in notes):
         return partial(_block_rows, block, *notes, span)
     # Notes in memory are cut here, or every task would carry them all.
@@ -149,15 +149,15 @@ def _block_part(corpus: Corpus, block: Block) -> Callable[[], Iterator[MatrixRow
     return partial(_block_rows, block, names, snippets, slice(None))
 
 
-def read_corpus(corpus: Corpus) -> Source:
+def read_dataset(data: Dataset) -> Source:
     return Source(
         "rows",
         "The corpus",
-        [_block_part(corpus, block) for block in corpus._blocks()],
-        8 * int(corpus._length_bounds.sum()),
-        lambda: corpus._fingerprint,
-        shape=corpus.shape,
-        column_names=corpus._column_names,
-        labels=corpus.labels,
-        recipe=corpus._recipe,
+        [_block_part(data, block) for block in data.matrix.blocks()],
+        8 * int(data.matrix.length_bounds.sum()),
+        lambda: data.matrix.fingerprint,
+        shape=data.shape,
+        column_names=data.column_names,
+        labels=data.labels,
+        recipe=data.recipe,
     )

@@ -1,0 +1,1 @@
+"""Showing values safely: escaped text, templates, and the reprs in a notebook."""

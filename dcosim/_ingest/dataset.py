@@ -1,0 +1,79 @@
+"""`Dataset`: a matrix with all that ingest learnt about it. A `Corpus` is its public face."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._matrix.canonical import named
+from .._matrix.matrix import BlockMatrix
+from .._matrix.steps import ViewStep
+from .._storage.state import stored
+from .._text.tokens import Tokenizer
+from .._types import Array
+from ..errors import InputError
+from .names import Names
+
+
+@stored("text_recipe")
+@dataclass(frozen=True, eq=False)
+class TextRecipe:
+    """How raw text, or with no tokenizer a raw matrix, became a dataset's rows."""
+
+    tokenizer: Tokenizer | None
+    vocabulary: Array
+    steps: tuple[ViewStep, ...] = ()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """A matrix and its names. Whatever the source did not give is None."""
+
+    matrix: BlockMatrix
+    row_names: Names | None = None
+    column_names: Array | None = None
+    labels: Array | None = None
+    #: The start of each row's text.
+    snippets: Names | None = None
+    #: An embedding of each row.
+    vectors: BlockMatrix | None = None
+    recipe: TextRecipe | None = None
+    #: From a DataFrame, where even 0, 1, 2, … are names if others are numbers too.
+    is_frame: bool = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.matrix.shape
+
+    @property
+    def is_text(self) -> bool:
+        return self.recipe is not None and self.recipe.tokenizer is not None
+
+    @property
+    def column_names_or_numbers(self) -> Array:
+        return np.arange(self.shape[1]) if self.column_names is None else self.column_names
+
+    def through(self, step: ViewStep) -> Self:
+        """Return a view through the step, which the recipe records so that new rows get it too."""
+        recipe = self.recipe and replace(self.recipe, steps=(*self.recipe.steps, step))
+        return replace(self, matrix=self.matrix.through(step), recipe=recipe)
+
+    def take(self, chosen: Array) -> Self:
+        """Return a view of the rows with these numbers. Rows without names keep their numbers."""
+        return replace(
+            self,
+            matrix=self.matrix.take(chosen),
+            row_names=chosen if self.row_names is None else self.row_names[chosen],
+            labels=None if self.labels is None else self.labels[chosen],
+            snippets=None if self.snippets is None else self.snippets[chosen],
+            vectors=self.vectors and self.vectors.take(chosen),
+        )
+
+    def refuse_negatives(self, user: str) -> None:
+        if (place := self.matrix.profile.first_negative) is not None:
+            row = named(place[0], None if self.row_names is None else self.row_names[:])
+            raise InputError(
+                f"Negative values in data: {user} needs counts or other values of at least 0, but "
+                f"row {row}, column {named(place[1], self.column_names)} is negative. "
+                "For signed data, use XSimCoclustering or XSimBiclustering."
+            )

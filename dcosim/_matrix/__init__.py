@@ -1,0 +1,1 @@
+"""`BlockMatrix`: a sparse matrix in blocks of rows, with its views, samples, shuffle and sweep."""

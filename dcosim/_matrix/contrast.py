@@ -1,0 +1,31 @@
+"""Which columns set each cluster of rows apart."""
+
+import numpy as np
+
+from .._types import Array
+from .matrix import BlockMatrix
+from .selection import sum_by_class
+from .steps import reciprocal
+
+
+def cluster_means(matrix: BlockMatrix, labels: Array, n_clusters: int) -> Array:
+    sizes = np.bincount(labels[labels >= 0], minlength=n_clusters)
+    return sum_by_class(matrix, labels, n_clusters).toarray() * reciprocal(sizes)[:, None]
+
+
+def scores_of_sums(sums: Array) -> Array:
+    """p log(p / q), where p is a column's share of a cluster and q its share of the matrix.
+
+    Where p < q it is p - q instead, so that a column which the cluster lacks ranks lowest.
+    """
+    shares, overall = sums * reciprocal(sums.sum(axis=1))[:, None], sums.sum(axis=0) / sums.sum()
+    lift = np.maximum(shares * reciprocal(overall), 1)
+    return (shares * np.log(lift) + np.minimum(shares - overall, 0)).astype(np.float32)
+
+
+def column_scores(matrix: BlockMatrix, labels: Array, n_clusters: int) -> Array:
+    """Clusters × columns. For signed data, the cluster's mean minus the matrix's."""
+    if matrix.profile.first_negative is None:
+        return scores_of_sums(sum_by_class(matrix, labels, n_clusters).toarray())
+    overall = matrix.profile.column_totals / matrix.shape[0]
+    return (cluster_means(matrix, labels, n_clusters) - overall).astype(np.float32)

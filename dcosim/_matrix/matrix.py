@@ -1,0 +1,183 @@
+"""`BlockMatrix`: the sparse matrix that every method works on."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from .._runtime.plan import check_result_fits
+from .._runtime.stage import run_stage
+from .._storage.arrays import ChunkedArray
+from .._storage.csr import StoredCSR
+from .._storage.folders import Folder
+from .._storage.scratch import write_block
+from .._storage.state import fingerprint
+from .._types import Array, Sparse
+from .copy import copy_rows
+from .profile import Profile, block_memory, take_profile
+from .reorder import take_rows
+from .rows import (
+    Block,
+    CachedRows,
+    ChangedRows,
+    DenseRows,
+    HeldRows,
+    Rows,
+    StoredRows,
+    blocks_of,
+    cut_by_entries,
+    stack,
+)
+from .steps import ColumnMap, ViewStep
+
+if TYPE_CHECKING:
+    import dask.array
+
+#: A matrix in memory with fewer entries is profiled at once, without a stage.
+_PROFILED_AT_ONCE = 2**23
+
+
+def _read_as_coo(rows: Rows) -> Any:
+    import sparse
+
+    return sparse.COO.from_scipy_sparse(rows.read())
+
+
+def _read_as_dense(rows: Rows) -> Array:
+    return rows.read().toarray()
+
+
+def _cache_block(block: Block, folder: Folder) -> None:
+    write_block(folder, str(block.start), block.rows.read_single())
+
+
+def _fingerprint_of_view(parent: "BlockMatrix", difference: Any) -> str:
+    return fingerprint([parent.fingerprint, difference])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BlockMatrix:
+    """A sparse matrix of any size, which tasks read one block of rows at a time.
+
+    It has no names. Its views copy nothing, and are worked out as blocks are read.
+    """
+
+    rows: Rows
+    #: At least each row's number of non-zeros, known without reading the rows.
+    length_bounds: Array
+    #: Computes `fingerprint`.
+    identify: Callable[[], str]
+    known_profile: Profile | None = None
+
+    @classmethod
+    def held(cls, matrix: Sparse, *identity: Any) -> Self:
+        """Wrap a canonical matrix in memory. `identity` joins its fingerprint."""
+        profile = Profile.of(matrix) if matrix.nnz < _PROFILED_AT_ONCE else None
+        identify = partial(fingerprint, [matrix, *identity])
+        return cls(HeldRows(matrix), np.diff(matrix.indptr), identify, profile)
+
+    @classmethod
+    def stored(cls, matrix: StoredCSR) -> Self:
+        """Wrap a matrix that `write` stored."""
+        rows = StoredRows(matrix, 0, matrix.shape[0])
+        return cls(rows, np.diff(matrix.indptr[:]), partial(str, matrix.folder))
+
+    @classmethod
+    def of_vectors(cls, vectors: Array | ChunkedArray, digest: str | None = None) -> Self:
+        """Wrap dense rows, such as embeddings. Stored ones must come with their `digest`."""
+        n_rows, width = vectors.shape
+        identify = partial(fingerprint, vectors if digest is None else digest)
+        return cls(DenseRows(vectors, 0, n_rows), np.broadcast_to(width, n_rows), identify)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rows.shape
+
+    @property
+    def nnz(self) -> int:
+        return int(self.profile.df.sum())
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.rows.window(0, 1).read().dtype
+
+    @cached_property
+    def profile(self) -> Profile:
+        return self.known_profile or take_profile(self.blocks())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest that changes when the content does."""
+        return self.identify()
+
+    def blocks(self, most_rows: int | None = None) -> list[Block]:
+        """Cut the rows into blocks of about equal numbers of non-zeros."""
+        return blocks_of(self.rows, cut_by_entries(self.length_bounds, most_rows=most_rows))
+
+    def whole(self) -> Rows:
+        """Return all the rows in a form that one task can read. It is for samples."""
+        return blocks_of(self.rows, np.array([0, self.shape[0]]))[0].rows
+
+    def through(self, step: ViewStep) -> Self:
+        """Return a view with weighted values, or with other columns."""
+        width = step.n_columns if isinstance(step, ColumnMap) else self.shape[1]
+        return self._view(ChangedRows(self.rows, step, width), self.length_bounds, step)
+
+    def changed(
+        self,
+        change: Callable[..., Sparse],
+        n_columns: int | None = None,
+        row_values: Array | None = None,
+        dense: bool = False,
+    ) -> Self:
+        """Return a view through any function of rows, for use inside a run.
+
+        `dense` says that the function may fill the rows.
+        """
+        width = n_columns or self.shape[1]
+        bounds = np.full(self.shape[0], width) if dense else self.length_bounds
+        return self._view(ChangedRows(self.rows, change, width, row_values), bounds, None)
+
+    def take(self, chosen: Array) -> Self:
+        """Return a view of the rows with these numbers, in this order."""
+        rows = take_rows(self.rows, self.length_bounds, chosen)
+        return self._view(rows, self.length_bounds[chosen], chosen)
+
+    def cached(self, folder: Folder, most_rows: int | None = None) -> Self:
+        """Work out the views once, in single precision, and keep the blocks in a run's folder."""
+        blocks = self.blocks(most_rows)
+        run_stage(None, [partial(_cache_block, block, folder) for block in blocks], block_memory())
+        cuts = np.array([0, *(block.stop for block in blocks)])
+        rows = CachedRows(folder, cuts, self.shape[1], 0, self.shape[0])
+        return replace(self, rows=rows, known_profile=vars(self).get("profile", self.known_profile))
+
+    def write(self, folder: Folder) -> StoredCSR:
+        """Store the matrix, with its views worked out."""
+        lengths = self.profile.row_lengths
+        return copy_rows(self.rows, lengths, self.length_bounds, folder, self.dtype)
+
+    def to_scipy(self) -> Sparse:
+        bound = int(self.length_bounds.sum())
+        size = 16 * (bound if bound < 2**20 else self.nnz)
+        check_result_fits("The matrix", size, "use to_dask()")
+        cuts = cut_by_entries(self.length_bounds).tolist()
+        parts = [self.rows.window(*borders).read() for borders in pairwise(cuts)]
+        whole = stack(parts, self.shape[1])
+        return whole.copy() if len(parts) == 1 else whole
+
+    def to_dask(self, dense: bool = False) -> "dask.array.Array":
+        """Return a lazy array with a chunk for each block: `sparse.COO`, or NumPy if `dense`."""
+        import dask.array
+
+        blocks, name = self.blocks(), f"corpus-{uuid.uuid4().hex}"
+        read = _read_as_dense if dense else _read_as_coo
+        graph = {(name, i, 0): (partial(read, block.rows),) for i, block in enumerate(blocks)}
+        chunks = (tuple(block.stop - block.start for block in blocks), (self.shape[1],))
+        return dask.array.Array(graph, name, chunks, meta=read(self.rows.window(0, 1))[:0, :0])
+
+    def _view(self, rows: Rows, length_bounds: Array, difference: Any) -> Self:
+        return type(self)(rows, length_bounds, partial(_fingerprint_of_view, self, difference))

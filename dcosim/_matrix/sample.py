@@ -1,0 +1,32 @@
+"""A sample of the rows that one task can hold, whatever the size of the matrix."""
+
+import numpy as np
+
+from .._runtime.run import Run
+from .matrix import BlockMatrix
+from .steps import ViewStep
+
+SAMPLE_ROWS = 65_536
+SAMPLE_ENTRIES = 2**22
+#: Very long rows may pass the bound on entries, rather than be too few to cluster.
+_FEWEST_ROWS = 2_000
+
+
+def sample_size(matrix: BlockMatrix, most_rows: int = SAMPLE_ROWS) -> tuple[int, int]:
+    """The sample's number of rows, and about its number of non-zeros."""
+    filled = max(1, matrix.profile.n_filled_rows)
+    mean_length = max(1.0, matrix.nnz / filled)
+    count = min(filled, most_rows, max(_FEWEST_ROWS, int(SAMPLE_ENTRIES / mean_length)))
+    return count, int(count * mean_length)
+
+
+def draw_sample(
+    matrix: BlockMatrix, run: Run, most_rows: int = SAMPLE_ROWS, step: ViewStep | None = None
+) -> BlockMatrix:
+    """Rows that have entries, drawn by the run's seed, put through `step`, and kept."""
+    which, count = np.flatnonzero(matrix.profile.row_lengths), sample_size(matrix, most_rows)[0]
+    if count < len(which):
+        which = np.sort(run.random("sample").choice(which, count, replace=False))
+    view = matrix if len(which) == matrix.shape[0] else matrix.take(which)
+    view = view if step is None else view.through(step)
+    return view.cached(run.work / "sample")

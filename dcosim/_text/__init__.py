@@ -1,0 +1,1 @@
+"""From texts to terms and vectors: tokens, the vocabulary, and sentence models."""

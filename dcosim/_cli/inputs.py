@@ -22,9 +22,9 @@ def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
     options = dict(reading)
     if "stem_language" in options:
         options["stem"] = options.pop("stem_language")
-    if "text" in options:
-        fields = options["text"]
-        options["text"] = fields[0] if len(fields) == 1 else list(fields)
+    for name in {"text", "feature_type", "keep"} & set(options):
+        values = options[name]
+        options[name] = values[0] if len(values) == 1 else list(values)
     return options
 
 

@@ -43,10 +43,14 @@ def ingest(
     text: str | Sequence[str] | None = None,
     id: str | None = None,
     label: str | None = None,
+    time: str | None = None,
+    keep: str | Sequence[str] | None = None,
     row: str | None = None,
     column: str | None = None,
     value: str | None = None,
     layer: str | None = None,
+    sheet: str | int | None = None,
+    feature_type: str | Sequence[str] | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     skip_rows: int | None = None,
@@ -75,10 +79,16 @@ def ingest(
         Swap the rows and columns of a table or matrix.
     text, id, label
         The fields that hold each document's text (several are joined), id and class.
+    time, keep
+        A field of dates, and further fields to carry along; see `Corpus.fields`.
     row, column, value
         The fields of a long table.
     layer
         The AnnData layer or MATLAB variable to read.
+    sheet
+        The sheet of a workbook: its name, or its number from 0.
+    feature_type
+        The kinds of feature to read from 10x files; by default, gene expression.
     delimiter, decimal, skip_rows
         For a delimited file that is ambiguous: its separator, its decimal mark, and the number
         of lines above its header.
@@ -93,9 +103,12 @@ def ingest(
     stem
         True for English Snowball stems, or a language.
     """
+    kept = [keep] if isinstance(keep, str) else list(keep or ())
+    carried = tuple(dict.fromkeys(kept if time is None else [time, *kept])) or None
     options = ReadOptions(
-        format, encoding, text, id, label, row, column, value, layer, delimiter, decimal, skip_rows
-    )
+        format, encoding, text, id, label, row, column, value, layer, delimiter, decimal, skip_rows,
+        sheet, feature_type, carried,
+    )  # fmt: skip
     source = dataset_of(source) if isinstance(source, Corpus) else source
     limits = TermLimits(min_df, max_df, max_features)
     tokenizer = Tokenizer.checked(token_pattern, lowercase, stop_words, ngram_range, stem)

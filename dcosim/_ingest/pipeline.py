@@ -17,8 +17,8 @@ from .._runtime.plan import Plan, Step, check_result_fits, make_plan
 from .._runtime.run import Run, open_run
 from .._runtime.stage import OnPartition, on_driver, run_stage
 from .._storage import remote
-from .._storage.folders import Folder
-from .._storage.record import CORPUS, Record
+from .._storage.folders import Folder, open_folder
+from .._storage.record import CORPUS, Record, find_record
 from .._text.tokens import Tokenizer
 from .._text.vocabulary import TermLimits
 from .._types import Array, Location
@@ -202,6 +202,15 @@ def _write(source: Source, treatment: Treatment, run: Run) -> dict[str, Any]:
     return write_dataset(contents, run.root)
 
 
+def _identify(source: Source, store: Location) -> str:
+    """Return the source's digest, or its older stamp if the store knows it by that."""
+    found = find_record(open_folder(store))
+    is_old = found is not None and found.format_version == 1 and found.complete
+    if found and is_old and source.identify_as_format_1 is not None:
+        return found.input if found.input == source.identify_as_format_1() else source.identify()
+    return source.identify()
+
+
 def build_dataset(
     source: Source,
     treatment: Treatment,
@@ -210,7 +219,8 @@ def build_dataset(
     overwrite: bool = False,
 ) -> Dataset:
     def record() -> Record:
-        return Record(CORPUS, parameters or {}, source.identify())
+        identity = source.identify() if overwrite or store is None else _identify(source, store)
+        return Record(CORPUS, parameters or {}, identity)
 
     with open_run(plan_ingest(source, store), store, record, overwrite) as run:
         if run.record is not None and run.record.complete:

@@ -116,6 +116,8 @@ class Source:
     size_is_known: bool = True
     #: For rows that were counted from text, the `TextRecipe` that made them.
     recipe: Any = None
+    #: Gives the stamp by which a store of format 1 knows this input, if it is not `identify`'s.
+    identify_as_format_1: Callable[[], str] | None = None
 
 
 def in_batches(items: Iterable[_Item], length: Callable[[_Item], int]) -> Iterator[list[_Item]]:

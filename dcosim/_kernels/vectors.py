@@ -43,6 +43,11 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, LANES), lanes))
 
 
+def _broadcast(builder: Any, value: Any) -> Any:
+    first_lane = builder.insert_element(ir.Constant(_FLOATS, None), value, _INT(0))
+    return _shuffle(builder, first_lane, first_lane, [0] * LANES)
+
+
 @intrinsic
 def zeros(_typing: Any) -> Any:
     return _VECTOR(), lambda *_: ir.Constant(_FLOATS, [0.0] * LANES)
@@ -83,9 +88,7 @@ def add_scaled(_typing: Any, total: Any, scale: Any, vector: Any) -> Any:
 
     def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         total, scale, vector = arguments
-        first_lane = builder.insert_element(ir.Constant(_FLOATS, None), scale, _INT(0))
-        scales = _shuffle(builder, first_lane, first_lane, [0] * LANES)
-        product = builder.fmul(scales, vector, flags=["contract"])
+        product = builder.fmul(_broadcast(builder, scale), vector, flags=["contract"])
         return builder.fadd(total, product, flags=["contract"])
 
     return _VECTOR(_VECTOR, types.float32, _VECTOR), build
@@ -134,3 +137,22 @@ def bits_of(_typing: Any, value: Any) -> Any:
 def float_of(_typing: Any, bits: Any) -> Any:
     single = ir.FloatType()
     return types.float32(types.int32), lambda _c, builder, _s, a: builder.bitcast(a[0], single)
+
+
+@intrinsic
+def lanes_reaching(_typing: Any, vector: Any, bar: Any) -> Any:
+    """Return a bit for each lane that is at least `bar` and is not 0."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        reaching = builder.fcmp_ordered(">=", arguments[0], _broadcast(builder, arguments[1]))
+        filled = builder.fcmp_ordered("!=", arguments[0], ir.Constant(_FLOATS, [0.0] * LANES))
+        mask = builder.bitcast(builder.and_(reaching, filled), ir.IntType(LANES))
+        return builder.zext(mask, ir.IntType(64))
+
+    return types.int64(_VECTOR, types.float32), build
+
+
+@intrinsic
+def lowest_bit(_typing: Any, bits: Any) -> Any:
+    """Return the position of the lowest bit that is set."""
+    return types.int64(types.int64), lambda _c, builder, _s, a: builder.cttz(a[0], cgutils.true_bit)

@@ -1,7 +1,7 @@
 """`BlockMatrix`: the sparse matrix that every method works on."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import pairwise
@@ -12,7 +12,7 @@ import numpy as np
 from .._runtime.plan import check_result_fits
 from .._runtime.stage import run_stage
 from .._storage.arrays import ChunkedArray
-from .._storage.csr import StoredCSR
+from .._storage.csr import StoredCSR, offsets_of
 from .._storage.folders import Folder
 from .._storage.scratch import write_block
 from .._storage.state import fingerprint
@@ -32,6 +32,7 @@ from .rows import (
     cut_by_entries,
     stack,
 )
+from .shuffle import entries_of_rows, shuffle, shuffle_memory
 from .steps import ColumnMap, ViewStep
 
 if TYPE_CHECKING:
@@ -51,8 +52,15 @@ def _read_as_dense(rows: Rows) -> Array:
     return rows.read().toarray()
 
 
-def _cache_block(block: Block, folder: Folder) -> None:
-    write_block(folder, str(block.start), block.rows.read_single())
+def _keep_block(make: Callable[[], Sparse], folder: Folder, number: int) -> tuple[Array, int]:
+    block = make()
+    write_block(folder, str(number), block)
+    return np.diff(block.indptr), block.shape[1]
+
+
+def _transposed_entries(block: Block) -> tuple[Array, Array, Array]:
+    rows, columns, values = entries_of_rows(block.rows.read_single(), block.start)
+    return columns, rows, values
 
 
 def _fingerprint_of_view(parent: "BlockMatrix", difference: Any) -> str:
@@ -85,6 +93,21 @@ class BlockMatrix:
         """Wrap a matrix that `write` stored."""
         rows = StoredRows(matrix, 0, matrix.shape[0])
         return cls(rows, np.diff(matrix.indptr[:]), partial(str, matrix.folder))
+
+    @classmethod
+    def made_by(
+        cls,
+        makers: Sequence[Callable[[], Sparse]],
+        folder: Folder,
+        task_memory: int,
+        label: str | None = None,
+    ) -> Self:
+        """Run tasks that each make the next float32 block, and keep those in a run's folder."""
+        tasks = [partial(_keep_block, make, folder, number) for number, make in enumerate(makers)]
+        lengths, widths = zip(*run_stage(label, tasks, task_memory), strict=True)
+        cuts = offsets_of([len(each) for each in lengths])
+        rows = CachedRows(folder, cuts, widths[0], 0, int(cuts[-1]))
+        return cls(rows, np.concatenate(lengths), partial(str, folder))
 
     @classmethod
     def of_vectors(cls, vectors: Array | ChunkedArray, digest: str | None = None) -> Self:
@@ -147,13 +170,24 @@ class BlockMatrix:
         rows = take_rows(self.rows, self.length_bounds, chosen)
         return self._view(rows, self.length_bounds[chosen], chosen)
 
-    def cached(self, folder: Folder, most_rows: int | None = None) -> Self:
+    def cached(
+        self, folder: Folder, most_rows: int | None = None, entries: int | None = None
+    ) -> Self:
         """Work out the views once, in single precision, and keep the blocks in a run's folder."""
-        blocks = self.blocks(most_rows)
-        run_stage(None, [partial(_cache_block, block, folder) for block in blocks], block_memory())
-        cuts = np.array([0, *(block.stop for block in blocks)])
-        rows = CachedRows(folder, cuts, self.shape[1], 0, self.shape[0])
+        most_rows = most_rows or (self.shape[0] if entries else None)
+        blocks = blocks_of(self.rows, cut_by_entries(self.length_bounds, entries, most_rows))
+        memory = block_memory() if entries is None else 24 * entries
+        rows = self.made_by([block.rows.read_single for block in blocks], folder, memory).rows
         return replace(self, rows=rows, known_profile=vars(self).get("profile", self.known_profile))
+
+    def transposed(self, folder: Folder) -> Self:
+        """Shuffle the columns into rows, in single precision, in a run's folder."""
+        readers = [partial(_transposed_entries, block) for block in self.blocks()]
+        cuts = cut_by_entries(self.profile.df)
+        buckets = shuffle(readers, cuts, self.shape[0], folder / "dealt", "Transposing")
+        made = self.made_by([b.read_single for b in buckets], folder / "rows", shuffle_memory())
+        (folder / "dealt").remove()
+        return made
 
     def write(self, folder: Folder) -> StoredCSR:
         """Store the matrix, with its views worked out."""

@@ -201,11 +201,11 @@ class CachedRows(Rows):
     def read(self) -> Sparse:
         parts = [
             slice_rows(
-                read_block(self.folder, str(low)),
+                read_block(self.folder, str(number)),
                 max(self.start, low) - low,
                 min(self.stop, high) - low,
             )
-            for low, high in pairwise(self.cuts.tolist())
+            for number, (low, high) in enumerate(pairwise(self.cuts.tolist()))
             if low < self.stop and high > self.start
         ]
         return stack(parts, self.n_columns)

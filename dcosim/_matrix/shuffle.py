@@ -21,6 +21,12 @@ from .rows import stack
 EntryReader = Callable[[], tuple[Array, Array, Array]]
 
 
+def entries_of_rows(block: Sparse, first_row: int = 0) -> tuple[Array, Array, Array]:
+    """Return the rows, columns and values of a block's entries."""
+    rows = np.arange(first_row, first_row + block.shape[0], dtype=np.int32)
+    return rows.repeat(np.diff(block.indptr)), block.indices, block.data
+
+
 def shuffle_memory() -> int:
     return 60 * settings.block_entries()
 
@@ -76,11 +82,16 @@ def _deal(read: EntryReader, cuts: Array, folder: Folder, number: int) -> tuple[
 
 
 def shuffle(
-    readers: Sequence[EntryReader], cuts: Array, n_columns: int, folder: Folder
+    readers: Sequence[EntryReader],
+    cuts: Array,
+    n_columns: int,
+    folder: Folder,
+    label: str | None = "Shuffling",
+    reader_memory: int = 0,
 ) -> list[Bucket]:
     """Deal entries into buckets, the runs of rows between `cuts`. Each reader writes one file."""
     tasks = [partial(_deal, read, cuts, folder, number) for number, read in enumerate(readers)]
-    dealt = run_stage("Shuffling", tasks, shuffle_memory())
+    dealt = run_stage(label, tasks, max(reader_memory, shuffle_memory()))
     index = np.concatenate(
         [np.empty((0, 4), np.int64)]
         + [

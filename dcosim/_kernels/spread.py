@@ -1,0 +1,123 @@
+"""Sparse rows times a sparse symmetric S, one row at a time, so that the product is never held.
+
+Matrices are CSR arrays: offsets, indices, values.
+"""
+
+import numpy as np
+from numpy import float32, float64, int32, int64, uint32, uint64
+
+from .._types import Array
+from .jit import inline, kernel, summing_kernel
+from .vectors import bits_of
+
+Csr = tuple[Array, Array, Array]
+
+#: Priorities are ranked by their leading bits: eight bins for each power of two.
+_BIN_SHIFT = 20
+_BINS = 1 << (31 - _BIN_SHIFT)
+
+
+@inline
+def _spread(rows: Csr, row: int, inner: Csr, sums: Array, touched: Array) -> int:
+    """Add one row times S to `sums`, list the columns that it reaches, and return their number."""
+    indptr, columns, values = rows
+    starts, related, weights = inner
+    count = uint64(0)
+    for at in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+        value, column = values[at], uint32(columns[at])
+        for link in range(uint64(starts[column]), uint64(starts[column + uint32(1)])):
+            other = uint32(related[link])
+            before = sums[other]
+            after = before + value * weights[link]
+            # A sum that cancels becomes -0, which is not listed again.
+            sums[other] = after if after != 0 else float32(-0.0)
+            touched[count] = other
+            count += uint64(bits_of(before) == 0)
+    return int64(count)
+
+
+@inline
+def _room(inner: Csr) -> tuple[Array, Array]:
+    return np.zeros(len(inner[0]) - 1, float32), np.empty(len(inner[0]), uint32)
+
+
+@inline
+def _dot(rows: Csr, row: int, sums: Array) -> float:
+    indptr, columns, values = rows
+    total = 0.0
+    for at in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+        total += float64(values[at]) * sums[uint32(columns[at])]
+    return total
+
+
+@inline
+def _clear(sums: Array, touched: Array, count: int) -> None:
+    for at in range(count):
+        sums[touched[at]] = 0
+
+
+@kernel
+def self_products(rows: Csr, inner: Csr) -> tuple[Array, Array]:
+    """Return x S xᵀ for each row x, and the number of entries in x S."""
+    sums, touched = _room(inner)
+    products, lengths = np.empty(len(rows[0]) - 1), np.empty(len(rows[0]) - 1, int32)
+    for row in range(len(products)):
+        lengths[row] = _spread(rows, row, inner, sums, touched)
+        products[row] = _dot(rows, row, sums)
+        _clear(sums, touched, lengths[row])
+    return products, lengths
+
+
+@kernel
+def score_pairs(rows: Csr, inner: Csr, targets: Csr, first: int, pairs: Csr) -> None:
+    """Set the pairs' values to x S yᵀ, where y is among `targets`, whose places begin at `first`.
+
+    `pairs` has a row of rising places for each row x.
+    """
+    sums, touched = _room(inner)
+    indptr, places, scores = pairs
+    last = first + len(targets[0]) - 1
+    for row in range(len(indptr) - 1):
+        own = places[indptr[row] : indptr[row + 1]]
+        start, stop = np.searchsorted(own, first), np.searchsorted(own, last)
+        if start < stop:
+            count = _spread(rows, row, inner, sums, touched)
+            for at in range(start, stop):
+                scores[indptr[row] + at] = _dot(targets, own[at] - first, sums)
+            _clear(sums, touched, count)
+
+
+@summing_kernel
+def telling_entries(
+    rows: Csr, inner: Csr, merits: Array, costs: Array, budgets: Array, capacity: int
+) -> Csr:
+    """Return, of each row of (rows @ S), the entries of highest priority that its budget pays for.
+
+    An entry's priority is its square times its column's merit. Gives values, indices, offsets.
+    """
+    sums, touched = _room(inner)
+    bins, spent = np.empty(len(sums), np.uint16), np.zeros(_BINS, int64)
+    values, columns = np.empty(capacity, float32), np.empty(capacity, int32)
+    indptr, filled = np.zeros(len(budgets) + 1, int64), 0
+    for row in range(len(budgets)):
+        count, last, lowest = _spread(rows, row, inner, sums, touched), 0, _BINS
+        for at in range(count):
+            column = touched[at]
+            rank = bits_of(sums[column] * sums[column] * merits[column]) >> _BIN_SHIFT
+            bins[at], last, lowest = rank, max(last, rank), min(lowest, rank)
+            spent[rank] += costs[column]
+        # Whole bins are taken from the top, and then as much of the last one as there is room for.
+        left, highest = budgets[row], last
+        while last > lowest and spent[last] < left:
+            left -= spent[last]
+            last -= 1
+        for at in range(count):
+            column = touched[at]
+            if bins[at] > last or (bins[at] == last and left > 0):
+                left -= costs[column] if bins[at] == last else 0
+                values[filled], columns[filled] = sums[column], column
+                filled += 1
+            sums[column] = 0
+        spent[lowest : highest + 1] = 0
+        indptr[row + 1] = filled
+    return values[:filled], columns[:filled], indptr

@@ -1,0 +1,1 @@
+"""Each row's nearest rows by inner product, found exactly or among candidates, out of core."""

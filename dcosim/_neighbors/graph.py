@@ -1,0 +1,144 @@
+"""The graph of each row's nearest rows, as a sparse square matrix."""
+
+from functools import partial
+
+import numpy as np
+
+from .._kernels.spread import score_pairs
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries, stack
+from .._matrix.shuffle import Bucket, entries_of_rows, shuffle, shuffle_memory
+from .._runtime import settings
+from .._storage.csr import make_csr
+from .._storage.folders import Folder
+from .._types import Array, Sparse
+from .best import arrays_of, best_entries
+from .candidates import candidate_count, candidate_memory, candidate_readers
+from .exact import best_matches
+from .index import Index, build_index, short_tile, tile_entries
+from .products import Products, read_inner
+
+#: Up to this many rows, "auto" scores every pair.
+MOST_EXACT_ROWS = 100_000
+#: Rows are shared out among at least this many tasks, if each then has a block's side of them.
+_FEWEST_TASKS = 8
+
+
+def is_approximate(neighbors: str, n_rows: int) -> bool:
+    return n_rows > MOST_EXACT_ROWS if neighbors == "auto" else neighbors == "approximate"
+
+
+def search_memory(entries: int, n_rows: int, count: int) -> int:
+    """Return what one task of any stage of a search needs, besides S."""
+    pairs = min(n_rows * candidate_count(count), settings.block_entries())
+    return candidate_memory(entries) + 60 * pairs
+
+
+def _even_cuts(n_rows: int, entries_each: int) -> Array:
+    return cut_by_entries(np.broadcast_to(entries_each, n_rows), most_rows=n_rows)
+
+
+def _matches_of(block: Block, index: Index, count: int) -> Sparse:
+    return best_matches(block.rows.read_single(), index, count, block.start)
+
+
+def _exact(products: Products, count: int, folder: Folder, memory: int, label: str) -> BlockMatrix:
+    index, queries = build_index(products.matrix, products.df, folder / "index"), products.queries
+    share = max(products.size // _FEWEST_TASKS + 1, settings.block_size())
+    most_rows = min(share, max(index.height, short_tile()))
+    cuts = cut_by_entries(queries.length_bounds + count, 2 * settings.block_entries(), most_rows)
+    makers = [partial(_matches_of, block, index, count) for block in blocks_of(queries.rows, cuts)]
+    return BlockMatrix.made_by(makers, folder / "nearest", memory, label)
+
+
+def _scored_pairs(
+    bucket: Bucket, block: Block, inner: Rows | None, targets: list[Block], count: int
+) -> tuple[Array, Array, Array]:
+    """Score a bucket's pairs, and return those that either of their rows may keep."""
+    pairs, rows = bucket.read_single(), block.rows.read_single()
+    related = arrays_of(read_inner(inner, rows.shape[1]))
+    for target in targets:
+        others = arrays_of(target.rows.read_single())
+        score_pairs(arrays_of(rows), related, others, target.start, arrays_of(pairs))
+    pairs.eliminate_zeros()
+    own, others, scores = entries_of_rows(pairs, block.start)
+    best = entries_of_rows(best_entries(pairs, count), block.start)
+    first, second, values = map(np.concatenate, zip(best, (others, own, scores), strict=True))
+    return first, second, values
+
+
+def _best_in(bucket: Bucket, count: int) -> Sparse:
+    return best_entries(bucket.read_single(), count)
+
+
+def _approximate(
+    products: Products, count: int, folder: Folder, memory: int, label: str
+) -> BlockMatrix:
+    size, wanted = products.size, candidate_count(count)
+    # Each task of scoring reads all the rows, so their views are worked out first.
+    matrix = products.matrix.cached(folder / "rows", entries=tile_entries())
+    products = products.over(matrix)
+    cuts = cut_by_entries(matrix.length_bounds + 2 * wanted, tile_entries(), size)
+    readers = candidate_readers(products, count, folder / "candidates")
+    buckets = shuffle(readers, cuts, size, folder / "pairs", f"{label}, candidates", memory)
+    (folder / "candidates").remove()
+    targets = blocks_of(matrix.rows, cut_by_entries(matrix.length_bounds, tile_entries(), size))
+    scorers = [
+        partial(_scored_pairs, bucket, block, products.inner_rows, targets, count)
+        for bucket, block in zip(buckets, blocks_of(matrix.rows, cuts), strict=True)
+    ]
+    scored = shuffle(scorers, _even_cuts(size, wanted), size, folder / "scored", label, memory)
+    makers = [partial(_best_in, bucket, count) for bucket in scored]
+    graph = BlockMatrix.made_by(makers, folder / "nearest", shuffle_memory())
+    for name in ("rows", "pairs", "scored"):
+        (folder / name).remove()
+    return graph
+
+
+def nearest_graph(
+    products: Products,
+    count: int,
+    folder: Folder,
+    neighbors: str = "auto",
+    label: str = "Finding neighbours",
+) -> BlockMatrix:
+    """Return rows × rows, with each row's `count` largest non-zero products with the others.
+
+    Among equals the lower row wins. For dense points at unit length, give
+    `Products(BlockMatrix.of_vectors(points))`. The graph lies in `folder`, which is a run's.
+    """
+    count, entries = max(1, min(count, products.size - 1)), products.matrix.length_bounds.sum()
+    memory = search_memory(int(entries), products.size, count) + products.inner_memory
+    approximate = products.size > 1 and is_approximate(neighbors, products.size)
+    return (_approximate if approximate else _exact)(products, count, folder, memory, label)
+
+
+def _both_ways(block: Block) -> tuple[Array, Array, Array]:
+    """Return each edge and its reverse, in even and in odd columns so that they are not summed."""
+    own, others, scores = entries_of_rows(block.rows.read_single(), block.start)
+    return np.append(own, others), np.append(2 * others, 2 * own + 1), np.tile(scores, 2)
+
+
+def _joined(bucket: Bucket) -> Sparse:
+    both, width = bucket.read_single(), bucket.shape[1] // 2
+    if not both.nnz:
+        return stack([both[:, :width]], width)
+    columns, is_first = both.indices // 2, np.zeros(both.nnz + 1, bool)
+    is_first[1:-1] = np.diff(columns) != 0
+    is_first[both.indptr] = True
+    firsts = np.flatnonzero(is_first[:-1])
+    scores = np.maximum.reduceat(both.data, firsts)
+    return make_csr(scores, columns[firsts], np.searchsorted(firsts, both.indptr), width)
+
+
+def symmetrised(graph: BlockMatrix, folder: Folder) -> BlockMatrix:
+    """Return the graph with each edge in both directions, and the larger score if they differ."""
+    cuts = cut_by_entries(graph.length_bounds + graph.profile.df, most_rows=graph.shape[0])
+    readers = [partial(_both_ways, block) for block in graph.blocks()]
+    buckets = shuffle(
+        readers, cuts, 2 * graph.shape[0], folder / "dealt", None, 2 * shuffle_memory()
+    )
+    makers = [partial(_joined, bucket) for bucket in buckets]
+    joined = BlockMatrix.made_by(makers, folder / "joined", shuffle_memory())
+    (folder / "dealt").remove()
+    return joined

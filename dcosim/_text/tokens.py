@@ -1,109 +1,86 @@
-"""From text to counts of terms."""
+"""From text to counts of terms.
 
+Words that share a *key*, such as a stem, are counted as one term. A corpus is counted thus:
+
+    tokenizer = Tokenizer.checked(..., version=TOKENS_VERSION)
+    texts = tokenizer.stripped(texts)                 # once, before snippets and vectors too
+    table, counts = tokenizer.tally(texts)            # for each piece
+    vocabulary, _ = choose_vocabulary(limits, n_rows, reduce(merge_term_counts, tables))
+    targets = tokenizer.columns_of(table, vocabulary) # where each column of `counts` belongs
+
+The vocabulary holds each term's commonest word. It names the columns, and is all that
+`columns_of` needs to count new text.
+"""
+
+import contextlib
+import inspect
 import re
-import string
-import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import InitVar, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import regex
 import Stemmer
-import stop_words as stop_word_lists
 
-from .._storage.csr import make_csr, offsets_of
-from .._storage.state import stored
+from .._kernels.words import column_sums
+from .._storage.state import fingerprint, stored
 from .._types import Array, Sparse
 from ..errors import InputError
+from .spelling import caseless
+from .splitting import Splitter
+from .stop_lists import stop_words_of
+from .strings import STRING, as_mask, count_lists, cut_by_bytes, in_python, ones_at
+from .strip import checked_parts, strip_texts
+from .vocabulary import group_by_key
 
-#: A letter, then letters, marks, digits or joiners. Python's \w would cut Hindi at every vowel.
-_WORD = r"(?<![\p{L}\p{M}\p{N}])\p{L}[\p{L}\p{M}\p{N}\u200c\u200d]+|\p{Han}"
-#: Scripts written without spaces, whose tokens are overlapping pairs of characters.
-_UNSPACED = regex.compile(
-    r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]&&[\p{L}\p{M}]]+",
-    regex.V1,
-)
-#: Soft hyphens and word joiners, which stand inside words.
-_INVISIBLE = dict.fromkeys([0xAD, 0x2060])
-#: Patterns built only of these parts can neither match white space nor look beyond it.
-_WITHIN_WORDS = re.compile(
-    r"""(\(\?u\))?(
-        \\[bwd] | [\w'+*?|)-] | \(\?: | \{\d*,?\d*\}
-        | \[ (\\[wd] | \w-\w | [\w'])+ -? \]
-        | \[\^ \\W (\\d | \w)* \]
-    )+""",
-    re.VERBOSE,
-)
+__all__ = ["TOKENS_VERSION", "Tokenizer", "cut_by_bytes"]
 
-#: The ASCII characters that part tokens, for the patterns that are known to hold none of them.
-_SEPARATORS = {None: string.punctuation, r"(?u)\b\w\w+\b": string.punctuation.replace("_", "")}
-#: Python's strings are ten times the size of Arrow's, so it gets this many bytes at a time.
-_PYTHON_BYTES = 2**19
+#: The rules for a new corpus. Any change to the tokens of a stored `Tokenizer` must raise it.
+TOKENS_VERSION = 2
 
 
-def cut_by_bytes(strings: pa.Array, most: int) -> list[slice]:
-    """Runs of strings that hold about this many bytes at most; at least one run."""
-    ends = np.cumsum(pc.binary_length(strings).to_numpy())
-    cuts = np.flatnonzero(np.diff(ends // most)) + 1
-    return [slice(*span) for span in pairwise([0, *cuts.tolist(), len(strings)])]
+def _check_pattern(pattern: str | None, function: Any) -> None:
+    try:
+        if pattern is not None and re.compile(pattern).groups > 1:
+            raise re.error("it may have one capturing group at most")
+    except (re.error, TypeError) as error:
+        raise InputError(f"token_pattern {pattern!r} cannot be used: {error}.") from None
+    if function is not None and not callable(function):
+        raise InputError(f"tokenizer must be a function from a text to tokens, not {function!r}.")
+    if function is not None and pattern is not None:
+        raise InputError("Give a tokenizer or a token_pattern, not both.")
 
 
-def _in_python(
-    strings: pa.Array, change: Callable[[list[str]], Any], kind: pa.DataType
-) -> pa.Array:
-    runs = cut_by_bytes(strings, _PYTHON_BYTES)
-    return pa.concat_arrays([pa.array(change(strings[run].to_pylist()), kind) for run in runs])
-
-
-def _pairs(run: Any) -> str:
-    characters = regex.findall(r"\X", run[0])
-    return " " + (" ".join(a + b for a, b in pairwise(characters)) or run[0]) + " "
-
-
-def _stop_words(choice: str | Iterable[str] | None) -> tuple[str, ...]:
-    if choice is None or choice is False:
-        return ()
-    if not isinstance(choice, str):
-        words = set(choice) if isinstance(choice, Iterable) else {choice}
-        if not all(isinstance(word, str) for word in words):
-            raise InputError("stop_words must be a language, a list of words, or None.")
-        return tuple(sorted(map(str, words)))
-    if choice == "english":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-        return tuple(sorted(ENGLISH_STOP_WORDS))
-    if choice not in stop_word_lists.AVAILABLE_LANGUAGES:
-        languages = ", ".join(sorted(stop_word_lists.AVAILABLE_LANGUAGES))
-        raise InputError(
-            f"stop_words must be a list of words, None, or one of {languages}; not {choice!r}."
-        )
-    return tuple(sorted(set(stop_word_lists.get_stop_words(choice))))
-
-
-def _tally(codes: Array, offsets: Array, width: int) -> Sparse:
-    """Rows of ones at these codes, with repeats not yet summed."""
-    return make_csr(np.ones(len(codes), np.float32), codes, offsets, width)
-
-
-def _tally_lists(lists: pa.Array) -> tuple[pa.Array, Sparse]:
-    encoded = pc.dictionary_encode(lists.flatten())
-    offsets = offsets_of(pc.list_value_length(lists).to_numpy())
-    codes = encoded.indices.to_numpy(zero_copy_only=False, writable=True)
-    return encoded.dictionary, _tally(codes, offsets, len(encoded.dictionary))
+def _name_of(function: Any) -> str:
+    """Return a function's name, with a digest of its source if that can be found."""
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    with contextlib.suppress(OSError, TypeError):
+        name += f" ({fingerprint(inspect.getsource(function))[:8]})"
+    return name
 
 
 @stored("tokenizer")
 @dataclass(frozen=True)
 class Tokenizer:
+    """The settings by which texts become terms. Build one with `checked`."""
+
     token_pattern: str | None
     lowercase: bool
     stop_words: tuple[str, ...]
     ngram_range: tuple[int, int]
     stem: str | None
+    #: The rules. None stands for version 1, of dcosim 0.1.0, as its records lack these fields.
+    version: int | None = None
+    strip: tuple[str, ...] | None = None
+    #: The name of a user's own tokenizer.
+    function_name: str | None = None
+    #: The function itself. It is no field, so it is pickled for workers but never stored.
+    function: InitVar[Any] = None
+
+    def __post_init__(self, function: Any) -> None:
+        object.__setattr__(self, "function", function)
 
     @classmethod
     def checked(
@@ -113,12 +90,17 @@ class Tokenizer:
         stop_words: str | Iterable[str] | None,
         ngram_range: tuple[int, int],
         stem: bool | str | None,
+        *,
+        strip: bool | str | Iterable[str] | None = False,
+        tokenizer: Callable[[str], Iterable[str]] | None = None,
+        version: int = 1,
     ) -> Self:
-        try:
-            if token_pattern is not None and re.compile(token_pattern).groups > 1:
-                raise re.error("it may have one capturing group at most")
-        except (re.error, TypeError) as error:
-            raise InputError(f"token_pattern {token_pattern!r} cannot be used: {error}.") from None
+        """Return the tokenizer for the arguments of `ingest`, or say which of them is wrong.
+
+        A new corpus needs `version=TOKENS_VERSION`. Version 1, with scikit-learn's stop list,
+        stumps and bare stems, is only for a call that is to match a store of dcosim 0.1.0.
+        """
+        _check_pattern(token_pattern, tokenizer)
         if np.shape(ngram_range) != (2,) or not 1 <= ngram_range[0] <= ngram_range[1]:
             raise InputError(f"ngram_range must be a pair such as (1, 2), not {ngram_range!r}.")
         language = "english" if stem is True else stem or None
@@ -126,89 +108,101 @@ class Tokenizer:
             languages = ", ".join(Stemmer.algorithms())
             raise InputError(f"stem must be True or one of {languages}; not {stem!r}.")
         lengths = (int(ngram_range[0]), int(ngram_range[1]))
-        unwanted = tuple(sorted({w.lower() if lowercase else w for w in _stop_words(stop_words)}))
-        return cls(token_pattern, bool(lowercase), unwanted, lengths, language)
+        name = None if tokenizer is None else _name_of(tokenizer)
+        options = (version if version > 1 else None, checked_parts(strip) or None, name, tokenizer)
+        plain = cls(token_pattern, bool(lowercase), (), lengths, language, *options)
+        unwanted = plain._splitter().as_tokens(stop_words_of(stop_words, version))
+        return replace(plain, stop_words=tuple(sorted(unwanted)))
+
+    def stripped(self, texts: pa.Array) -> pa.Array:
+        """Return the texts without the parts that `strip` names. `tally` does not do this."""
+        return texts if _is_tokens(texts) else strip_texts(texts, self.strip or ())
+
+    def tally(self, texts: pa.Array) -> tuple[pa.Table, Sparse]:
+        """Return a table of the words of these texts, and the texts × terms counts.
+
+        The table has the columns term (a word), df, total and key (null if it is the word). Row
+        j is the commonest word of column j; the other words follow, with a df of 0. Lists of
+        strings are taken as ready tokens, to which no setting applies: they have no keys.
+        """
+        if _is_tokens(texts):
+            words, counts = count_lists(texts)
+            real = np.flatnonzero(as_mask(pc.not_equal(words, "").fill_null(False)))
+            return _table_of(words.take(real), counts := counts[:, real]), counts
+        words, counts = self._splitter().count(texts.cast(STRING).fill_null(""))
+        table = _table_of(words, counts).append_column("key", self._changed_keys(words))
+        if table["key"].null_count == len(table):
+            return table, counts
+        groups, leaders = group_by_key(table)
+        counts = counts @ ones_at(groups, np.arange(len(words) + 1), len(leaders))
+        df = column_sums(counts.data, counts.indices, len(words))[0]
+        order = np.append(leaders, np.setdiff1d(np.arange(len(words)), leaders))
+        return table.take(order).set_column(1, "df", pa.array(df)), counts
 
     def count(self, texts: pa.Array) -> tuple[pa.Array, Sparse]:
-        """The terms of these texts, and the texts × terms counts."""
-        if self._stays_within_words():
-            # Arrow splits at white space without the GIL, and Python sees each word only once.
-            words, uses = _tally_lists(pc.ascii_split_whitespace(self._simplified(texts)))
-            terms, parts = self._split_words(words)
-            return terms, uses @ parts
-        analyse = self._analyser()
-        lists = _in_python(
-            texts, lambda run: [*map(analyse, run)], pa.large_list(pa.large_string())
-        )
-        terms, counts = _tally_lists(lists)
-        counts.sum_duplicates()
-        return terms, counts
+        """Return the terms of these texts or lists of tokens, and the texts × terms counts.
 
-    def _stays_within_words(self) -> bool:
-        pattern = self.token_pattern
-        simple = pattern is None or _WITHIN_WORDS.fullmatch(pattern) is not None
-        matches_nothing = pattern is not None and "" in re.findall(pattern, "- a1 -")
-        return self.ngram_range == (1, 1) and simple and not matches_nothing
+        Stems are given bare. `tally` keeps the words behind them.
+        """
+        table, counts = self.tally(texts)
+        terms = table["term"].combine_chunks()[: counts.shape[1]]
+        return self.keys_of(terms) if self.stem and not _is_tokens(texts) else terms, counts
 
-    def _simplified(self, texts: pa.Array) -> pa.Array:
-        """Texts with the same tokens but far fewer distinct words: no capitals, no punctuation."""
-        _, offsets, buffer = texts.buffers()
-        separators, content = _SEPARATORS.get(self.token_pattern), bytes(buffer or b"")
-        # The lower case of Σ depends on what follows it, even beyond a full stop.
-        if separators is None or "Σ".encode() in content:
-            return texts
-        capitals = string.ascii_uppercase if self.lowercase else ""
-        old, new = separators + capitals, " " * len(separators) + capitals.lower()
-        simple = pa.py_buffer(content.translate(bytes.maketrans(old.encode(), new.encode())))
-        return pa.Array.from_buffers(
-            texts.type, len(texts), [None, offsets, simple], 0, texts.offset
-        )
+    def keys_of(self, words: pa.Array) -> pa.Array:
+        """Return the key of each word. Two corpora's columns agree where their keys do."""
+        return pc.coalesce(self._changed_keys(words), words)
 
-    def _prepare(self, text: str) -> str:
-        if self.token_pattern is None and not text.isascii():
-            text = _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", text).translate(_INVISIBLE))
-        return text.lower() if self.lowercase else text
+    def columns_of(self, table: pa.Table, vocabulary: pa.Array) -> Array:
+        """Return the place in the vocabulary of each row of a `tally`'s table, or -1."""
+        terms = table["term"]
+        if "key" in table.column_names:
+            terms, vocabulary = pc.coalesce(table["key"], terms), self.keys_of(vocabulary)
+        return pc.index_in(terms, value_set=vocabulary).fill_null(-1).to_numpy()
 
-    def _finder(self, alternative: str = "") -> Callable[[str], list[str]]:
-        if self.token_pattern is None:
-            return regex.compile(_WORD + alternative).findall
-        return re.compile(self.token_pattern + alternative).findall
+    def _splitter(self) -> Splitter:
+        old_stem = None if self.version else self.stem
+        settings = (self.token_pattern, self.lowercase, self.stop_words, self.ngram_range)
+        return Splitter(*settings, self.version or 1, old_stem, self.function_name, self._function)
 
-    def _stemmer(self) -> Callable[[list[str]], list[str]]:
-        # A stemmer has state, so threads cannot share one.
-        return list if self.stem is None else Stemmer.Stemmer(self.stem).stemWords
+    def _function(self, text: str) -> list[str]:
+        if (function := vars(self)["function"]) is None:
+            raise InputError(
+                f"These terms came from your own tokenizer, {self.function_name}, and a store "
+                "holds no code. Pass the new texts through ingest(texts, tokenizer=..., min_df=1, "
+                "max_df=1.0) with that function, and give the corpus instead."
+            )
+        found = function(text)
+        tokens = list(found) if isinstance(found, Iterable) and not isinstance(found, str) else None
+        if tokens is None or not all(isinstance(token, str) for token in tokens):
+            raise InputError(
+                f"The tokenizer must return a list of strings, but for {text[:40]!r} it gave "
+                f"{found if tokens is None else tokens!r:.80}."
+            )
+        return [token for token in tokens if token.strip()]
 
-    def _analyser(self) -> Callable[[str], list[str]]:
-        from sklearn.feature_extraction.text import CountVectorizer
+    def _changed_keys(self, words: pa.Array) -> pa.Array:
+        """Return the key of each word, or null where that is the word itself."""
+        keys = words
+        if self.stem and self.version:
+            keys = in_python(keys, self._stems)
+        if self._splitter().folds_case:
+            varied = pc.invert(pc.string_is_ascii(keys))
+            folded = in_python(keys.filter(varied), lambda run: [*map(caseless, run)])
+            keys = pc.replace_with_mask(keys, varied, folded)
+        return pc.if_else(pc.equal(keys, words), pa.scalar(None, STRING), keys)
 
-        find, stem, stop_words = self._finder(), self._stemmer(), frozenset(self.stop_words)
-        return CountVectorizer(
-            preprocessor=self._prepare,
-            tokenizer=lambda text: stem([token for token in find(text) if token not in stop_words]),
-            token_pattern=None,
-            ngram_range=self.ngram_range,
-        ).build_analyzer()
+    def _stems(self, terms: list[str]) -> list[str]:
+        # A stemmer has state, so threads cannot share one; its cache is no use on distinct words.
+        stem = Stemmer.Stemmer(self.stem, 0).stemWords
+        if self.ngram_range == (1, 1):
+            return stem(terms)
+        return [" ".join(stem(term.split(" "))) for term in terms]
 
-    def _split_words(self, words: pa.Array) -> tuple[pa.Array, Sparse]:
-        """The terms within these words, and the words × terms counts."""
-        find = self._finder("|\n")
 
-        def search(run: list[str]) -> list[str]:
-            return find("\n".join([*map(self._prepare, run), ""]))
+def _is_tokens(texts: pa.Array) -> bool:
+    return pa.types.is_nested(texts.type)
 
-        encoded = pc.dictionary_encode(_in_python(words, search, pa.large_string()))
-        tokens, codes = encoded.dictionary, encoded.indices.to_numpy()
-        unwanted = pa.array(["\n", *self.stop_words], pa.large_string())
-        wanted = ~pc.is_in(tokens, unwanted).to_numpy(zero_copy_only=False)
-        kept = tokens.filter(wanted)
-        if self.stem is not None:
-            kept = _in_python(kept, self._stemmer(), pa.large_string())
-        terms = pc.dictionary_encode(kept)
-        term_of_token = np.full(len(tokens), -1, np.int32)
-        term_of_token[wanted] = terms.indices.to_numpy()
-        found_terms = term_of_token[codes]
-        word_ends = np.cumsum(found_terms >= 0)[codes == pc.index(tokens, "\n").as_py()]
-        offsets = np.append(0, word_ends)
-        return terms.dictionary, _tally(
-            found_terms[found_terms >= 0], offsets, len(terms.dictionary)
-        )
+
+def _table_of(words: pa.Array, counts: Sparse) -> pa.Table:
+    df, totals = column_sums(counts.data, counts.indices, len(words))
+    return pa.table({"term": words, "df": df, "total": totals})

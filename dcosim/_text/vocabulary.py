@@ -67,30 +67,57 @@ class TermLimits:
         return np.sort(chosen[(-totals[chosen]).argsort()[:limit]])
 
 
+def _sums(codes: Array, values: pa.ChunkedArray, size: int) -> Array:
+    sums = np.zeros(size, np.int64)
+    np.add.at(sums, codes, values.to_numpy())
+    return sums
+
+
 def sum_by_key(first: pa.Table, second: pa.Table) -> pa.Table:
-    """Add two tables of counts by their first column. Arrow's group_by needs far more memory."""
-    keys, *counts = pa.concat_tables([first, second]).columns
+    """Add two tables of counts by their first column. Arrow's group_by needs far more memory.
+
+    A further column of strings must follow from the first, and is carried along.
+    """
+    keys, *others = pa.concat_tables([first, second]).columns
     if not len(keys):
         return first
     with releasing_memory():
         chunks = pc.dictionary_encode(keys).chunks
     distinct, codes = chunks[-1].dictionary, np.concatenate([chunk.indices for chunk in chunks])
-    sums = np.zeros((len(counts), len(distinct)), np.int64)
-    for total, each in zip(sums, counts, strict=True):
-        np.add.at(total, codes, each.to_numpy())
-    return pa.table([distinct, *sums], first.column_names)
+
+    def merged(column: pa.ChunkedArray) -> Array | pa.ChunkedArray:
+        if not pa.types.is_large_string(column.type):
+            return _sums(codes, column, len(distinct))
+        rows = np.empty(len(distinct), np.int64)
+        rows[codes] = np.arange(len(codes))
+        return column.take(rows)
+
+    return pa.table([distinct, *map(merged, others)], first.column_names)
 
 
 def merge_term_counts(first: pa.Table, second: pa.Table) -> pa.Table:
-    """Add two tables of (term, df, total), keeping at most `EXACT_TOKENS` terms, the commonest."""
+    """Add two tables of `Tokenizer.tally`, keeping at most `EXACT_TOKENS` words, the commonest."""
     merged = sum_by_key(first, second)
     if len(merged) <= EXACT_TOKENS:
         return merged
     return merged.take(pc.array_sort_indices(merged["df"], order="descending")[:EXACT_TOKENS])
 
 
+def group_by_key(words: pa.Table) -> tuple[Array, Array]:
+    """Return the group of each word of a `Tokenizer.tally`, and each group's commonest word."""
+    keys = pc.coalesce(words["key"], words["term"]).combine_chunks()
+    groups = pc.dictionary_encode(keys).indices.to_numpy()
+    order = pc.sort_indices(words, [("total", "descending"), ("term", "ascending")]).to_numpy()
+    return groups, order[np.unique(groups[order], return_index=True)[1]].astype(np.int64)
+
+
 def choose_vocabulary(limits: TermLimits, n_rows: int, counts: pa.Table) -> tuple[pa.Array, bool]:
-    """The terms to keep, sorted, and whether the counts behind them were exact."""
+    """Return the terms to keep, each as its commonest word, sorted; and whether all was counted."""
+    is_exact = len(counts) < EXACT_TOKENS
+    if "key" in counts.column_names and counts["key"].null_count < len(counts):
+        groups, leaders = group_by_key(counts)
+        sums = {name: _sums(groups, counts[name], len(leaders)) for name in ("df", "total")}
+        counts = pa.table({"term": counts["term"].take(leaders), **sums})
     counts = counts.sort_by("term")
     chosen = limits.choose(counts["df"].to_numpy(), counts["total"].to_numpy(), n_rows, True)
-    return counts["term"].take(chosen).combine_chunks(), len(counts) < EXACT_TOKENS
+    return counts["term"].take(chosen).combine_chunks(), is_exact

@@ -10,7 +10,8 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from dcosim import ingest
 from dcosim._ingest import from_text
-from dcosim._text import tokens, vocabulary
+from dcosim._text import strings, vocabulary
+from dcosim._text.spelling import caseless
 from dcosim._text.tokens import Tokenizer
 from dcosim.errors import InputError
 
@@ -27,8 +28,12 @@ WORDS = [
     "42",
     "東京都",
     "ﬁn",
+    "DON’T",
+    "l'eau",
+    "Maß",
+    "3rd",
 ]
-GAPS = [" ", "\n", ".", ", ", "\u00a0", "\x1c", "\0", ""]
+GAPS = [" ", "\n", ".", ", ", "\u00a0", "\x1c", "\0", "'", "`", ""]
 TEXTS = st.lists(
     st.lists(st.sampled_from(WORDS + GAPS + GAPS) | st.text(max_size=3), max_size=20).map("".join),
     min_size=1,
@@ -61,10 +66,14 @@ def test_tokens_are_those_of_scikit_learn(pattern, texts, lowercase, ngrams):
     assert bags(tokenizer, texts) == [sorted(analyse(text)) for text in texts]
 
 
-@given(TEXTS, st.booleans(), st.booleans())
-def test_the_fast_path_agrees_with_the_plain_one(texts, lowercase, stem):
-    tokenizer = Tokenizer.checked(None, lowercase, "english", (1, 1), stem)
-    assert bags(tokenizer, texts) == [sorted(tokenizer._analyser()(text)) for text in texts]
+@pytest.mark.parametrize("version", [1, 2])
+@given(TEXTS, st.booleans())
+def test_the_fast_path_agrees_with_the_plain_one(version, texts, lowercase):
+    tokenizer = Tokenizer.checked(None, lowercase, "english", (1, 1), False, version=version)
+    analyse = tokenizer._splitter().analyser()
+    key = caseless if lowercase and version == 2 else str
+    found = [sorted(map(key, bag)) for bag in bags(tokenizer, texts)]
+    assert found == [sorted(map(key, analyse(text))) for text in texts]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +136,7 @@ def test_a_bad_option_is_named(options):
 @pytest.fixture
 def many_pieces(monkeypatch):
     monkeypatch.setattr(from_text, "BATCH_CHARACTERS", 400)
-    monkeypatch.setattr(tokens, "_PYTHON_BYTES", 50)
+    monkeypatch.setattr(strings, "_PYTHON_BYTES", 50)
 
 
 @pytest.mark.usefixtures("many_pieces")

@@ -1,7 +1,6 @@
 """Broken or huge input is refused with its place, and leaves no store that opens."""
 
 import gzip
-import sys
 
 import numpy as np
 import pytest
@@ -167,10 +166,3 @@ def test_bad_options(tmp_path, options, message):
     (tmp_path / "x.csv").write_text("id,text\n1,red\n")
     with pytest.raises(InputError, match=message):
         ingest(tmp_path / "x.csv", **options)
-
-
-def test_hdf5_without_its_extra(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "h5py", None)
-    (tmp_path / "x.h5ad").write_text("anything")
-    with pytest.raises(InputError, match="pip install h5py"):
-        ingest(tmp_path / "x.h5ad")

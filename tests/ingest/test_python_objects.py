@@ -154,7 +154,7 @@ def test_limits_apply_to_a_matrix():
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (["aa", 3], "Document 1 is a int"),
+        (["aa", {"bb"}], "Document 1 is a set"),
         ([b"aa"], "Document 0 is a bytes"),
         ({"aa", "bb"}, "A set cannot be read"),
         (None, "A NoneType cannot be read"),

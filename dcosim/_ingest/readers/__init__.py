@@ -1,5 +1,6 @@
 """One small reader for each kind of source."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -18,25 +19,38 @@ __all__ = ["FORMATS", "is_plain_matrix", "open_source"]
 
 
 def _comes_from(data: Any, *modules: str) -> bool:
-    """Tells an object's library without importing it."""
+    """Return whether an object is of one of these libraries, without importing them."""
     homes = (f"{kind.__module__}." for kind in type(data).__mro__)
     return any(home.startswith(tuple(f"{module}." for module in modules)) for home in homes)
 
 
-def _starts_with(items: Iterable[Any], kind: Any) -> bool:
-    present = (item for item in items if pd.isna(item) is not True)
-    return isinstance(next(present, None), kind)
+def _are_documents(items: Any) -> bool:
+    """Return whether items are texts or lists of tokens, or all missing; else they are numbers."""
+    if any(isinstance(item, str | bytes | os.PathLike) for item in items):
+        return True
+    lists = (item for item in items if isinstance(item, list | tuple | np.ndarray) and len(item))
+    if (first := next(lists, None)) is None:
+        is_blank = (pd.isna(item) is True or objects.is_token_list(item) for item in items)
+        return len(items) > 0 and all(is_blank)
+    with contextlib.suppress(ValueError, TypeError):
+        # Rows of numbers that are still strings, as the csv module gives them.
+        return objects.is_token_list(first) and np.array(items, float).ndim != 2
+    return True
 
 
 def is_plain_matrix(data: Any) -> bool:
-    """Whether this is a matrix of numbers in memory, rather than text, a file or a lazy object."""
+    """Return whether this is a matrix of numbers in memory, not text, a file or a lazy object."""
+    if _comes_from(data, "polars"):
+        is_frame = hasattr(data, "iter_columns")
+        return is_frame and all(
+            kind.is_numeric() or kind.to_python() is bool for kind in data.dtypes
+        )
     if isinstance(data, pd.DataFrame):
         return all(frames.holds_numbers(data, *column) for column in enumerate(data.dtypes))
     if isinstance(data, list | tuple | pd.Series | pd.Index) or (
         isinstance(data, np.ndarray) and data.ndim == 1
     ):
-        is_blank = len(data) > 0 and all(item is None for item in data)
-        return not (is_blank or _starts_with(data, str | bytes | os.PathLike))
+        return not _are_documents(data)
     if isinstance(data, str) or _comes_from(data, "dask", "anndata", "pyarrow", "zarr"):
         return False
     return scipy.sparse.issparse(data) or hasattr(data, "__array__")
@@ -46,14 +60,17 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     """Look at a source just enough to know its kind and its parts."""
     if isinstance(source, str | os.PathLike):
         return read_paths([source], options)
-    if isinstance(source, list | tuple) and _starts_with(source, os.PathLike):
+    if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
         return read_paths(source, options)
     if isinstance(source, Dataset):
         return objects.read_dataset(source)
     if _comes_from(source, "anndata"):
-        from .annotated import read_object
+        from .single_cell import read_object
 
         return read_object(source, options)
+    is_table = _comes_from(source, "pandas", "dask.dataframe", "pyarrow", "polars")
+    if options.carried and not is_table:
+        raise InputError(f"A {type(source).__name__} has no fields. Leave out time and keep.")
     if _comes_from(source, "zarr") and hasattr(source, "chunks"):
         import dask.array
 
@@ -63,7 +80,9 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     if _comes_from(source, "dask.dataframe"):
         return frames.read_dask_frame(source, options)
     if _comes_from(source, "pyarrow", "polars") and hasattr(source, "to_pandas"):
-        source = source.to_pandas()
+        source = frames.as_pandas(source)
+    elif _comes_from(source, "polars") and hasattr(source, "collect"):
+        return frames.read_lazy_frame(source, options)
     if isinstance(source, pd.DataFrame):
         return frames.read_frame(source, options)
     if is_plain_matrix(source):

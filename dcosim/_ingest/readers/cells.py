@@ -1,161 +1,223 @@
-"""Lines of text cut into cells, which remember the line that they came from."""
+"""Delimited text cut into cells.
+
+Arrow parses each block that is regular. It knows no ragged records, no spaces before a quote and
+no line numbers, and it accepts broken quotes, so the standard library takes the other blocks.
+"""
 
 import csv
+import io
+import logging
+import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from ..._types import Array
 from ...errors import InputError
-from ..sources import BATCH_CHARACTERS, MAX_RECORD, in_batches
-from .files import File
-from .values import as_numbers, first_true
+from ..sources import BATCH_CHARACTERS, MAX_RECORD, ReadOptions, in_batches
+from .fields import folded, named_fields
+from .files import File, split_lines
 
 #: A cell of two characters takes some twenty times that, on its way to being a number.
 BLOCK_CHARACTERS = BATCH_CHARACTERS // 2
-_CELL_OVERHEAD = 16
+#: In order of preference, for a tie: in 1,5;2,5 the commas are decimal marks.
+_DELIMITERS = ("\t", ";", ",", "|")
 
 #: The number of a record's first line, and its cells.
 Record = tuple[int, list[str]]
+#: Cells, column after column, and the line on which each record starts.
+Grid = tuple[pa.Array, Array]
+
+log = logging.getLogger("dcosim")
+
+
+def extent(cells: Sequence[str]) -> int:
+    """Return a record's width, less the empty cells at its end."""
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
+
+
+def is_filled(record: Record) -> bool:
+    # "" is an empty document in a table of one column.
+    return extent(record[1]) > 0 or record[1] == [""]
+
+
+def commonest(widths: Iterable[int]) -> int:
+    counts = Counter(widths)
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _length(record: Record) -> int:
+    return sum(map(len, record[1])) + 16 * len(record[1])
+
+
+def first_records(records: Iterable[Record], most: int, characters: int) -> list[Record]:
+    sample: list[Record] = []
+    for record in records:
+        sample.append(record)
+        characters -= _length(record)
+        if len(sample) == most or characters < (0 if len(sample) > 12 else -MAX_RECORD):
+            break
+    return sample
+
+
+def as_grids(records: Iterable[Record], width: int, file: File, advice: str) -> Iterator[Grid]:
+    """Yield records in batches. One of another width is refused, unless it is blank."""
+
+    def fitted(line: int, cells: list[str]) -> Record:
+        if len(cells) < width or (len(cells) > width and extent(cells) > width):
+            raise InputError(f"{file.at(line)} has {len(cells):,} cells, not {width:,}. {advice}")
+        return line, cells[:width]
+
+    filled = (each for each in records if (each[1] if width == 1 else extent(each[1])))
+    for batch in in_batches((fitted(*record) for record in filled), _length):
+        lines, rows = zip(*batch, strict=True)
+        cells = list(chain.from_iterable(zip(*rows, strict=True)))
+        yield pa.array(cells, pa.large_string()), np.array(lines)
+
+
+def _reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+    # The limit is the whole process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+
+
+def find_delimiter(file: File, start: int, options: ReadOptions) -> str:
+    if options.delimiter is not None:
+        delimiter = {"\\t": "\t", "tab": "\t"}.get(options.delimiter, options.delimiter)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise InputError(f"delimiter must be one character, such as ';', not {delimiter!r}.")
+        return delimiter
+    if options.format in ("tsv", "tsv-unquoted"):
+        return "\t"
+    # Cutting lines short would change their widths, so a wide table gives only a few.
+    lines = ((number, [line]) for number, line in file.lines(start) if line.strip())
+    head = "\n".join(cells[0] for _, cells in first_records(lines, 200, 2**17))
+    wanted = named_fields(options) or {"text"}
+    if {folded(head.partition("\n")[0].strip('"'))} == wanted:
+        return "\t" if file.suffix == ".tsv" else ","
+
+    def score(delimiter: str) -> tuple[bool, float]:
+        records = list(_reader(io.StringIO(head), delimiter))
+        widths = [len(cells) for cells in records if len(cells) > 1]
+        has_names = any(wanted <= set(map(folded, cells)) for cells in records[:5] if cells[1:])
+        return has_names, widths.count(commonest(widths)) / max(len(records), 1)
+
+    best = max(_DELIMITERS, key=score)
+    return best if score(best) >= (False, 0.25) else " " if score(" ")[1] > 0.5 else ","
 
 
 @dataclass(frozen=True)
-class Cells:
+class DelimitedText:
     file: File
-    #: A list of strings for each record, and the number of its first line.
-    records: pa.Array
-    lines: Array
+    delimiter: str
+    quotes: bool
 
-    def __len__(self) -> int:
-        return len(self.lines)
+    def records(self, start: int) -> Iterator[Record]:
+        blocks = self.file.blocks(2**16, start)
+        return (record for block in blocks for record in self._records(*block, blocks))
 
-    @property
-    def widths(self) -> Array:
-        return pc.list_value_length(self.records).to_numpy()
-
-    def at(self, record: int) -> str:
-        return self.file.at(self.lines[record])
-
-    def at_cell(self, cell: int) -> str:
-        return self.at(int(np.searchsorted(self.widths.cumsum(), cell, "right")))
-
-    def where(self, mask: Array) -> "Cells":
-        return self if mask.all() else Cells(self.file, self.records.filter(mask), self.lines[mask])
-
-    def take(self, fields: Sequence[int]) -> pa.Array:
-        """These cells of each record, record by record."""
-        starts = self.records.offsets.to_numpy()[:-1]
-        return self.records.values.take((starts[:, None] + np.asarray(fields)).ravel())
-
-    def extents(self) -> Array:
-        """Each record's width, less the empty cells at its end."""
-        is_filled = pc.binary_length(pc.utf8_trim_whitespace(self.records.flatten())).to_numpy() > 0
-        if is_filled.all():
-            return self.widths
-        ends = self.widths.cumsum()
-        filled = np.append(-1, np.flatnonzero(is_filled))
-        last = filled[np.searchsorted(filled, ends) - 1]
-        return np.maximum(last + 1 - (ends - self.widths), 0)
-
-    def numbers(self) -> Array:
-        return as_numbers(self.records.flatten(), self.at_cell)
-
-    def grid(self, width: int) -> Array:
-        """The records as rows of this many numbers."""
-        if (bad := first_true(self.widths != width)) is not None:
-            raise self.wrong_width(bad, width)
-        return self.numbers().reshape(-1, width)
-
-    def wrong_width(self, record: int, width: int, advice: str = "") -> InputError:
-        return InputError(
-            f"{self.at(record)} has {self.widths[record]:,} cells, not {width:,}. "
-            f"Check that the file is not cut off{advice}."
+    def grids(self, start: int, width: int, padded_width: int) -> Iterator[Grid]:
+        """Yield the records from a line on. `padded_width` counts trailing empty cells too."""
+        advice = (
+            f"Check that the file is not cut off, that cells which hold {self.delimiter!r} are "
+            "quoted, and delimiter and skip_rows."
         )
+        blocks = self.file.blocks(BLOCK_CHARACTERS, start, self.quotes)
+        for first, block in blocks:
+            grid = self._regular_grid(first, block, width, padded_width)
+            slowly = as_grids(self._records(first, block, blocks), width, self.file, advice)
+            for cells, lines in [grid] if grid else slowly:
+                if self.quotes and '"' in block and 1 < width < 200:
+                    self._warn_of_swallowed_records(cells, lines, width)
+                yield cells, lines
 
+    def _records(self, first: int, block: str, more: Iterator[tuple[int, str]]) -> Iterator[Record]:
+        """Yield the records of a block, and of later ones until a record ends with its block."""
+        end = first
 
-def _split(file: File, first: int, block: str, delimiter: str) -> Cells:
-    text = pa.array([block.removesuffix("\n")], pa.large_string())
-    lines = pc.split_pattern(text, "\n").flatten()
-    if delimiter == " ":
-        lines = pc.ascii_trim_whitespace(lines)
-        records = pc.ascii_split_whitespace(lines)
-    else:
-        records = pc.split_pattern(lines, delimiter)
-    if (is_blank := pc.equal(lines, "")).true_count:
-        records = pc.if_else(is_blank, pa.scalar([], records.type), records)
-    return Cells(file, records, np.arange(first, first + len(lines)))
+        def lines() -> Iterator[str]:
+            nonlocal end
+            for text in chain([block], (text for _, text in more)):
+                end += len(split := split_lines(text))
+                if self.delimiter == " ":
+                    split = [line if '"' in line else " ".join(line.split()) for line in split]
+                yield from (f"{line}\n" for line in split)
 
+        quoting = csv.QUOTE_MINIMAL if self.quotes else csv.QUOTE_NONE
+        reader, line = _reader(lines(), self.delimiter, strict=True, quoting=quoting), first
+        try:
+            for cells in reader:
+                yield line, cells
+                if (line := first + reader.line_num) == end:
+                    return
+        except csv.Error as error:
+            raise InputError(
+                f"{self.file.at(line)}: a quoted cell is not closed properly ({error}). Check that "
+                'the file is not cut off, and write a quote within quotes as "". If quotes in it '
+                "are plain text, give format='tsv-unquoted'."
+            ) from None
 
-def _blocks_from(file: File, start: int, characters: int) -> Iterator[tuple[int, str]]:
-    for first, block in file.blocks(characters):
-        if first >= start:
-            yield first, block
-        elif len(rest := block.split("\n", start - first)) > start - first and rest[-1]:
-            yield start, rest[-1]
+    def _regular_grid(self, first: int, block: str, width: int, padded_width: int) -> Grid | None:
+        has_blank = width == 1 and (block.startswith("\n") or "\n\n" in block)
+        if has_blank or "\0" in block or not self.delimiter.isascii():
+            return None
+        content, gap = block.encode(), re.escape(self.delimiter)
+        if has_quotes := self.quotes and b'"' in content:
+            cell = rf'("([^"]|"")*"| *([^ "\n{gap}][^\n{gap}]*)?)'
+            whole = pa.scalar(content, pa.large_binary())
+            if not pc.match_substring_regex(whole, rf"^({cell}[\n{gap}])*{cell}$").as_py():
+                return None
+        names = list(map(str, range(padded_width)))
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(content),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False, block_size=len(content) + 1, column_names=names
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self.delimiter,
+                    quote_char=has_quotes and '"',
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
+                ),
+            )
+        except pa.ArrowInvalid:
+            return None
+        cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+        cells, padding = cells[: width * len(table)], cells[width * len(table) :]
+        if pc.any(pc.not_equal(padding, "")).as_py():
+            return None
+        heights = np.ones(len(table), np.int64)
+        if has_quotes and content.count(b"\n") != len(table):
+            heights += pc.count_substring(cells, "\n").to_numpy().reshape(width, -1).sum(axis=0)
+        return cells, first + heights.cumsum() - heights
 
-
-def allow_long_cells() -> None:
-    # The limit is the whole process's, so it is only ever raised.
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
-
-
-def _quoted(
-    file: File, blocks: Iterable[tuple[int, str]], start: int, delimiter: str
-) -> Iterator[Record]:
-    allow_long_cells()
-    lines = (f"{line}\n" for _, block in blocks for line in block.removesuffix("\n").split("\n"))
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
-    line = start
-    try:
-        for cells in reader:
-            yield line, cells
-            line = start + reader.line_num
-    except csv.Error as error:
-        raise InputError(
-            f"{file.at(line)}: a quoted cell is not closed properly ({error}). Check that the file "
-            'is not cut off, and write a quote within quotes as "". If quotes in it are plain '
-            "text, give format='tsv-unquoted'."
-        ) from None
-
-
-def read_records(file: File, start: int, delimiter: str, quotes: bool) -> Iterator[Record]:
-    """Records one at a time, for a look at the top of a file."""
-    if quotes:
-        return _quoted(file, _blocks_from(file, start, 2**16), start, delimiter)
-    return ((at, line.split(delimiter)) for at, line in file.lines() if at >= start and line)
-
-
-def record_length(record: Record) -> int:
-    return sum(map(len, record[1])) + _CELL_OVERHEAD * len(record[1])
-
-
-def read_cells(
-    file: File, start: int, delimiter: str = " ", quotes: bool = False
-) -> Iterator[Cells]:
-    """The records from line `start` on. A space as the delimiter means any run of white space."""
-    blocks = _blocks_from(file, start, BLOCK_CHARACTERS)
-    for first, block in blocks:
-        if not (quotes and '"' in block):
-            yield _split(file, first, block, delimiter)
-            continue
-        # Quotes can hide delimiters and line breaks, so the slower parser takes the rest.
-        records = _quoted(file, chain([(first, block)], blocks), first, delimiter)
-        for batch in in_batches(records, record_length):
-            lines, cells = zip(*batch, strict=True)
-            yield Cells(file, pa.array(cells, pa.list_(pa.large_string())), np.array(lines))
-
-
-def whole_numbers(
-    file: File, line: int, text: str, counts: tuple[int, ...], what: str
-) -> list[int]:
-    """The numbers on a header's line."""
-    words = text.replace(",", " ").split()
-    if len(words) not in counts or not all(
-        w.isascii() and w.isdigit() and len(w) < 40 for w in words
-    ):
-        raise InputError(f"{file.at(line)} must give {what}, not {text[:40]!r}. Check the format.")
-    return [int(word) for word in words]
+    def _warn_of_swallowed_records(self, cells: pa.Array, lines: Array, width: int) -> None:
+        """A stray opening quote and a later stray closing one make valid CSV of fewer records."""
+        gap = re.escape(self.delimiter)
+        # In prose, a space follows a comma.
+        more = rf"({gap}([^ \n{gap}][^\n{gap}]*)?)"
+        is_numbered = pc.all(pc.ascii_is_decimal(cells[: len(lines)])).as_py()
+        start = r"\n+\d+" if is_numbered else rf"\n+[^\n{gap}]*"
+        for field in range(width):
+            pattern = (
+                rf"^[^\n]*{more}{{{width - 1 - field}}}({start}{more}{{{width - 1}}})*"
+                rf"{start}{more}{{{field}}}$|^[^\n]*({start}{more}{{{width - 1}}}){{3}}\n"
+            )
+            column = cells.slice(field * len(lines), len(lines))
+            if (found := pc.index(pc.match_substring_regex(column, pattern), True).as_py()) >= 0:
+                log.warning(
+                    "%s: a quoted cell holds lines that look like records. If its quote was not "
+                    "meant to open a cell, they are lost as rows: double it, and quote the cell",
+                    self.file.at(lines[found]),
+                )

@@ -1,33 +1,30 @@
 """The files of names and labels that lie beside a matrix, one to a line."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..._storage.state import fingerprint
 from ..._types import Array
 from ...errors import InputError
 from ..names import as_labels
 from ..sources import Source
 from .files import File
+from .identity import depending_on
 from .values import as_typed
 
 
-def read_list(file: File, count: int | None = None, cell: int | None = None) -> Array:
-    """The lines of a file, or one tab-separated cell of each. Spare blank lines at the end go."""
+def read_list(file: File, count: int | None = None) -> Array:
+    """Return a file's lines, less spare blank ones at the end."""
     lines = [line for _, line in file.lines()]
     while len(lines) > (count or 0) and not lines[-1].strip():
         lines.pop()
-    if cell is not None:
-        lines = [line.split("\t")[: cell + 1][-1] for line in lines]
     return np.array([line.strip() for line in lines], dtype=object)
 
 
-def read_matching(file: File, count: int, what: str, cell: int | None = None) -> Array:
-    names = read_list(file, count, cell)
+def read_matching(file: File, count: int, what: str) -> Array:
+    names = read_list(file, count)
     if len(names) != count:
         raise InputError(
             f"{file} has {len(names):,} lines, but its matrix has {count:,} {what}. "
@@ -40,16 +37,6 @@ def typed_labels(lines: Array) -> Array | None:
     return as_labels(
         as_typed(pa.array(lines, pa.large_string())).to_pandas(integer_object_nulls=True)
     )
-
-
-def _identify(matrix: Any, stamps: list[Any]) -> str:
-    return fingerprint([matrix(), stamps])
-
-
-def depending_on(source: Source, *files: File | None) -> Source:
-    """The same source, whose identity changes when one of these files does."""
-    stamps = [[file.path, file.stored_size, file.stamp] for file in files if file]
-    return replace(source, identify=partial(_identify, source.identify, stamps))
 
 
 def _labels(source: Source, file: File) -> dict[str, Any]:

@@ -1,7 +1,6 @@
-"""CSV and TSV: documents, long tables and dense tables."""
+"""CSV, TSV and workbooks: documents, long tables and dense tables."""
 
-import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,107 +9,132 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._checks import check_count
+from ..._runtime.stage import run_stage
 from ..._types import Array
-from ...errors import InputError
-from ..sources import Batch, MatrixRows, ReadOptions, Source
-from .cells import Cells, read_cells
-from .coordinates import is_coclust, read_coclust
-from .fields import (
-    Header,
-    Records,
-    check_alike,
-    folded,
-    outline,
-)
-from .files import File, source_of
-from .layout import find_decimal, find_layout, is_number
-from .table_kind import find_fields
-from .values import as_numbers, as_typed, first_true
+from ..sources import ReadOptions, Source
+from .cells import DelimitedText, Grid, find_delimiter
+from .files import File
+from .layout import find_decimal, find_layout
+from .numbered import is_coclust, read_coclust
+from .tables import Records, Table, first_table, table_source
+from .untyped import find_fields
+from .values import DATE, as_numbers, as_typed, fitting_types, is_number, trimmed
+from .workbook import is_workbook, open_sheet
 
-_TOTALS = ("total", "grand total", "sum")
-
-log = logging.getLogger("dcosim")
+#: The type of each field that is to have one, by its name.
+_Types = dict[Any, pa.DataType]
 
 
 @dataclass(frozen=True)
 class _CellRecords(Records):
-    cells: Cells
-    header: Header
+    cells: pa.Array
+    header: Sequence[Any]
     decimal: str | None
+    types: _Types
 
     def names(self, field: int) -> pa.Array:
-        return as_typed(self.column(field))
+        is_date = self.types.get((self.header[field], "name"))
+        return trimmed(self.column(field)).cast(DATE) if is_date else as_typed(self.column(field))
+
+    def carried(self, field: int) -> pa.Array:
+        cells = self.column(field)
+        if kind := self.types.get((self.header[field], "carried")):
+            return trimmed(cells).cast(kind)
+        return pc.if_else(pc.equal(cells, ""), None, cells)
 
     def numbers(self, fields: Sequence[int]) -> Array:
         def place(cell: int) -> str:
             record, field = divmod(cell, len(fields))
-            return f"{self.place(record)}, column {self.header.names[fields[field]]!r}"
+            return f"{self.place(record)}, column {self.header[fields[field]]!r}"
 
-        return as_numbers(self.cells.take(fields), place, self.decimal).reshape(-1, len(fields))
-
-
-def _table_rows(cells: Cells, names: Sequence[str], delimiter: str) -> Cells:
-    """The records that are neither blank nor the header again, all checked for their width."""
-    width, extents = len(names), cells.extents()
-    is_kept = extents > 0 if width > 1 else cells.widths > 0
-    is_misfit = is_kept & ((cells.widths < width) | (extents > width))
-    if (bad := first_true(is_misfit)) is not None:
-        advice = f", that cells which hold {delimiter!r} are quoted, and delimiter and skip_rows"
-        raise cells.wrong_width(bad, width, advice)
-    cells = cells.where(is_kept)
-    if width == 1 or not isinstance(names[-1], str) or is_number(names[-1]):
-        return cells
-    is_header = np.array(pc.equal(cells.take([width - 1]), names[-1]))
-    for record in np.flatnonzero(is_header).tolist():
-        is_header[record] = [c.strip("\ufeff ") for c in cells.records[record].as_py()] == names
-    return cells.where(~is_header)
+        height = len(self.cells) // len(self.header)
+        cells = self.cells.take((np.arange(height)[:, None] + height * np.array(fields)).ravel())
+        return as_numbers(cells, place, self.decimal).reshape(-1, len(fields))
 
 
-def _column(cells: Cells, field: int) -> pa.Array:
-    return cells.take([field])
+def _table_rows(cells: pa.Array, lines: Array, names: Sequence[Any]) -> Grid:
+    """Return the records that are neither blank nor the header again."""
+    width, height = len(names), len(lines)
+    last = cells[-height:]
+    is_odd = pc.or_(pc.equal(last, ""), pc.utf8_is_space(last))
+    is_dropped = np.array(is_odd) & (width > 1)
+    if is_dropped.any():
+        is_blank = pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells))
+        is_dropped = np.array(is_blank).reshape(width, height).all(axis=0)
+    if width > 1 and isinstance(names[-1], str) and not is_number(names[-1]):
+        for record in np.flatnonzero(pc.equal(pc.utf8_trim_whitespace(last), names[-1])):
+            again = cells.take(record + height * np.arange(width)).to_pylist()
+            is_dropped[record] = [cell.strip("\ufeff ") for cell in again] == names
+    if not is_dropped.any():
+        return cells, lines
+    return cells.filter(np.tile(~is_dropped, width)), lines[~is_dropped]
 
 
-def _without_total(batches: Iterable[Any], file: File) -> Iterator[MatrixRows]:
-    """Drop a spreadsheet's row of totals: one so named that is the sum of those above it."""
-    sums, height = 0.0, 0
-    for batch in batches:
-        above, last = batch.matrix[:-1], batch.matrix[-1]
-        sums, height = sums + above.sum(axis=0), height + len(above)
-        is_named = batch.names is not None and folded(batch.names[-1]).rstrip(":s") in _TOTALS
-        if is_named and height > 1 and np.allclose(sums, last, rtol=1e-3):
-            log.warning("Leaving out the row of totals in %s", file)
-            yield MatrixRows(above, batch.names[:-1], batch.labels and batch.labels[:-1])
-        else:
-            sums, height = sums + last, height + 1
-            yield batch
-
-
-def _read(file: File, options: ReadOptions, first: str) -> Iterator[Batch]:
-    layout = find_layout(file, options)
+def _open(options: ReadOptions, types: _Types, file: File) -> Table | None:
+    start = 1 + (options.skip_rows or 0)
+    if is_workbook(file, options):
+        cells: Any = open_sheet(file, options)
+    else:
+        delimiter = find_delimiter(file, start, options)
+        cells = DelimitedText(file, delimiter, options.format != "tsv-unquoted")
+    layout = find_layout(file, cells.records(start), cells.delimiter, options)
     if not layout.sample:
-        return
+        return None
     header, fields = find_fields(file, layout, options)
-    check_alike(header, fields, first)
     numbers = () if fields.kind == "text" else fields.content
     decimal = find_decimal(file, layout, numbers, options.decimal)
-    blocks = read_cells(file, layout.sample[0][0], layout.delimiter, layout.quotes)
-    tables = filter(None, (_table_rows(cells, header.names, layout.delimiter) for cells in blocks))
-    batches = (
-        fields.batch(_CellRecords(partial(_column, cells), cells.at, cells, header, decimal))
-        for cells in tables
-    )
-    yield from _without_total(batches, file) if fields.kind == "rows" else batches
+    (line, top), width = layout.sample[0], len(header.names)
+
+    def as_records(flat: pa.Array, lines: Array) -> Records:
+        return _CellRecords(
+            lambda field: flat.slice(field * len(lines), len(lines)),
+            lambda record: file.at(lines[record]),
+            *(flat, header.names, decimal, types),
+        )
+
+    def records() -> Iterator[Records]:
+        grids = cells.grids(line, width, max(width, len(top)))
+        kept = (_table_rows(flat, lines, header.names) for flat, lines in grids)
+        return (as_records(flat, lines) for flat, lines in kept if len(lines))
+
+    return Table(header, fields, records)
+
+
+def _types_in(options: ReadOptions, file: File) -> dict[Any, list[pa.DataType]]:
+    """Return the types that fit each field in all of a file. Reading stops once none does."""
+    if (table := _open(options, {}, file)) is None:
+        return {}
+    fields = table.fields
+    found: dict[Any, list[pa.DataType]] = {}
+    wanted = [(field, "carried") for field in fields.carried.values()]
+    if is_workbook(file, options):  # whose dates are dates, even as names
+        wanted += [(field, "name") for field in (fields.id, *fields.keys) if field is not None]
+    for records in table.records() if wanted else ():
+        for field, role in wanted:
+            if (cells := trimmed(records.column(field))).null_count < len(cells):
+                key = table.header.names[field], role
+                fitting = [kind for kind in fitting_types(cells) if role != "name" or kind == DATE]
+                found[key] = [kind for kind in found.get(key, fitting) if kind in fitting]
+        if len(found) == len(wanted) and not any(found.values()):
+            break
+    return found
+
+
+def _find_types(files: Sequence[File], options: ReadOptions) -> _Types:
+    if not (options.carried or is_workbook(files[0], options)):
+        return {}
+    found: dict[Any, list[pa.DataType]] = {}
+    for each in run_stage(None, [partial(_types_in, options, file) for file in files], 2**27):
+        for key, fitting in each.items():
+            found[key] = [kind for kind in found.get(key, fitting) if kind in fitting]
+    return {key: fitting[0] for key, fitting in found.items() if fitting}
 
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
-    for file in files:
-        if (layout := find_layout(file, options)).sample:
-            break
-    else:
-        raise InputError(f"{files[0]} has no rows of data. Check the path, and skip_rows.")
-    may_be_coclust = len(files) == 1 and options.format in (None, "csv") and layout.header is None
-    if may_be_coclust and is_coclust(file):
-        return read_coclust(file, options)
-    header, fields = find_fields(file, layout, options)
-    parts = [partial(_read, file, options, outline(header, fields)) for file in files]
-    return source_of(fields.kind, files, parts, column_names=fields.column_names(header))
+    check_count("skip_rows", options.skip_rows or 0, least=0)
+    is_plain = options in (ReadOptions(form, options.encoding) for form in (None, "csv"))
+    if len(files) == 1 and is_plain and not is_workbook(files[0], options) and is_coclust(files[0]):
+        return read_coclust(files[0], options)
+    first = first_table(files, partial(_open, options, {}))
+    return table_source(first, files, partial(_open, options, _find_types(files, options)))

@@ -1,21 +1,13 @@
-"""Which fields of a table hold what, and the batches that they make. Shared by all tables."""
+"""Which fields of a table hold what. One rule serves every kind of table."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from ..._storage.state import fingerprint
-from ..._types import Array
 from ...errors import InputError
-from ..names import as_names
-from ..pieces import as_arrow, as_text
-from ..sources import Batch, Entries, MatrixRows, ReadOptions, Texts
-from .values import Place, as_numbers, first_true, shown
+from ..sources import ReadOptions
+from .values import shown
 
 #: With more fields than this, numbers under "row" and "column" are counts of those words.
 _LONG_TABLE_WIDTH = 5
@@ -30,13 +22,18 @@ def folded(name: Any) -> str:
 
 
 def is_key_name(name: Any) -> bool:
-    """Whether a field of this name is likely to say which, rather than how many."""
+    """Return whether a field of this name is likely to say which, rather than how many."""
     return _KEY_NAME.fullmatch(str(name).strip()[:100]) is not None
 
 
 def text_fields(options: ReadOptions) -> list[Any]:
     text = options.text
     return [] if text is None else [text] if isinstance(text, str | int) else list(text)
+
+
+def named_fields(options: ReadOptions) -> set[str]:
+    given = (*text_fields(options), options.id, options.label, options.row, options.column)
+    return {folded(name) for name in given if name is not None}
 
 
 @dataclass(frozen=True)
@@ -48,12 +45,14 @@ class Header:
     is_numeric: Callable[[int], bool]
     #: The field that names the rows, unless one is called id: a DataFrame's index, say.
     index: int | None = None
+    #: Fields that are never columns of a matrix, such as those in the names of folders.
+    aside: Collection[int] = ()
 
     def listing(self) -> str:
         return ", ".join(map(shown_name, self.names[:12])) + ", …" * (len(self.names) > 12)
 
     def matches(self, name: Any) -> list[int]:
-        """The fields of exactly this name, or failing that, of this name in any case."""
+        """Return the fields of exactly this name, or failing that, of this name in any case."""
         exact = [i for i, each in enumerate(self.names) if each == name]
         return exact or [i for i, each in enumerate(self.names) if folded(each) == folded(name)]
 
@@ -71,24 +70,12 @@ class Header:
             )
         return found[0] if found else None
 
+    def carried(self, options: ReadOptions) -> dict[str, Any]:
+        return {name: self.find("time or keep", name) for name in options.carried or ()}
+
 
 def shown_name(name: Any) -> str:
     return shown(name) if name != "" else "''"
-
-
-@dataclass(frozen=True)
-class Records:
-    """A run of a table's records. A format overrides what it can do better."""
-
-    column: Callable[[int], Any]
-    place: Place
-
-    def names(self, field: int) -> pa.Array:
-        return as_arrow(self.column(field))
-
-    def numbers(self, fields: Sequence[int]) -> Any:
-        columns = [as_numbers(as_arrow(self.column(field)), self.place) for field in fields]
-        return np.column_stack(columns)
 
 
 @dataclass(frozen=True)
@@ -101,34 +88,12 @@ class Fields:
     id: int | None = None
     label: int | None = None
     keys: Sequence[int] = ()
+    carried: dict[str, int] = field(default_factory=dict)
 
     @property
     def used(self) -> list[int]:
-        return sorted({*self.content, *self.keys, self.id, self.label} - {None})  # type: ignore[arg-type]
-
-    def column_names(self, header: Header) -> Array | None:
-        names = [header.names[field] for field in self.content]
-        return as_names(names) if self.kind == "rows" and names != [*range(len(names))] else None
-
-    def batch(self, records: Records) -> Batch:
-        if self.kind == "entries":
-            rows, columns = (_keys(records, field) for field in self.keys)
-            values = records.numbers(self.content)[:, 0] if self.content else np.ones(len(rows))
-            return Entries(rows, columns, values)
-        notes = [None if field is None else records.names(field) for field in (self.id, self.label)]
-        if self.kind == "rows":
-            return MatrixRows(records.numbers(self.content), *notes)
-        texts = [as_text(records.column(field), records.place) for field in self.content]
-        return Texts(pc.binary_join_element_wise(*texts, pa.scalar("\n", texts[0].type)), *notes)
-
-
-def _keys(records: Records, field: int) -> pa.Array:
-    keys = records.names(field)
-    if (bad := first_true(keys.is_null(nan_is_null=True))) is not None:
-        raise InputError(
-            f"{records.place(bad)}: an entry lacks its row or column. Fill it in, or remove it."
-        )
-    return keys
+        every = {*self.content, *self.keys, *self.carried.values(), self.id, self.label}
+        return sorted(each for each in every if each is not None)
 
 
 def _long_fields(header: Header, options: ReadOptions) -> Fields | None:
@@ -161,7 +126,7 @@ def _long_fields(header: Header, options: ReadOptions) -> Fields | None:
 
 def _text_fields(header: Header, options: ReadOptions) -> Fields | None:
     given = text_fields(options)
-    if not given and all(header.is_numeric(field) for field in header.matches("text")):
+    if not given and all(header.is_numeric(i) for i in header.matches("text")):
         return None
     texts: list[Any] = [header.find("text", name, "text") for name in given or [None]]
     names = header.find("id", options.id, "id")
@@ -183,11 +148,14 @@ def _dense_fields(header: Header, options: ReadOptions) -> Fields:
     names = note("id", options.id, (0,) if header.index is None else ())
     names = header.index if names is None else names
     if names is None:
+        first = next((i for i in range(width) if header.names[i] != ""), 0)
         worded = (i for i in range(width) if i != label and not header.is_numeric(i))
-        names = next((i for i in worded if i == 0 or is_key_name(header.names[i])), None)
-    content = [field for field in range(width) if field not in (names, label, header.index)]
+        named = (i for i in worded if i == first or is_key_name(header.names[i]))
+        names = next(named, None)
+    notes = {names, label, header.index, *header.aside}
+    content = [i for i in range(width) if i not in notes]
     if not content or not all(map(header.is_numeric, content)):
-        wordy = [header.names[field] for field in content if not header.is_numeric(field)]
+        wordy = [header.names[i] for i in content if not header.is_numeric(i)]
         cause = f"{shown_name(wordy[0])} does not hold numbers" if wordy else "it has no numbers"
         raise InputError(
             f"{header.where} has no field named 'text', and {cause}. Its fields are "
@@ -197,7 +165,7 @@ def _dense_fields(header: Header, options: ReadOptions) -> Fields:
     return Fields("rows", content, names, label)
 
 
-def choose_fields(header: Header, options: ReadOptions) -> Fields:
+def _choose(header: Header, options: ReadOptions) -> Fields:
     if options.format == "dense":
         return _dense_fields(header, options)
     if fields := _long_fields(header, options) or _text_fields(header, options):
@@ -210,22 +178,19 @@ def choose_fields(header: Header, options: ReadOptions) -> Fields:
     return fields
 
 
+def choose_fields(header: Header, options: ReadOptions) -> Fields:
+    """Return what the table is, and which fields it takes for what."""
+    carried = header.carried(options)
+    fields = _choose(replace(header, aside={*header.aside, *carried.values()}), options)
+    if carried and fields.kind == "entries":
+        raise InputError(
+            f"{header.where} is a long table, whose lines are not rows. Leave out time and keep."
+        )
+    return replace(fields, carried=carried)
+
+
 def long_or_dense(header: Header) -> InputError:
     return InputError(
         f"{header.where} could be a long table or a dense one. If it is long, set row, column and "
         f"value (--row, --column, --value) from {header.listing()}; if not, give format='dense'."
     )
-
-
-def outline(header: Header, fields: Fields) -> str:
-    """What the parts of one table must agree on, in a form that pickles small."""
-    names = [str(header.names[field]) for field in fields.content if fields.kind == "rows"]
-    return fingerprint([fields.kind, len(fields.content), names])
-
-
-def check_alike(header: Header, fields: Fields, first: str) -> None:
-    if outline(header, fields) != first:
-        raise InputError(
-            f"{header.where} has other fields than the first file: {header.listing()}. "
-            "Give all files the same fields, or narrow the glob."
-        )

@@ -2,28 +2,29 @@
 
 import bz2
 import contextlib
-import gzip
 import io
 import lzma
 import os
 import posixpath
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 import pyarrow as pa
+from isal import igzip, isal_zlib
 
 from ..._storage import remote
-from ..._storage.state import fingerprint
 from ...errors import DcosimError, InputError
-from ..sources import MAX_RECORD, Source
+from ..sources import MAX_RECORD
 
+#: A file that can be entered halfway is read by one task for each so many bytes.
+SPAN_BYTES = 2**25
 #: A guess at how much larger a compressed file's content is.
 _EXPANSION = 5
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
 _STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 
 
@@ -36,7 +37,7 @@ def _only_member(raw: Any) -> Any:
 
 
 _DECOMPRESSORS: dict[str, Callable[[Any], Any]] = {
-    ".gz": gzip.open,
+    ".gz": igzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,
     ".zst": partial(pa.CompressedInputStream, compression="zstd"),
@@ -50,11 +51,15 @@ class File:
 
     path: str
     stored_size: int
-    #: Changes when the file does.
+    #: Its ETag, or else the time of its last change.
     stamp: str
     is_folder: bool
     encoding: str | None
     options: dict[str, Any] = field(repr=False)
+    #: Its path below the folder that the user named.
+    below: str = ""
+    #: If set, only the lines or row groups that start within these bytes are read.
+    span: range | None = None
 
     def __str__(self) -> str:
         return self.path
@@ -78,30 +83,36 @@ class File:
         return self.stored_size * (_EXPANSION if self.compression else 1)
 
     def at(self, line: int) -> str:
+        """Return a line's place for a message. `line` counts from the start of the span."""
+        if self.span and self.span.start:
+            above = replace(self, span=range(self.span.start))
+            line += sum(block.count("\n") for _, block in above.blocks())
         return f"{self.path}, line {line}"
 
-    def beside(self, *names: str) -> Self | None:
-        """The first of these files, plain or gzipped, that is in the same folder."""
-        return self._first_in(posixpath.dirname(self.path), names)
+    def spans(self) -> list[Self]:
+        """Return the file as pieces that tasks can read side by side."""
+        if self.compression or self.stored_size <= SPAN_BYTES or self.path.startswith("http"):
+            return [self]
+        starts = range(0, self.stored_size, SPAN_BYTES)
+        return [replace(self, span=range(start, start + SPAN_BYTES)) for start in starts]
 
-    def inside(self, *names: str) -> Self | None:
-        return self._first_in(self.path, names)
-
-    def _first_in(self, folder: str, names: Sequence[str]) -> Any:
+    def beside(self, *names: str) -> "File | None":
+        """Return the first of these files, plain or gzipped, that is in the same folder."""
+        folder = posixpath.dirname(self.path)
         paths = (f"{folder}/{name}{ending}" for name in names for ending in ("", ".gz"))
         return next(filter(None, (look_up(path, self.encoding) for path in paths)), None)
 
-    def _open_stored(self) -> Any:
-        if remote.is_url(self.path):
-            return remote.call(self.path, self.options, "open", "rb")
-        return open(self.path, "rb")
+    def holds(self, *names: str) -> bool:
+        return any(look_up(f"{self.path}/{name}", None) for name in names)
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Any]:
-        """The decompressed bytes. Faults in reading them become messages."""
+    def open(self, as_stored: bool = False) -> Iterator[Any]:
+        """Open the decompressed bytes. Faults in reading them become messages."""
+        opener = partial(remote.call, self.path, self.options, "open")
         try:
-            with self._open_stored() as raw:
-                yield _DECOMPRESSORS[self.compression](raw) if self.compression else raw
+            with opener("rb") if remote.is_url(self.path) else open(self.path, "rb") as raw:
+                is_plain = as_stored or not self.compression
+                yield raw if is_plain else _DECOMPRESSORS[self.compression](raw)
         except DcosimError:
             raise
         except _DAMAGE as error:
@@ -110,30 +121,45 @@ class File:
             ) from error
 
     @contextlib.contextmanager
-    def parsing(self, what: str) -> Iterator[None]:
-        """Around a library's parser, which may raise anything when its file is damaged."""
+    def parsing(self, what: str, advice: str = "give its format") -> Iterator[None]:
+        """Turn whatever a library's parser raises on a damaged file into a message."""
         try:
             yield
         except (DcosimError, MemoryError):
             raise
         except Exception as error:
             raise InputError(
-                f"{self} cannot be read as {what}: {error}. "
-                "Check that it is whole, or give its format."
+                f"{self} cannot be read as {what}: {error}. Check that it is whole, or {advice}."
             ) from error
 
-    def _decoded(self, raw: Any) -> io.TextIOWrapper:
-        return io.TextIOWrapper(raw, self.encoding or "utf-8")
-
-    def blocks(self, characters: int = 2**20) -> Iterator[tuple[int, str]]:
-        """Runs of whole lines, each with the number of its first. Every line break is \\n."""
-        line = 1
+    def first_bytes(self, count: int = 16) -> bytes:
         with self.open() as raw:
-            text = self._decoded(raw)
+            return raw.read(count)
+
+    @contextlib.contextmanager
+    def _text(self) -> Iterator[io.TextIOWrapper]:
+        with self.open() as raw:
+            if self.span:
+                start, stop = (_next_line(raw, at) for at in (self.span.start, self.span.stop))
+                raw.seek(start)
+                raw = io.BytesIO(raw.read(max(stop - start, 0)))
+            yield io.TextIOWrapper(raw, self.encoding or "utf-8")
+
+    def blocks(
+        self, characters: int = 2**20, start: int = 1, pair_quotes: bool = False
+    ) -> Iterator[tuple[int, str]]:
+        """Yield runs of whole lines from line `start` on, each with the number of its first."""
+        line = 1
+        with self._text() as text:
             try:
+                while line < start and (skipped := text.readline(MAX_RECORD)):
+                    line += skipped.endswith("\n")
                 while block := text.read(characters):
                     block += text.readline(MAX_RECORD)
                     self._check_block(block, line)
+                    if pair_quotes and block.count('"') % 2:
+                        block += _to_next_quote(text)
+                        self._check_block(block, line)
                     yield line, block.removeprefix("\ufeff") if line == 1 else block
                     line += block.count("\n")
             except UnicodeError:
@@ -142,12 +168,12 @@ class File:
                 place = self.at(self._first_unreadable_line())
                 raise InputError(f"{place}: the file is cut off. Fetch it again.") from None
 
-    def lines(self, characters: int = 2**16) -> Iterator[tuple[int, str]]:
-        for first, block in self.blocks(characters):
-            yield from enumerate(block.removesuffix("\n").split("\n"), first)
+    def lines(self, start: int = 1) -> Iterator[tuple[int, str]]:
+        for first, block in self.blocks(2**16, start):
+            yield from enumerate(split_lines(block), first)
 
-    def head(self, characters: int = 2**16) -> str:
-        return next(self.blocks(characters), (1, ""))[1]
+    def head(self) -> str:
+        return next(self.blocks(2**16), (1, ""))[1]
 
     def _check_block(self, block: str, line: int) -> None:
         # UTF-16 and many binary files are valid UTF-8, but no text starts with so many zeros.
@@ -162,8 +188,7 @@ class File:
 
     def _first_unreadable_line(self) -> int:
         line = 1
-        with self.open() as raw:
-            text = self._decoded(raw)
+        with self._text() as text:
             try:
                 while piece := text.readline(MAX_RECORD):
                     line += piece.endswith("\n")
@@ -180,8 +205,31 @@ class File:
         )
 
 
+def split_lines(block: str) -> list[str]:
+    return block.removesuffix("\n").split("\n")
+
+
+def _next_line(raw: Any, position: int) -> int:
+    """Return the offset of the first line that starts at or after a position."""
+    raw.seek(max(position - 1, 0))
+    while position and (piece := raw.read(2**16)):
+        if (found := piece.find(b"\n")) >= 0:
+            return raw.tell() - len(piece) + found + 1
+    return raw.tell()
+
+
+def _to_next_quote(text: io.TextIOWrapper) -> str:
+    """Read lines until one closes an open quote, or it seems that none will."""
+    lines, characters = [], 0
+    while characters < 2**20 and (line := text.readline(MAX_RECORD)):
+        lines.append(line)
+        characters += len(line)
+        if line.count('"') % 2:
+            break
+    return "".join(lines)
+
+
 def described(path: str, info: dict[str, Any], encoding: str | None) -> File:
-    """A file, from what its file system says of it."""
     stamp = next((str(info[key]) for key in _STAMPS if key in info), "")
     is_folder = info["type"] == "directory"
     return File(path, info["size"] or 0, stamp, is_folder, encoding, remote.public_options())
@@ -197,12 +245,3 @@ def look_up(path: str, encoding: str | None) -> File | None:
         return None
     status = os.stat(path)
     return File(path, status.st_size, str(status.st_mtime_ns), os.path.isdir(path), encoding, {})
-
-
-def source_of(kind: Any, files: Sequence[File], parts: Sequence[Any], **known: Any) -> Source:
-    """The source that these files make."""
-    name = files[0].path + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")
-    given: dict[str, Any] = {"name": name, "size": sum(file.size for file in files)} | known
-    stamps = [[file.path, file.stored_size, file.stamp] for file in files]
-    paths = [file.path for file in files]
-    return Source(kind, parts=parts, identify=partial(fingerprint, stamps), paths=paths, **given)

@@ -2,20 +2,38 @@
 
 import glob
 import os
-from collections.abc import Iterator
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import takewhile
 
 from ..._storage import remote
 from ...errors import InputError, MissingFileError
 from .files import File, described, look_up
 
-#: What tools leave beside the data.
-_LITTER = ("_SUCCESS", "_metadata", "_common_metadata", "__MACOSX", "Thumbs.db", "desktop.ini")
+#: Hidden files, and what Spark, Hadoop, Office and file managers leave beside the data.
+_LITTER = re.compile(
+    r"(^|/)(\.[^/]*|~\$[^/]*|__MACOSX|Thumbs\.db|desktop\.ini|[^/]*_\$folder\$|_SUCCESS|_temporary"
+    r"|_(common_|spark_)?metadata|_(committed|started)_[^/]*|_checkpoints?|_delta_log)(/|$)"
+)
 #: What marks a folder that the command wrote its results to.
 _RESULTS = "corpus.zarr/zarr.json"
 
 
-def _is_litter(name: str) -> bool:
-    return name.startswith(".") or name in _LITTER
+def _fixed_folder(pattern: str) -> str:
+    """Return the folder above a glob's first wildcard."""
+    return posixpath.dirname(re.split(r"[*?[]", pattern)[0])
+
+
+def _below(root: str, file: File) -> File:
+    return replace(file, below=file.path[len(root) :].lstrip("/"))
+
+
+def common_folder(folders: Sequence[str]) -> str:
+    levels = zip(*(folder.split("/") for folder in folders), strict=False)
+    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
 
 
 def _listed(url: str, method: str, encoding: str | None) -> list[File]:
@@ -31,13 +49,20 @@ def _matches(pattern: str, encoding: str | None) -> list[File]:
     else:
         paths = map(os.path.abspath, glob.glob(pattern, recursive=True))
         found = [file for path in paths if (file := look_up(path, encoding))]
-    found = [file for file in found if not _is_litter(file.name)]
+    root = _fixed_folder(pattern)
+    root = root if remote.is_url(root) else os.path.abspath(root)
+    # A name that the pattern spells out is wanted, whatever it is.
+    spelled = set(pattern.split("/"))
+    found = [
+        file
+        for file in map(partial(_below, root), found)
+        if not any(map(_LITTER.search, set(file.below.split("/")) - spelled))
+    ]
     # ** matches each folder and also the files in it, which must not be read twice.
     return [file for file in found if not ("**" in pattern and file.is_folder)]
 
 
-def find_files(location: str | os.PathLike[str], encoding: str | None) -> list[File]:
-    """The file or folder of this name, or else those that it matches as a glob, sorted."""
+def _find(location: str | os.PathLike[str], encoding: str | None) -> list[File]:
     given = os.fspath(location).removeprefix("file://")
     is_url = remote.is_url(given)
     pattern = given.rstrip("/") if is_url else os.path.expanduser(given)
@@ -47,13 +72,20 @@ def find_files(location: str | os.PathLike[str], encoding: str | None) -> list[F
             f"{given} is a pipe or a device, and can be read only once. Save it first."
         )
     if given and (file := look_up(path, encoding)):
-        return [file]
+        return [file if file.is_folder else _below(posixpath.dirname(path), file)]
     is_glob = any(sign in given for sign in "*?[")
     if is_glob and (found := _matches(pattern, encoding)):
         return sorted(found, key=lambda file: file.path)
     what = "No file matches" if is_glob else "There is no file or folder at"
     advice = " If this is a document, put it in a list." if " " in given else ""
     raise MissingFileError(f"{what} {given[:200]!r}. Check the path.{advice}")
+
+
+def find_files(locations: Sequence[str | os.PathLike[str]], encoding: str | None) -> list[File]:
+    """Return the file or folder of each name, or else those that it matches as a glob, sorted."""
+    found = [file for location in locations for file in _find(location, encoding)]
+    root = common_folder([file.path.removesuffix(file.below).rstrip("/") for file in found])
+    return [_below(root, file) for file in found]
 
 
 def _refuse_unlisted(error: OSError) -> None:
@@ -67,23 +99,21 @@ def _walk(root: File) -> Iterator[File]:
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = sorted(name for name in subfolders if not _is_litter(name))
+        subfolders[:] = sorted(name for name in subfolders if not _LITTER.search(name))
         paths = (os.path.join(folder, name) for name in names)
         yield from filter(None, (look_up(p, root.encoding) for p in paths if os.path.isfile(p)))
 
 
 def files_beneath(root: File) -> list[File]:
-    """Every file in a folder and its subfolders, sorted, but for hidden ones and our results."""
+    """Return the files in a folder and its subfolders, sorted, less litter and our own results."""
+    if not root.is_folder:
+        return [root]
     walked = _listed(root.path, "find", root.encoding) if remote.is_url(root.path) else _walk(root)
-    found = [file for file in walked if not file.is_folder]
-    homes = {
-        file.path.removesuffix(_RESULTS) for file in found if file.path.endswith(f"/{_RESULTS}")
-    }
-    ours = tuple(homes - {root.path.rstrip("/") + "/"})
-    visible = (
-        file
-        for file in found
-        if not file.path.startswith(ours)
-        and not any(map(_is_litter, file.path[len(root.path) :].split("/")))
-    )
-    return sorted(visible, key=lambda file: file.path)
+    found = [_below(root.path, file) for file in walked if not file.is_folder]
+    results = (file.below for file in found if file.below.endswith(f"/{_RESULTS}"))
+    ours = tuple(path.removesuffix(_RESULTS) for path in results)
+    return [
+        replace(file, below=posixpath.join(root.below, file.below))
+        for file in sorted(found, key=lambda file: file.path)
+        if not (file.below.startswith(ours) or _LITTER.search(file.below))
+    ]

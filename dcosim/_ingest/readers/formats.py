@@ -1,5 +1,6 @@
 """Which reader a path goes to. A reader is imported only when it is used."""
 
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -13,13 +14,17 @@ from ...errors import InputError
 from ..sources import ReadOptions, Source
 from ..store import open_dataset
 from .companions import with_companions
-from .files import File
+from .files import File, look_up
 from .finding import files_beneath, find_files
 from .objects import read_dataset
 from .values import NUMBER
+from .workbook import WORKBOOK_SUFFIXES, is_workbook
 
-_FIELDS = ("text", "id", "label", "row", "column", "value")
+_FIELDS = ("text", "id", "label", "row", "column", "value", "carried")
 _DIALECT = ("delimiter", "decimal", "skip_rows")
+_CELLS = ("layer", "id", "label", "feature_type", "carried")
+
+log = logging.getLogger("dcosim")
 
 
 @dataclass(frozen=True)
@@ -34,43 +39,32 @@ class Format:
 
 
 _FORMATS = {
-    "folder": Format("plain_text", "read_documents", many=True),
-    "lines": Format("plain_text", "read_lines", (), ("skip_rows",), many=True),
+    "folder": Format("documents", "read_documents", many=True),
+    "lines": Format("documents", "read_lines", (), ("skip_rows",), many=True),
     "jsonl": Format("jsonl", "read", (".jsonl", ".ndjson", ".json"), _FIELDS, many=True),
     "csv": Format("delimited", "read", (".csv",), _FIELDS + _DIALECT, many=True),
     "tsv": Format("delimited", "read", (".tsv", ".tab"), _FIELDS + _DIALECT, many=True),
     "tsv-unquoted": Format("delimited", "read", (), _FIELDS + _DIALECT, many=True),
-    "dense": Format("delimited", "read", (), ("id", "label", *_DIALECT), many=True),
+    "dense": Format("delimited", "read", (), ("id", "label", "carried", *_DIALECT), many=True),
     "grid": Format("delimited", "read", (), _DIALECT, many=True),
     "triplets": Format("delimited", "read", (), _DIALECT, many=True),
-    "parquet": Format("parquet", "read", (".parquet", ".pq"), _FIELDS, many=True),
-    "mtx": Format("matrix_market", suffixes=(".mtx", ".mm")),
+    "workbook": Format("delimited", "read", WORKBOOK_SUFFIXES, _FIELDS + _DIALECT[1:], many=True),
+    "parquet": Format("parquet", "read", (".parquet", ".pq", ".parq"), _FIELDS, many=True),
+    "mtx": Format("numbered", "read_mtx", (".mtx", ".mm")),
     "npz": Format("numpy_files", "read_npz", (".npz",), ("layer",)),
     "npy": Format("numpy_files", "read_npy", (".npy",)),
     "matlab": Format("matlab", options=("layer", "id", "label")),
-    "cluto": Format("cluto"),
-    "coclust": Format("coordinates", "read_coclust"),
-    "uci": Format("coordinates", "read_uci"),
+    "cluto": Format("numbered", "read_cluto"),
+    "coclust": Format("numbered", "read_coclust"),
+    "uci": Format("numbered", "read_uci"),
     "svmlight": Format("svmlight", suffixes=(".svm", ".svmlight", ".libsvm"), many=True),
-    "10x": Format("tenx", options=("layer",)),
-    "anndata": Format("annotated", "read", (".h5ad", ".zarr"), ("layer", "id", "label")),
+    "10x": Format("single_cell", options=_CELLS),
+    "anndata": Format("single_cell", "read", (".h5ad", ".zarr"), _CELLS),
 }
 FORMATS = tuple(_FORMATS)
 _BY_SUFFIX = {suffix: name for name, each in _FORMATS.items() for suffix in each.suffixes}
 _ALIASES = {suffix[1:]: name for suffix, name in _BY_SUFFIX.items()}
-_UNREAD = (
-    ".xlsx",
-    ".xls",
-    ".ods",
-    ".pdf",
-    ".docx",
-    ".doc",
-    ".tar",
-    ".tgz",
-    ".rds",
-    ".loom",
-    ".pkl",
-)
+_UNREAD = (".pdf", ".docx", ".doc", ".tar", ".tgz", ".rds", ".loom", ".pkl")
 _SIGNATURES = {
     b"MATLAB": "matlab",
     b"\x93NUMPY": "npy",
@@ -105,22 +99,23 @@ def _format_of(file: File, options: ReadOptions) -> str:
             f"{file} is a {file.suffix} file, which dcosim does not read. Unpack it, or save it "
             f"as CSV or plain text. The formats are {', '.join(FORMATS)}."
         )
-    with file.open() as raw:
-        start = raw.read(16)
+    start = file.first_bytes()
     if found := [name for signature, name in _SIGNATURES.items() if start.startswith(signature)]:
         return found[0]
     if file.suffix == ".mat":
         return "matlab" if b"\0" in start and not options.encoding else "cluto"
     guess = _format_of_text(file)
-    is_table = any(getattr(options, name) is not None for name in (*_FIELDS, "delimiter"))
+    is_table = any(getattr(options, name) is not None for name in (*_FIELDS[:-1], "delimiter"))
     return "csv" if guess == "lines" and is_table else guess
 
 
 def _check_options(name: str, file: File, options: ReadOptions) -> None:
-    for option in (*_FIELDS, *_DIALECT, "layer"):
-        if getattr(options, option) is not None and option not in _FORMATS[name].options:
+    heeded = (*_FORMATS[name].options, *["sheet"] * is_workbook(file, options))
+    for option in (*_FIELDS, *_DIALECT, *_CELLS, "sheet"):
+        if getattr(options, option) not in (None, ()) and option not in heeded:
+            shown = option.replace("carried", "time or keep")
             raise InputError(
-                f"{file} is read as {name}, which has no use for {option}. "
+                f"{file} is read as {name}, which has no use for {shown}. "
                 "Leave that option out, or give another format."
             )
 
@@ -138,36 +133,77 @@ def _read(name: str, files: Sequence[File], options: ReadOptions) -> Source:
     return with_companions(source, files[0])
 
 
+def _is_10x(files: Sequence[File]) -> bool:
+    names = [file.name for file in files]
+    has_barcodes = any(re.search(r"barcodes.*\.tsv$", name) for name in names)
+    return "matrix.mtx" in names or (has_barcodes and any(name.endswith(".mtx") for name in names))
+
+
+def _is_parquet(file: File) -> bool:
+    return _SIGNATURES.get(file.first_bytes(5)) == "parquet"
+
+
+def _refuse_stale_delta_table(root: File) -> None:
+    history = look_up(f"{root.path}/_delta_log", None)
+    for file in files_beneath(history) if history else ():
+        if file.suffix == ".json" and any('"remove":' in block for _, block in file.blocks()):
+            raise InputError(
+                f"{root} is a Delta table, and may hold files that are no longer part of it. "
+                "Read it with a Delta library, and give the DataFrame."
+            )
+
+
 def _read_folders(found: list[File], options: ReadOptions) -> Source:
     name, root = options.format, found[0]
     if len(found) == 1 and name != "folder":
-        if find_record(open_folder(root.path)) is not None and name is None:
-            return read_dataset(open_dataset(root.path))
-        if name == "anndata" or root.inside("zarr.json", ".zgroup"):
-            return _read("anndata", found, options)
-        if name == "10x" or root.inside("matrix.mtx"):
-            return _read("10x", found, options)
-    files = [file for each in found for file in (files_beneath(each) if each.is_folder else [each])]
+        if name in ("anndata", "10x"):
+            return _read(name, found, options)
+        if root.holds("zarr.json", ".zgroup", ".zarray"):
+            is_ours = name is None and find_record(open_folder(root.path)) is not None
+            return (
+                read_dataset(open_dataset(root.path))
+                if is_ours
+                else _read("anndata", found, options)
+            )
+        _refuse_stale_delta_table(root)
+    files = [file for each in found for file in files_beneath(each)]
     if not files:
         raise InputError(f"The folder {root} holds no files. Check the path.")
+    if len(found) == 1 and name != "folder" and _is_10x([f for f in files if "/" not in f.below]):
+        return _read("10x", found, options)
     tables = [file for file in files if file.suffix in _BY_SUFFIX]
+    others = [file for file in files if file.suffix not in _BY_SUFFIX]
+    if name is None and others and _is_parquet(max(others, key=lambda file: file.size)):
+        name = "parquet"
     if name == "folder" or (name is None and not tables):
         return _read("folder", found, options)
-    if name is None and len(tables) < len(files):
-        other = next(file for file in files if file.suffix not in _BY_SUFFIX)
+    if name is None and (others := [file for file in others if not _is_marked_private(file)]):
         raise InputError(
             f"{root} mixes data files, such as {tables[0].name}, with others, such as "
-            f"{other.name}. Choose some with a glob, or give format='folder' to read each file "
+            f"{others[0].name}. Choose some with a glob, or give format='folder' to read each file "
             "as a document."
         )
-    return _read_files(files, options)
+    if private := list(filter(_is_marked_private, files)):
+        log.warning(
+            "Leaving out %d files under names with a _, such as %s", len(private), private[0]
+        )
+    files = [file for file in files if not _is_marked_private(file)] or files
+    return _read_files(files, replace(options, format=name))
+
+
+def _is_marked_private(file: File) -> bool:
+    """Beside a table's parts, Hadoop and its heirs start the names of their own files with _."""
+    is_table = file.suffix in _BY_SUFFIX
+    return bool(re.search(r"(^|/)_[^/=]*" + ("/" if is_table else "(/|$)"), file.below))
 
 
 def _read_files(files: list[File], options: ReadOptions) -> Source:
     if not any(file.size or remote.is_url(file.path) for file in files):
         raise InputError(f"{files[0]} is empty. Check the path, or write the file again.")
+    if len(files) == 3 and options.format in (None, "10x") and _is_10x(files):
+        return _read("10x", [file for file in files if file.suffix == ".mtx"], options)
     name = options.format or _format_of(files[0], options)
-    if name == "dense" and files[0].suffix in (".parquet", ".pq", ".jsonl", ".ndjson", ".json"):
+    if name == "dense" and _BY_SUFFIX.get(files[0].suffix) in ("parquet", "jsonl"):
         name = _BY_SUFFIX[files[0].suffix]
     if options.format is None:
         for file in files:
@@ -188,6 +224,6 @@ def read_paths(locations: Sequence[str | os.PathLike[str]], options: ReadOptions
         raise InputError(
             f"There is no encoding {options.encoding!r}. Try utf-8, cp1252, latin-1 or utf-16."
         ) from None
-    found = [file for location in locations for file in find_files(location, options.encoding)]
+    found = find_files(locations, options.encoding)
     has_folders = any(file.is_folder for file in found)
     return _read_folders(found, options) if has_folders else _read_files(found, options)

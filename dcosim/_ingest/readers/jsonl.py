@@ -1,24 +1,32 @@
-"""JSON Lines: an object on each line. A small JSON file that holds a list of them reads too."""
+"""JSON Lines: an object on each line. A small JSON file that holds a list of them reads too.
+
+Arrow parses each block whose records are like the first ones. The standard library takes the
+others, for it allows mixed types and says on which line a fault lies.
+"""
 
 import json
 import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.json
+
 from ...errors import InputError
-from ..sources import MAX_RECORD, Batch, ReadOptions, Source, in_batches
-from .fields import Fields, Header, Records, choose_fields, folded
-from .files import File, source_of
+from ..sources import BATCH_CHARACTERS, MAX_RECORD, ReadOptions, Source
+from .fields import Fields, Header, choose_fields, folded
+from .files import File, split_lines
+from .tables import Records, Table, table_source, with_own_type
 
 _SAMPLE_RECORDS = 1000
 _DECODER = json.JSONDecoder(strict=False)
 
 log = logging.getLogger("dcosim")
 
-#: A record's number, its length in characters, and its fields.
-_Record = tuple[int, int, dict[str, Any]]
+#: A record's number, which is that of its line unless the file is one list; and its fields.
+_Record = tuple[int, dict[str, Any]]
 
 
 def _parse(text: str, file: File, line: int) -> Any:
@@ -33,86 +41,128 @@ def _parse(text: str, file: File, line: int) -> Any:
 
 
 def _is_list(file: File) -> bool:
-    return file.head().lstrip().startswith("[")
+    return not file.span and file.head().lstrip().startswith("[")
 
 
-def _values(file: File, is_list: bool) -> Iterator[tuple[int, int, Any]]:
-    if not is_list:
-        lines = ((number, line) for number, line in file.lines() if line and not line.isspace())
-        return ((number, len(line), _parse(line, file, number)) for number, line in lines)
+def _place(file: File, number: int) -> str:
+    return f"{file}, record {number}" if _is_list(file) else file.at(number)
+
+
+def _record(file: File, number: int, value: Any) -> _Record:
+    if not isinstance(value, dict | str):
+        raise InputError(
+            f"{_place(file, number)} holds a {type(value).__name__}. "
+            'Each record must be an object, such as {"text": "…"}.'
+        )
+    return number, {"text": value} if isinstance(value, str) else value
+
+
+def _listed_records(file: File) -> Iterator[_Record]:
     text, *more = (block for _, block in islice(file.blocks(MAX_RECORD), 2))
     if more:
         raise InputError(
             f"{file} is one JSON list of over {MAX_RECORD:,} characters. Use JSON Lines."
         )
-    return ((number, 0, value) for number, value in enumerate(_parse(text, file, 1), 1))
+    return (_record(file, *each) for each in enumerate(_parse(text, file, 1), 1))
 
 
-def _place(file: File, is_list: bool, number: int) -> str:
-    return f"{file}, record {number}" if is_list else file.at(number)
+def _line_records(file: File, first: int, block: str) -> Iterator[_Record]:
+    lines = (each for each in enumerate(split_lines(block), first) if each[1].strip())
+    return (_record(file, number, _parse(line, file, number)) for number, line in lines)
 
 
-def _records(file: File, is_list: bool) -> Iterator[_Record]:
-    for number, length, value in _values(file, is_list):
-        if not isinstance(value, dict | str):
-            raise InputError(
-                f"{_place(file, is_list, number)} holds a {type(value).__name__}. "
-                'Each record must be an object, such as {"text": "…"}.'
-            )
-        yield number, length, {"text": value} if isinstance(value, str) else value
-
-
-def _column(records: list[dict[str, Any]], names: Sequence[str], field: int) -> list[Any]:
+def _column(records: Sequence[_Record], names: Sequence[str], field: int) -> list[Any]:
     name = names[field]
 
     def in_any_case(record: dict[str, Any]) -> Any:
         same = (key for key in record if folded(key) == folded(name) and key not in names)
         return record.get(next(same, name))
 
-    return [record[name] if name in record else in_any_case(record) for record in records]
+    return [record[name] if name in record else in_any_case(record) for _, record in records]
 
 
-def _as_records(batch: list[_Record], names: Sequence[str], file: File, is_list: bool) -> Records:
-    column = partial(_column, [record for _, _, record in batch], names)
-    return Records(column, lambda row: _place(file, is_list, batch[row][0]))
+def _regular_table(block: str, schema: pa.Schema) -> pa.Table | None:
+    """Return a block's records, if every line is one and has each field with its usual type."""
+    content = block.encode()
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(content),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore"),
+        )
+    except pa.ArrowException:
+        return None
+    for name, column in zip(schema.names, table.columns, strict=True):
+        # A null that is not spelled out is a missing key, or one in another letter case.
+        spelled = (content.count(f'"{name}":{gap}null'.encode()) for gap in ("", " "))
+        if column.null_count and column.null_count != sum(spelled):
+            return None
+    return table if len(table) == content.count(b"\n", 0, -1) + 1 else None
 
 
-def _read(file: File, names: Sequence[str], fields: Fields) -> Iterator[Batch]:
-    is_list = _is_list(file)
+def _records(
+    file: File, names: Sequence[str], fields: Fields, schema: pa.Schema
+) -> Iterator[Records]:
     wanted = {folded(names[field]) for field in fields.content or fields.keys}
     total = lacking = 0
-    for batch in in_batches(_records(file, is_list), lambda record: record[1]):
-        total += len(batch)
-        unlike = (record for _, _, record in batch if wanted.isdisjoint(record))
-        lacking += sum(wanted.isdisjoint(map(folded, record)) for record in unlike)
-        yield fields.batch(_as_records(batch, names, file, is_list))
-    if lacking and lacking == total:
+
+    def of_table(table: pa.Table, first: int) -> Records:
+        return Records(lambda i: table[names[i]].combine_chunks(), lambda row: file.at(first + row))
+
+    def of_objects(records: list[_Record]) -> Records:
+        return Records(partial(_column, records, names), lambda row: _place(file, records[row][0]))
+
+    is_list = _is_list(file)
+    for first, block in [(1, "")] if is_list else file.blocks(BATCH_CHARACTERS):
+        if block and (table := _regular_table(block, schema)):
+            total += len(table)
+            yield of_table(table, first)
+        elif found := list(_listed_records(file) if is_list else _line_records(file, first, block)):
+            total += len(found)
+            unlike = (record for _, record in found if wanted.isdisjoint(record))
+            lacking += sum(wanted.isdisjoint(map(folded, record)) for record in unlike)
+            yield of_objects(found)
+    if lacking and lacking == total and not file.span:
         raise InputError(f"No record of {file} has the field {min(wanted)!r}. Narrow the glob.")
     if lacking:
         log.warning("%d records of %s lack %r; their rows are empty", lacking, file, min(wanted))
 
 
-def _header(files: Sequence[File]) -> Header:
-    for file in files:
-        first = islice(_records(file, _is_list(file)), _SAMPLE_RECORDS)
-        if sample := [record for *_, record in next(in_batches(first, lambda r: r[1]), [])]:
-            break
-    else:
-        raise InputError(f"{files[0]} holds no records. Check the path.")
-    names = list(sample[0])
-    known = set(map(folded, names))
-    later = {folded(key): key for record in sample for key in record}
-    names += [key for fold, key in later.items() if fold not in known]
+def _open(names: Sequence[str], fields: Fields, schema: pa.Schema, file: File) -> Table:
+    header = Header(file.path, names, lambda _: False)
+    return Table(header, fields, partial(_records, file, names, fields, schema))
 
-    def is_numeric(field: int) -> bool:
-        values = [value for value in _column(sample, names, field) if value is not None]
-        return 2 * sum(isinstance(value, int | float) for value in values) > len(values)
 
-    return Header(file.path, names, is_numeric)
+def _sample(file: File) -> list[_Record]:
+    blocks = islice(file.blocks(2**18), BATCH_CHARACTERS // 2**18)
+    lines = chain.from_iterable(_line_records(file, *block) for block in blocks)
+    return list(islice(_listed_records(file) if _is_list(file) else lines, _SAMPLE_RECORDS))
 
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
-    header = _header(files)
-    fields = choose_fields(header, options)
-    parts = [partial(_read, file, header.names, fields) for file in files]
-    return source_of(fields.kind, files, parts, column_names=fields.column_names(header))
+    file, sample = next(((f, found) for f in files if (found := _sample(f))), (files[0], []))
+    if not sample:
+        raise InputError(f"{file} holds no records. Check the path.")
+    names = list(sample[0][1])
+    known = set(map(folded, names))
+    later = {folded(key): key for _, record in sample for key in record}
+    names += [key for fold, key in later.items() if fold not in known]
+    column = partial(_column, sample, names)
+
+    def is_numeric(field: int) -> bool:
+        numbers = [isinstance(value, int | float) for value in column(field) if value is not None]
+        is_text = folded(names[field]) == "text" and len(names) < 6
+        return 2 * sum(numbers) > len(numbers) and (all(numbers) or not is_text)
+
+    fields = choose_fields(Header(file.path, names, is_numeric), options)
+    types = {i: with_own_type(column(i)).type for i in fields.used}
+    types |= {i: pa.float64() for i in fields.content if fields.kind != "text"}
+    schema = pa.schema(
+        (names[i].encode(errors="replace"), pa.string() if kind == pa.null() else kind)
+        for i, kind in types.items()
+    )
+    opener = partial(_open, names, fields, schema)
+    # Spans are cut after the byte of a line feed.
+    start = file.first_bytes(2**16)
+    split = options.encoding is None and b"\n" in start and not _is_list(file)
+    return table_source(opener(file), files, opener, split, meaning="jsonl")

@@ -1,5 +1,6 @@
 """MATLAB: through SciPy up to version 7, which loads a variable whole, and as HDF5 for 7.3."""
 
+import logging
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -15,16 +16,18 @@ from ..._types import Array
 from ...errors import InputError
 from ..names import as_labels, as_names
 from ..sources import MatrixRows, ReadOptions, Source, check_shape
-from .files import File, source_of
-from .groups import is_array, open_group
+from .files import File
+from .identity import source_of
 from .objects import row_batches
-from .sliced import SlicedMatrix
+from .sliced import SlicedMatrix, is_array, open_node
 
 _USUAL_MATRICES = ("fea", "a", "x", "data", "dtm", "counts")
 _USUAL_LABELS = ("labels", "label", "gnd", "y", "classes", "class", "truth")
 _USUAL_IDS = ("ids", "id", "docs", "row_names", "rownames")
 _USUAL_TERMS = ("terms", "ms", "words", "vocab", "vocabulary", "column_names", "colnames")
-_NOT_NUMBERS = ("cell", "char", "struct", "object", "function", "opaque", "unknown")
+_NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
+
+log = logging.getLogger("dcosim")
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,7 @@ class _Variables:
         numeric = {
             name: shape
             for name, (shape, kind) in self.listed.items()
-            if kind not in _NOT_NUMBERS and len(shape) == 2
+            if kind.startswith(_NUMBERS) and len(shape) == 2
         }
         if given in numeric:
             return str(given)
@@ -51,11 +54,12 @@ class _Variables:
         )
 
     def vector(self, given: str | None, usual: tuple[str, ...], size: int) -> Array | None:
-        """The variable that was asked for, or else one of a usual name and the right size."""
+        """Return the given variable, or else one of a usual name and the right size."""
         fitting = [
             name
             for name, (shape, kind) in self.listed.items()
             if math.prod(shape) == max(shape) == size or (kind == "char" and shape[0] == size)
+            if kind.startswith((*_NUMBERS, "cell", "char"))
         ]
         if given is not None and given not in fitting:
             raise InputError(
@@ -105,18 +109,33 @@ def _load_hdf5(file: File, name: str) -> Any:
             return _plain(np.fromiter((value(node.file[ref]) for ref in node[:].flat), object))
         return node[:]
 
-    with open_group(file, name) as node:
+    with open_node(file, name) as node:
         return value(node)
+
+
+def _old_listing(raw: Any) -> list[Any]:
+    try:
+        return scipy.io.whosmat(raw)
+    except TypeError:  # SciPy fails on a variable that has no shape, as a `string` has none
+        found = scipy.io.matlab.varmats_from_mat(raw)
+        listings = (
+            [(name, (), "string")] if name == "None" else scipy.io.whosmat(one)
+            for name, one in found
+        )
+        return [each for listing in listings for each in listing]
 
 
 def _list_variables(file: File) -> tuple[_Variables, bool]:
     with file.open() as raw, file.parsing("MATLAB"):
-        if scipy.io.matlab.matfile_version(raw)[0] < 2:
-            listed = {name: (shape, kind) for name, shape, kind in scipy.io.whosmat(raw)}
-            return _Variables(file, listed, partial(_load, file)), False
-    with open_group(file) as root:
-        listed = {name: _hdf5_listing(root[name]) for name in root if not name.startswith("#")}
-    return _Variables(file, listed, partial(_load_hdf5, file)), True
+        is_hdf5 = scipy.io.matlab.matfile_version(raw)[0] == 2
+        found = [] if is_hdf5 else _old_listing(raw)
+    if is_hdf5:
+        with open_node(file) as root:
+            found = [(name, *_hdf5_listing(root[name])) for name in root if name[0] != "#"]
+    if any(kind == "string" for *_, kind in found):
+        log.warning("%s: leaving out variables of class string; save names with cellstr()", file)
+    listed = {name: (shape, kind) for name, shape, kind in found if shape and name[:2] != "__"}
+    return _Variables(file, listed, partial(_load_hdf5 if is_hdf5 else _load, file)), is_hdf5
 
 
 def read(file: File, options: ReadOptions) -> Source:
@@ -137,7 +156,7 @@ def read(file: File, options: ReadOptions) -> Source:
     is_sparse = variables.listed[name][1] in ("sparse", "logical")
     if is_hdf5:
         arrays = ("data", "ir", "jc") if variables.listed[name][1] == "sparse" else None
-        return SlicedMatrix(file, partial(open_group, file, name), shape, True, arrays).source(
+        return SlicedMatrix(file, partial(open_node, file, name), shape, True, arrays).source(
             **known
         )
     size = 10 * file.size if is_sparse else 8 * math.prod(shape)

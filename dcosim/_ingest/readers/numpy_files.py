@@ -14,8 +14,9 @@ from numpy.lib import format as npy
 from ..._types import Array
 from ...errors import InputError
 from ..sources import BATCH_ENTRIES, Entries, MatrixRows, ReadOptions, Source, check_shape
-from .files import File, source_of
-from .sliced import CSR_ARRAYS, SlicedMatrix, real_numbers
+from .files import File
+from .identity import source_of
+from .sliced import CSR_ARRAYS, SlicedMatrix, entry_place, real_numbers
 from .values import as_positions
 
 
@@ -80,16 +81,12 @@ def _coordinates(file: File, shape: tuple[int, int]) -> Iterator[Entries]:
         data, rows, columns = archive["data"], archive["row"], archive["col"]
         for start in range(0, data.shape[0], BATCH_ENTRIES):
             span = slice(start, start + BATCH_ENTRIES)
-            place = partial(_entry, file, start)
+            place = partial(entry_place, file, start)
             yield Entries(
                 as_positions(rows[span], shape[0], 0, "row", place),
                 as_positions(columns[span], shape[1], 0, "column", place),
                 real_numbers(data[span], file),
             )
-
-
-def _entry(file: File, start: int, number: int) -> str:
-    return f"{file}, entry {start + number}"
 
 
 def _whole(file: File) -> Iterator[MatrixRows]:

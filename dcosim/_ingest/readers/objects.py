@@ -4,10 +4,13 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise, product
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import xxhash
 
 from ..._matrix.canonical import canonical
 from ..._matrix.profile import block_memory
@@ -21,6 +24,7 @@ from ..pieces import as_text
 from ..sources import (
     BATCH_ENTRIES,
     Batch,
+    Entries,
     MatrixRows,
     Partition,
     Source,
@@ -28,21 +32,30 @@ from ..sources import (
     check_shape,
     in_batches,
 )
-from .sliced import entries_of
+from .sliced import carrying, entries_of
 
 #: Stands in for the size of what cannot be measured without using it up.
 UNKNOWN_SIZE = 2**26
 
 
 def digest(read: Callable[..., Iterable[Batch]], *data: Any) -> str:
-    """A digest of what a part gives, for data that has no name and date to go by."""
+    """Return a digest of the batches of a part."""
 
     def plain(batch: Batch) -> list[Any]:
+        if isinstance(batch, Entries):
+            return [batch.rows, batch.columns, batch.values]
+        carried = [] if batch.fields is None else [list(map(_printed, batch.fields.columns))]
         if isinstance(batch, MatrixRows):
-            return [canonical(batch.matrix, "The input"), batch.names, batch.labels]
-        return list(vars(batch).values())
+            return [canonical(batch.matrix, "The input"), batch.names, batch.labels, *carried]
+        is_tokens = pa.types.is_list(batch.texts.type)
+        texts = _printed(batch.texts) if is_tokens else batch.texts
+        return [texts, batch.names, batch.labels, *carried]
 
     return fingerprint([fingerprint(plain(batch)) for batch in read(*data)])
+
+
+def _printed(values: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(ascii([str(values.type), values.to_pylist()]).encode())
 
 
 def digest_partitions(parts: Sequence[Partition]) -> str:
@@ -58,31 +71,44 @@ def held_source(kind: Any, name: str, read: Callable[[], Any], size: int, **know
     return Source(kind, name, [read], size, identify, on_driver=True, **known)
 
 
-def _length(text: Any) -> int:
-    return len(text) if isinstance(text, str) else 0
+def is_token_list(item: Any) -> bool:
+    return isinstance(item, list | tuple | np.ndarray) and all(isinstance(x, str) for x in item)
+
+
+def text_length(text: Any) -> int:
+    return len(text) if isinstance(text, str) else sum(map(len, text)) if is_token_list(text) else 0
+
+
+def as_documents(items: Sequence[Any], start: int) -> pa.Array:
+    """Return strings, or lists of tokens if there is nothing else."""
+    present = (item for item in items if pd.isna(item) is not True)
+    if any(map(is_token_list, items)) and all(map(is_token_list, present)):
+        lists = [list(item) if is_token_list(item) else [] for item in items]
+        tokens = as_text([token for each in lists for token in each], str)
+        return pa.ListArray.from_arrays(offsets_of(list(map(len, lists))), tokens)
+    return as_text(items, lambda number: f"Document {start + number}")
 
 
 def _texts(strings: Iterable[Any]) -> Iterator[Texts]:
     start = 0
-    for batch in in_batches(strings, _length):
+    for batch in in_batches(strings, text_length):
         for number, text in enumerate(batch, start):
-            if not isinstance(text, str) and pd.isna(text) is not True:
+            is_plain = isinstance(text, str | Number) or is_token_list(text)
+            if not is_plain and pd.isna(text) is not True:
                 raise InputError(
                     f"Document {number} is a {type(text).__name__}, not a string. "
-                    "Give strings only, with None for an empty document."
+                    "Give strings or lists of tokens, with None for an empty document."
                 )
-        yield Texts(as_text(batch, partial(_document, start)))
+        yield Texts(as_documents(batch, start))
         start += len(batch)
-
-
-def _document(start: int, number: int) -> str:
-    return f"Document {start + number}"
 
 
 def read_strings(strings: Iterable[Any]) -> Source:
     read = partial(_texts, strings)
     if isinstance(strings, list | tuple | np.ndarray):
-        return held_source("text", "The text", read, sum(map(_length, strings)) + 8 * len(strings))
+        return held_source(
+            "text", "The text", read, sum(map(text_length, strings)) + 8 * len(strings)
+        )
     # A stream can be read only once, so no later call can be known to be the same.
     once = partial(str, uuid.uuid4())
     return Source(
@@ -100,11 +126,11 @@ def row_batches(matrix: Any) -> Iterator[MatrixRows]:
     yield from (MatrixRows(slice_rows(whole, *span)) for span in pairwise(cuts))
 
 
-def read_matrix(matrix: Any, name: str = "The matrix", **known: Any) -> Source:
+def read_matrix(matrix: Any, name: str = "The matrix", fields: Any = None, **known: Any) -> Source:
     if not isinstance(matrix, np.ndarray) or matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         matrix = canonical(matrix, name)
     size = 8 * int(np.count_nonzero(matrix) if isinstance(matrix, np.ndarray) else matrix.nnz)
-    read = partial(row_batches, matrix)
+    read = carrying(partial(row_batches, matrix), fields, 0, matrix.shape[0])
     return held_source("rows", name, read, size, shape=matrix.shape, **known)
 
 
@@ -114,11 +140,17 @@ def _chunk_entries(first_row: int, first_column: int, chunk: Any) -> Iterator[Ba
         first_row += batch.matrix.shape[0]
 
 
-def read_dask_array(array: Any, name: str = "The dask array", **known: Any) -> Source:
+def read_dask_array(
+    array: Any, name: str = "The dask array", fields: Any = None, **known: Any
+) -> Source:
     check_shape(name, (0,) * array.ndim)
+    array = array if fields is None else array.rechunk({0: "auto", 1: -1})
     kind: Any = "rows" if array.numblocks[1] == 1 else "entries"
     if kind == "rows":
-        parts = [Partition(chunk, row_batches) for chunk in array.to_delayed().flat]
+        spans = zip(
+            array.to_delayed().flat, pairwise(np.cumsum([0, *array.chunks[0]])), strict=True
+        )
+        parts = [Partition(chunk, carrying(row_batches, fields, *span)) for chunk, span in spans]
     else:
         # A row of chunks may be far too large to hold, so each chunk is read alone.
         array = array.copy().compute_chunk_sizes() if np.isnan(array.size) else array

@@ -1,6 +1,7 @@
 """Parquet: documents, long tables and dense tables, in one file or many."""
 
 import contextlib
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -10,48 +11,36 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..sources import BATCH_CHARACTERS, BATCH_DOCUMENTS, BATCH_ENTRIES, Batch, ReadOptions, Source
-from .fields import Fields, Header, Records, check_alike, choose_fields, outline
-from .files import File, source_of
+from ..sources import BATCH_CHARACTERS, BATCH_DOCUMENTS, BATCH_ENTRIES, ReadOptions, Source
+from .fields import Fields, Header, choose_fields
+from .files import File
+from .tables import Records, Table, first_table, table_source
 from .values import as_typed, is_numeric
 
 #: Decoding and decompressing make about this much of each stored byte.
 _EXPANSION = 4
 
+log = logging.getLogger("dcosim")
+
 
 @contextlib.contextmanager
-def _open(file: File) -> Iterator[pq.ParquetFile]:
+def _parquet(file: File) -> Iterator[pq.ParquetFile]:
     with file.open() as raw, file.parsing("Parquet"):
         # Without a buffer, a whole row group is read at once.
         yield pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
 
 
-def _folder_fields(file: File, schema: pa.Schema) -> dict[str, str]:
-    """A partitioned table keeps some fields in its folders' names, as in label=sport/."""
-    found = re.findall(r"/([^/=]+)=([^/]*)(?=/)", file.path)
+def _folder_fields(file: File) -> dict[str, str]:
+    """Return the fields in folders' names, as in label=sport/. Arrow would make 7 of 007."""
     return {
         unquote(name): "" if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-        for name, value in found
-        if name not in schema.names
+        for name, value in re.findall(r"([^/=]+)=([^/]*)/", file.below)
     }
 
 
-def _header(file: File, schema: pa.Schema) -> Header:
-    names, types = schema.names, schema.types
-    stored = (schema.pandas_metadata or {}).get("index_columns", [])
-    index = next((names.index(name) for name in stored if name in names), None)
-    return Header(
-        file.path,
-        [*names, *_folder_fields(file, schema)],
-        lambda field: field < len(types) and is_numeric(types[field]),
-        index,
-    )
-
-
-def _rows_per_batch(metadata: pq.FileMetaData, fields: Fields) -> int:
+def _rows_per_batch(groups: Sequence[Any], fields: Fields) -> int:
     if fields.kind != "text":
         return max(256, BATCH_ENTRIES // max(len(fields.content), 1))
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
     row_bytes = max(
         (group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0
     )
@@ -59,43 +48,59 @@ def _rows_per_batch(metadata: pq.FileMetaData, fields: Fields) -> int:
     return max(1, min(BATCH_DOCUMENTS // 8, BATCH_CHARACTERS // (row_bytes + 1)))
 
 
-def _column(batch: pa.RecordBatch, header: Header, constants: dict[str, str], field: int) -> Any:
-    name = header.names[field]
-    if name in constants:
-        return as_typed(pa.repeat(pa.scalar(constants[name], pa.large_string()), len(batch)))
-    return batch.column(name)
+def _records(file: File, names: Sequence[str], fields: Fields) -> Iterator[Records]:
+    constants = _folder_fields(file)
 
+    def as_records(batch: pa.RecordBatch, start: int) -> Records:
+        def column(field: int) -> pa.Array:
+            if batch.schema.get_all_field_indices(name := names[field]):
+                return batch.column(name)
+            return as_typed(pa.repeat(pa.scalar(constants[name], pa.large_string()), len(batch)))
 
-def _row(file: File, start: int, row: int) -> str:
-    return f"{file}, row {start + row}"
+        return Records(column, lambda row: f"{file}, row {start + row}")
 
-
-def _read(file: File, options: ReadOptions, first: str) -> Iterator[Batch]:
-    with _open(file) as table:
-        if not table.metadata.num_rows:
+    with _parquet(file) as stored:
+        groups = list(map(stored.metadata.row_group, range(stored.num_row_groups)))
+        chosen = [
+            number
+            for number, group in enumerate(groups)
+            if not file.span or group.column(0).data_page_offset in file.span
+        ]
+        if not chosen:
             return
-        header, constants = (
-            _header(file, table.schema_arrow),
-            _folder_fields(file, table.schema_arrow),
-        )
-        fields = choose_fields(header, options)
-        check_alike(header, fields, first)
-        names = [header.names[field] for field in fields.used]
-        stored, start = [name for name in names if name not in constants], 0
-        height = _rows_per_batch(table.metadata, fields)
-        for batch in table.iter_batches(height, columns=stored, use_threads=False):
-            column = partial(_column, batch, header, constants)
-            yield fields.batch(Records(column, partial(_row, file, start)))
+        start = sum(group.num_rows for group in groups[: chosen[0]])
+        used = [names[field] for field in fields.used if field < len(stored.schema_arrow)]
+        for batch in stored.iter_batches(_rows_per_batch(groups, fields), chosen, used, False):
+            yield as_records(batch, start)
             start += len(batch)
 
 
-def read(files: Sequence[File], options: ReadOptions) -> Source:
-    for file in files:
-        with _open(file) as table:
-            header = _header(file, table.schema_arrow)
-            if n_rows := table.metadata.num_rows:
-                break
+def _open(options: ReadOptions, file: File) -> Table | None:
+    if not file.stored_size and not file.suffix:
+        return None
+    with _parquet(file) as stored:
+        schema, n_rows = stored.schema_arrow, stored.metadata.num_rows
+    names, types = schema.names, schema.types
+    indexes = (schema.pandas_metadata or {}).get("index_columns", [])
+    index = next((names.index(name) for name in indexes if name in names), None)
+    names += [name for name in _folder_fields(file) if name not in names]
+    aside = range(len(types), len(names))
+    header = Header(
+        file.path, names, lambda i: i not in aside and is_numeric(types[i]), index, aside
+    )
+    if not n_rows:
+        return None
     fields = choose_fields(header, options)
-    parts = [partial(_read, file, options, outline(header, fields)) for file in files]
-    size = _EXPANSION * sum(file.size for file in files) + 24 * n_rows * len(files)
-    return source_of(fields.kind, files, parts, size=size, column_names=fields.column_names(header))
+    return Table(header, fields, partial(_records, file, names, fields))
+
+
+def read(files: Sequence[File], options: ReadOptions) -> Source:
+    opener = partial(_open, options)
+    first = first_table(files, opener)
+    unused = [first.header.names[i] for i in first.header.aside if i not in first.fields.used]
+    if unused and first.fields.kind == "rows":
+        log.warning("%s: the folders' fields %s are not columns; see keep", files[0], unused)
+    with _parquet(next(file for file in files if file.path == first.header.where)) as stored:
+        size = _EXPANSION * sum(f.size for f in files) + 24 * stored.metadata.num_rows * len(files)
+    meaning = [sorted(_folder_fields(file).items()) for file in files]
+    return table_source(first, files, opener, split=True, meaning=meaning, size=size)

@@ -11,7 +11,8 @@ from sklearn.datasets import load_svmlight_file
 
 from ...errors import InputError
 from ..sources import BATCH_CHARACTERS, MatrixRows, ReadOptions, Source
-from .files import File, source_of
+from .files import File
+from .identity import source_of
 
 _SIGN_OF_ZERO = re.compile(r"^[^#\n]*(?<!\S)0:|^# Column indices are zero-based", re.MULTILINE)
 
@@ -57,4 +58,4 @@ def _read(file: File, from_zero: bool) -> Iterator[MatrixRows]:
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
     from_zero = _counts_from_zero(files)
-    return source_of("rows", files, [partial(_read, file, from_zero) for file in files])
+    return source_of("rows", files, [partial(_read, file, from_zero) for file in files], "svm")

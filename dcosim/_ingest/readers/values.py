@@ -1,5 +1,6 @@
 """From cells to numbers, positions and names, refusing what cannot be one."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,22 @@ from ...errors import InputError
 Place = Callable[[int], str]
 
 NUMBER = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?"
+DATE = pa.timestamp("us")
+_WHOLE = r"0|-?[1-9]\d*"
+_SPELLINGS = {
+    pa.int64(): _WHOLE,
+    pa.uint64(): _WHOLE,
+    pa.float64(): r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][+-]\d\d?)?",
+    pa.bool_(): "(?i:true|false)",
+    DATE: r"\d{4}-\d\d-\d\d([ T][\d:.]+)?",
+}
+_ANY_NUMBER = re.compile(rf"{NUMBER}|[+−-]?\d[\d.,'’ \u00a0\u202f]*([eE][+-]?\d+)?")
 _NUMBER_ADVICE = "Mend it, or fill it with 0 if it stands for none."
+
+
+def is_number(cell: str) -> bool:
+    """Return whether a cell is a number, with any decimal mark."""
+    return _ANY_NUMBER.fullmatch(cell.strip()) is not None
 
 
 def first_true(mask: Any) -> int | None:
@@ -24,7 +40,7 @@ def first_true(mask: Any) -> int | None:
 
 
 def shown(cell: Any) -> str:
-    """A cell for a message: short, and with no control characters."""
+    """Return a cell for a message: short, and with no control characters."""
     text = str(cell)
     return "an empty cell" if cell in (None, "") else repr(text[:40] + "…" * (len(text) > 40))
 
@@ -44,7 +60,7 @@ def _with_point(cells: pa.Array, decimal: str) -> pa.Array:
 
 
 def _parse(cells: pa.Array, decimal: str | None) -> pa.Array:
-    """The numbers, with null for each cell that is none."""
+    """Return the numbers, with null for each cell that is none."""
     if decimal != ",":
         try:
             return cells.cast(pa.float64())
@@ -75,7 +91,7 @@ def as_numbers(cells: pa.Array, place: Place, decimal: str | None = None) -> Arr
 
 
 def as_positions(numbers: Array, size: int, base: int, what: str, place: Place) -> Array:
-    """Positions from 0, out of indices that count from `base` along a side of this size."""
+    """Return positions from 0, given indices that count from `base` along a side of this size."""
     positions = numbers - base
     outside = (positions < 0) | (positions >= size)
     if (bad := first_true(outside | (positions != np.floor(positions)))) is not None:
@@ -86,11 +102,26 @@ def as_positions(numbers: Array, size: int, base: int, what: str, place: Place) 
     return positions.astype(np.int32)
 
 
-def as_typed(cells: pa.Array) -> pa.Array:
-    """Names from text: whole numbers if that keeps every one as typed, which 007 is not."""
+def trimmed(cells: pa.Array) -> pa.Array:
+    """Return cells without the spaces around them, and null for each empty one."""
     cells = pc.utf8_trim_whitespace(cells)
-    cells = pc.if_else(pc.equal(cells, ""), None, cells)
-    is_whole = pc.match_substring_regex(cells, r"^(0|-?[1-9]\d{0,17})$")
+    return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def fitting_types(cells: pa.Array) -> list[pa.DataType]:
+    """Return the types that would lose nothing of these trimmed cells, the narrowest first."""
+    fitting = []
+    for kind, pattern in _SPELLINGS.items():
+        if _matches(cells, pattern).true_count == len(cells) - cells.null_count:
+            with contextlib.suppress(pa.ArrowInvalid):
+                fitting.append(cells.cast(kind).type)
+    return fitting
+
+
+def as_typed(cells: pa.Array) -> pa.Array:
+    """Return names as whole numbers if that keeps every one as typed, which 007 is not."""
+    cells = trimmed(cells)
     if cells.null_count == len(cells):
         return pa.nulls(len(cells))
+    is_whole = pc.match_substring_regex(cells, r"^(0|-?[1-9]\d{0,17})$")
     return cells.cast(pa.int64()) if pc.all(is_whole).as_py() else cells

@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice, repeat, takewhile
+from itertools import islice, repeat
 
 from ..._checks import check_count
 from ...errors import InputError
 from ..sources import MAX_RECORD, ReadOptions, Source, Texts, in_batches
-from .files import File, source_of
-from .finding import files_beneath
+from .files import File
+from .finding import common_folder, files_beneath
+from .identity import source_of
 
 #: Opening a file costs about as much as reading this many bytes.
 _COST_OF_OPENING = 4096
@@ -30,7 +31,7 @@ def _without_blank_end(lines: Iterable[str]) -> Iterator[str]:
 
 
 def _lines(file: File, skipped: int) -> Iterator[Texts]:
-    lines = islice((line for _, line in file.lines(2**20)), skipped, None)
+    lines = (line for _, line in file.lines(1 + skipped))
     return map(Texts, in_batches(_without_blank_end(lines), len))
 
 
@@ -39,7 +40,7 @@ def read_lines(files: Sequence[File], options: ReadOptions) -> Source:
     if len(files) > 1 and options.format is None:
         log.warning("Reading each line as a document; for each file, give format='folder'")
     parts = [partial(_lines, file, options.skip_rows or 0) for file in files]
-    return source_of("text", files, parts)
+    return source_of("text", files, parts, "lines")
 
 
 def _document(file: File) -> str:
@@ -59,14 +60,13 @@ def _documents(files: Sequence[File], root: str) -> Iterator[Texts]:
         yield Texts(texts, names, [name.rpartition("/")[0] or None for name in names])
 
 
-def _common_folder(found: Sequence[File]) -> str:
-    levels = zip(*(each.path.split("/")[:-1] for each in found), strict=False)
-    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
-
-
 def read_documents(found: Sequence[File], options: ReadOptions) -> Source:
-    """Each file is named by its path below the common folder, and labelled by its subfolder."""
-    files = [file for each in found for file in (files_beneath(each) if each.is_folder else [each])]
-    root = found[0].path if len(found) == 1 and found[0].is_folder else _common_folder(found)
+    """Read each file as a document, named by its path and labelled by its subfolder."""
+    files = [file for each in found for file in files_beneath(each)]
+    root = common_folder([each.path.rpartition("/")[0] for each in found])
+    root = found[0].path if len(found) == 1 and found[0].is_folder else root
     runs = in_batches(files, lambda file: file.size + _COST_OF_OPENING)
-    return source_of("text", files, [partial(_documents, run, root) for run in runs], name=root)
+    names = [file.path[len(root) :] for file in files]
+    return source_of(
+        "text", files, [partial(_documents, run, root) for run in runs], names, name=root
+    )

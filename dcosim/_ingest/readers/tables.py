@@ -1,0 +1,141 @@
+"""From the records of any table to batches, and from files of tables to a source."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._storage.state import fingerprint
+from ..._types import Array
+from ...errors import InputError
+from ..names import as_names
+from ..pieces import as_arrow, as_text
+from ..sources import Batch, Entries, MatrixRows, Source, Texts
+from .fields import Fields, Header
+from .files import File
+from .identity import source_of
+from .totals import total_columns, without_total_rows
+from .values import Place, as_numbers, first_true
+
+
+def with_own_type(values: Any) -> pa.Array:
+    """Return values as Arrow, and as strings only if they have no type in common."""
+    try:
+        return values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        return as_arrow(values)
+
+
+@dataclass(frozen=True)
+class Records:
+    """A run of a table's records. A format overrides what it can do better."""
+
+    column: Callable[[int], Any]
+    place: Place
+
+    def names(self, field: int) -> pa.Array:
+        return as_arrow(self.column(field))
+
+    def texts(self, field: int) -> pa.Array:
+        return as_text(self.column(field), self.place)
+
+    def carried(self, field: int) -> pa.Array:
+        return with_own_type(self.column(field))
+
+    def numbers(self, fields: Sequence[int]) -> Any:
+        columns = [as_numbers(as_arrow(self.column(field)), self.place) for field in fields]
+        return np.column_stack(columns)
+
+    def keys(self, field: int) -> pa.Array:
+        keys = self.names(field)
+        if (bad := first_true(keys.is_null(nan_is_null=True))) is not None:
+            raise InputError(
+                f"{self.place(bad)}: an entry lacks its row or column. Fill it in, or remove it."
+            )
+        return keys
+
+    def batch(self, fields: Fields) -> Batch:
+        if fields.kind == "entries":
+            rows, columns = map(self.keys, fields.keys)
+            values = self.numbers(fields.content)[:, 0] if fields.content else np.ones(len(rows))
+            return Entries(rows, columns, values)
+        names, labels = (None if i is None else self.names(i) for i in (fields.id, fields.label))
+        carried = {name: self.carried(field) for name, field in fields.carried.items()}
+        table = pa.table(carried) if carried else None
+        if fields.kind == "rows":
+            return MatrixRows(self.numbers(fields.content), names, labels, fields=table)
+        texts, *more = map(self.texts, fields.content)
+        if more:
+            texts = pc.binary_join_element_wise(texts, *more, pa.scalar("\n", texts.type))
+        return Texts(texts, names, labels, table)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Header
+    fields: Fields
+    records: Callable[[], Iterable[Records]]
+
+    @property
+    def column_names(self) -> Array | None:
+        names = [self.header.names[field] for field in self.fields.content]
+        is_named = self.fields.kind == "rows" and names != [*range(len(names))]
+        return as_names(names) if is_named else None
+
+    @property
+    def outline(self) -> str:
+        """What the files of one table must agree on, in a form that pickles small."""
+        names = [str(self.header.names[i]) for i in self.fields.content]
+        return fingerprint([self.fields.kind, names if self.fields.kind == "rows" else len(names)])
+
+    def _batches(self) -> Iterator[Any]:
+        return (records.batch(self.fields) for records in self.records())
+
+    def batches(self) -> Iterator[Batch]:
+        is_dense = self.fields.kind == "rows"
+        return without_total_rows(self._batches, self.header.where) if is_dense else self._batches()
+
+    def totals(self) -> list[int]:
+        """Return the columns of a dense table that are sums of the others."""
+        names = [self.header.names[i] for i in self.fields.content if self.fields.kind == "rows"]
+        return total_columns(names, self._batches(), self.header.where)
+
+    def without(self, columns: Sequence[int]) -> "Table":
+        content = [field for i, field in enumerate(self.fields.content) if i not in columns]
+        return replace(self, fields=replace(self.fields, content=content))
+
+
+#: Opens a file as a table, or gives None if it has no records.
+TableOpener = Callable[[File], Table | None]
+
+
+def _read(opener: TableOpener, file: File, outline: str, totals: list[int]) -> Iterator[Batch]:
+    if (table := opener(file)) is None:
+        return
+    if table.outline != outline:
+        raise InputError(
+            f"{file} has other fields than the first file: {table.header.listing()}. "
+            "Give all files the same fields, or narrow the glob."
+        )
+    yield from table.without(totals).batches()
+
+
+def first_table(files: Sequence[File], opener: TableOpener) -> Table:
+    if (table := next(filter(None, map(opener, files)), None)) is None:
+        raise InputError(f"{files[0]} has no rows of data. Check the path, and skip_rows.")
+    return table
+
+
+def table_source(
+    first: Table, files: Sequence[File], opener: TableOpener, split: bool = False, **known: Any
+) -> Source:
+    """Return files as one table, like the first. With `split`, a large one is many parts."""
+    totals, outline = first.totals(), first.outline
+    pieces = [piece for file in files for piece in (file.spans() if split else [file])]
+    parts = [partial(_read, opener, piece, outline, totals) for piece in pieces]
+    names = first.without(totals).column_names
+    return source_of(first.fields.kind, files, parts, column_names=names, **known)

@@ -1,0 +1,124 @@
+"""Which files make an input, what their paths add to it, and how it is known again."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dcosim import ingest
+from dcosim._ingest.readers import files, open_source
+from dcosim._ingest.sources import ReadOptions
+from dcosim._storage.state import fingerprint
+from dcosim.errors import InputError
+
+POSTS = pd.DataFrame({"id": range(40), "text": [f"café {'ab' * (1 + i % 7)}" for i in range(40)]})
+WRITERS = {
+    "csv": lambda path: POSTS.to_csv(path, index=False),
+    "json": lambda path: POSTS.to_json(path, orient="records", lines=True, force_ascii=False),
+    "parquet": lambda path: POSTS.to_parquet(path, row_group_size=5),
+}
+
+
+def write(path, form="parquet"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    WRITERS[form](path)
+    return path
+
+
+def opened(path, **options):
+    return open_source(path, ReadOptions(**options))
+
+
+@pytest.mark.parametrize("form", WRITERS)
+@pytest.mark.parametrize("pattern", ["", "/**/*", "/**/part*"])
+def test_leftovers_are_not_data(tmp_path, form, pattern):
+    for folder in (".", "_temporary/0", ".ipynb_checkpoints", "_checkpoints", "day=1/_temporary"):
+        write(tmp_path / f"_out/{folder}/part-0.{form}", form)
+    for name in ("_SUCCESS", "_committed_12", ".part-0.crc", "~$part.xlsx"):
+        (tmp_path / "_out" / name).write_text("x")
+    assert ingest(f"{tmp_path}/_out{pattern}").shape[0] == 40
+
+
+def test_a_delta_table_with_removed_files_is_refused(tmp_path):
+    write(tmp_path / "part-0.parquet")
+    (tmp_path / "_delta_log").mkdir()
+    (tmp_path / "_delta_log/0.json").write_text('{"add":{}}\n')
+    assert ingest(tmp_path).shape[0] == 40
+    (tmp_path / "_delta_log/1.json").write_text('{"remove":{}}\n')
+    with pytest.raises(InputError, match="Delta table"):
+        ingest(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["000000_0", "part-0.c000.snappy"])
+def test_parquet_parts_need_no_suffix(tmp_path, name):
+    write(tmp_path / name), write(tmp_path / f"z{name}")
+    assert ingest(tmp_path).shape[0] == ingest(tmp_path / "*").shape[0] == 80
+
+
+def test_only_folders_below_the_input_are_fields(tmp_path):
+    root = tmp_path / "label=old/posts"
+    paths = [write(root / f"a/id={k}/0.parquet") for k in "xy"]
+    for source in (root, paths[0], f"{root}/*/*/*.parquet", paths):
+        assert ingest(source).labels is None
+    paths = [write(root / f"b/label={k}/0.parquet") for k in ("007", "y")]
+    for source in (root / "b", f"{root}/b/label=*", f"{root}/b/*/*.parquet", paths):
+        assert list(ingest(source).labels) == ["007"] * 40 + ["y"] * 40
+
+
+@pytest.mark.parametrize("groups", [[2020, 2020, 2021], list("aab")])
+def test_a_partitioned_dense_table(tmp_path, groups):
+    frame = pd.DataFrame({"tea": [1, 2, 3], "jam": [0, 5, 6]}, list("xyz"))
+    frame.assign(group=groups).to_parquet(tmp_path / "x", partition_cols=["group"])
+    corpus = ingest(tmp_path / "x")
+    assert corpus.to_scipy().toarray().tolist() == frame.to_numpy().tolist()
+    assert (list(corpus.row_names), list(corpus.column_names)) == (list("xyz"), ["tea", "jam"])
+
+
+@pytest.mark.parametrize("form", ["json", "parquet"])
+@pytest.mark.parametrize("span", [7, 31, 400])
+def test_a_large_file_is_many_parts(tmp_path, monkeypatch, form, span):
+    monkeypatch.setattr(files, "SPAN_BYTES", span)
+    parts = opened(write(tmp_path / f"x.{form}", form)).parts
+    found = [[text for batch in part() for text in batch.texts.to_pylist()] for part in parts]
+    assert sum(map(bool, found)) > 2
+    assert [text for part in found for text in part] == list(POSTS.text)
+
+
+def test_a_fault_in_a_later_part_has_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "SPAN_BYTES", 2**16)
+    line = json.dumps({"text": "word " * 100}) + "\n"
+    (tmp_path / "x.jsonl").write_text(line * 1500 + "{oops\n" + line)
+    with pytest.raises(InputError, match="line 1501 is not valid JSON"):
+        ingest(tmp_path / "x.jsonl")
+
+
+@pytest.mark.parametrize("name", ["docs", "docs/a/x.txt"])
+@pytest.mark.parametrize("span", [4, 2**20])
+def test_input_is_known_by_its_content(tmp_path, monkeypatch, name, span):
+    monkeypatch.setattr(files, "SPAN_BYTES", span)
+    (tmp_path / "one/docs/a").mkdir(parents=True)
+    (path := tmp_path / "one/docs/a/x.txt").write_text("paper tray")
+    first = opened(tmp_path / "one" / name).identify()
+    os.utime(path, (1, 1))
+    shutil.copytree(tmp_path / "one", tmp_path / "two")
+    assert opened(tmp_path / "two" / name).identify() == first
+    path.write_text("paper trap")
+    os.utime(path, (1, 1))
+    assert opened(tmp_path / "one" / name).identify() != first
+
+
+def test_a_renamed_label_folder_is_another_input(tmp_path):
+    write(tmp_path / "table/label=a/0.parquet"), write(tmp_path / "docs/label=a/0.txt", "csv")
+    for root in (tmp_path / "table", tmp_path / "docs"):
+        first = opened(root).identify()
+        (root / "label=a").rename(root / "label=b")
+        assert opened(root).identify() != first
+
+
+def test_the_stamp_of_format_1_is_kept(tmp_path):
+    np.save(path := tmp_path / "x.npy", np.eye(2))
+    stamp = [str(path), path.stat().st_size, str(path.stat().st_mtime_ns)]
+    assert opened(path).identify_as_format_1() == fingerprint([fingerprint([stamp]), []])

@@ -61,6 +61,29 @@ def xsim(A, n_iter, R=None, C=None, for_columns=None, after_rows=1, step=half_st
     return R, C
 
 
+def best_mask(values, count):
+    """Each row's `count` largest non-zero entries. Among equals the earlier wins."""
+    order = np.argsort(np.where(values != 0, -values, np.inf), axis=1, kind="stable")
+    return (np.argsort(order, axis=1) < count) & (values != 0)
+
+
+def expanded(B, S, count, weight):
+    added = B @ (S - np.diag(np.diag(S)))
+    added = added * best_mask(added, count)
+    lengths, sums = np.linalg.norm(B, axis=1), np.abs(B).sum(axis=1)
+    scale = np.linalg.norm(added, axis=1) * sums**2
+    return B + added * (weight * lengths**3 / np.where(scale > 0, scale, np.inf))[:, None]
+
+
+def sparse_half_step(A, S, top_k, prune=0.0, expand=0, power=0.8, **settings):
+    if expand:
+        filled = expanded(signed_power(A, power), S, top_k, expand)
+        A, S = signed_power(filled, 1 / power), np.eye(len(S))
+    whole, identity = unpruned(A, S, power=power, **settings), np.eye(len(A))
+    kept = best_mask(whole - identity, top_k)
+    return pruned(whole * (kept | kept.T) + identity, prune)
+
+
 def valued_half_step(A, S, likeness):
     pairs = np.vectorize(likeness, otypes=[float])(A[:, None, :, None], A[None, :, None, :])
     products = np.einsum("ijlh,lh->ij", pairs, S)

@@ -184,10 +184,12 @@ class TestThePlan:
         tall = scipy.sparse.eye_array(5_000_000, 50, format="csr")
         model = XSim(store=tmp_path / "store")
         assert not model.plan(tall).fits
-        with pytest.raises(PlanError, match=r"on disk.*group_size"):
+        with pytest.raises(PlanError, match=r"on disk.*top_k"):
             model.fit(tall)
+        with pytest.raises(PlanError, match=r"on disk.*group_size"):
+            XSim(value_similarity=min, store=tmp_path / "store").fit(tall[:, :2])
         with pytest.raises(PlanError, match="select_columns"):
-            model.fit(tall.T)
+            XSimClassifier(store=tmp_path / "store").fit(tall.T, np.arange(50) % 2)
         assert not list(tmp_path.iterdir())
 
     def test_refuses_ward_on_too_many_rows(self):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.sparse
 import zarr
 from fitted import LABELS, assert_same, counts, fit, results_of
 
@@ -45,16 +46,38 @@ def test_a_newer_store_is_refused(stores):
         dcosim.load(stores / "SPLBM")
 
 
-def test_zarr_alone_reads_a_similarity_as_the_format_page_says(tmp_path):
+def stored_row_similarity(store, **settings):
+    """Return the type and fields of R in a new store, and R as dcosim reads it."""
     with dcosim.config(block_size=5):
-        model = fit("XSim", store=tmp_path)
+        similarity = fit("XSim", store=store, **settings).row_similarity_.compute()
 
     def content(item):
         return dict(item["value"])
 
-    state = zarr.open_group(tmp_path / "model", mode="r").attrs["state"]
+    state = zarr.open_group(store / "model", mode="r").attrs["state"]
     results = content(content(content(state)["fitted"])["_results"])
-    tiles = content(content(results["similarities"])["rows"])
-    raw = np.tril(zarr.open_array(tmp_path / tiles["folder"]["value"], mode="r")[:], -1)
-    lower = np.where(raw >= tiles["cut"], tiles["decay"] * raw ** (1 / tiles["power"]), 0)
-    np.testing.assert_allclose(lower + lower.T + np.eye(18), model.row_similarity_.compute(), 1e-5)
+    rows = content(results["similarities"])["rows"]
+    return rows["type"], content(rows), similarity
+
+
+class TestZarrAloneReadsASimilarityAsTheFormatPageSays:
+    def test_tiles(self, tmp_path):
+        kind, tiles, expected = stored_row_similarity(tmp_path, prune=0.1)
+        raw = np.tril(zarr.open_array(tmp_path / tiles["folder"]["value"], mode="r")[:], -1)
+        lower = np.where(raw >= tiles["cut"], tiles["decay"] * raw ** (1 / tiles["power"]), 0)
+        assert kind == "tiles"
+        np.testing.assert_allclose(lower + lower.T + np.eye(18), expected, 1e-5)
+
+    def test_packed_tiles(self, tmp_path):
+        kind, packed, expected = stored_row_similarity(tmp_path)
+        group, tile = zarr.open_group(tmp_path / packed["folder"]["value"], mode="r"), np.zeros(25)
+        tile[np.unpackbits(group["bits"][2, 1], count=25) == 1] = group["values/2.1"][:-1]
+        assert kind == "packed_tiles"
+        assert np.array_equal(tile.reshape(5, 5), expected[10:15, 5:10])
+
+    def test_sparse(self, tmp_path):
+        kind, sparse, expected = stored_row_similarity(tmp_path, top_k=3)
+        group = zarr.open_group(tmp_path / sparse["matrix"]["value"], mode="r")
+        matrix = scipy.sparse.csr_array(tuple(group[n][:] for n in ("data", "indices", "indptr")))
+        assert kind == "sparse"
+        assert np.array_equal(matrix.toarray(), expected.todense())

@@ -3,7 +3,7 @@
 import click
 
 from .. import __version__
-from . import classify, cocluster, similarity, stores
+from . import classify, cocluster, lookups, similarity, stores
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -20,7 +20,9 @@ for _command in (
     cocluster.cocluster,
     cocluster.bicluster,
     similarity.similarity,
-    similarity.neighbors,
+    lookups.neighbors,
+    lookups.search,
+    similarity.duplicates,
     classify.classify,
     classify.predict,
     stores.ingest,

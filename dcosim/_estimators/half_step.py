@@ -6,7 +6,7 @@ from .._corpus.coerce import as_dataset
 from .._ingest.names import in_order_of
 from .._runtime.plan import make_plan
 from .._runtime.run import unnamed_run
-from .._xsim.costs import Extent, xsim_steps
+from .._xsim.costs import Extent, Workload
 from .._xsim.export import as_dask_array
 from .._xsim.given import checked_symmetric, store_symmetric
 from .._xsim.iterate import Contribution, iterate, terms_of
@@ -47,9 +47,8 @@ def half_step(
     if S is not None:
         S = in_order_of(data.column_names, S, "S")
         given[COLUMNS] = checked_symmetric(S, "S", data.shape[1], "columns of A", False)
-    plan = make_plan(
-        xsim_steps(Extent.of(data.matrix, measure), measure, {result}, priors=given), None
-    )
+    extent, priors = Extent.of(data.matrix, measure), dict.fromkeys(given, 0)
+    plan = make_plan(Workload(extent, measure, {result}, priors=priors).steps(), None)
     plan._check()
     with unnamed_run(plan._in_memory) as run:
         inner = {

@@ -19,7 +19,8 @@ from .._xsim.similarity import Similarity
 from ..errors import InputError
 from .base import Job
 from .kinds import Kinds
-from .xsim import UsesXSim, XSim, neighbor_table
+from .neighbor_tables import neighbor_table
+from .xsim import UsesXSim, XSim
 
 if TYPE_CHECKING:
     import dask.array

@@ -28,6 +28,8 @@ from .xsim import UsesXSim, XSim
 class SimilarityClusterer(Clusterer, UsesXSim):
     """What the estimators that cluster both R and C share."""
 
+    _TAKES_TOP_K = True
+
     n_clusters: int
     n_column_clusters: int | None
     _results: Results

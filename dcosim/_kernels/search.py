@@ -61,17 +61,17 @@ def search_tile(
     indptr, columns, values = queries
     starts, targets, weights = postings
     for row in range(len(indptr) - 1):
-        line, work = row if is_begun else 0, 0
+        line, work = row if is_begun else 0, uint64(0)
         total, bar, itself = sums[line], _score_of(heaps[row, 0]), own[row] - first
         for at in range(uint64(indptr[row]), uint64(indptr[row + 1])):
             value, column = values[at], uint32(columns[at])
             start, stop = uint64(starts[column]), uint64(starts[column + uint32(1)])
-            work += int64(stop - start)
+            work += stop - start
             for posting in range(start, stop):
                 total[uint32(targets[posting])] += value * weights[posting]
         if 0 <= itself < len(total):
             total[itself] = 0
-        if is_begun or work * _SUMS_PER_POSTING > len(total):
+        if is_begun or int64(work) * _SUMS_PER_POSTING > len(total):
             for lane in range(0, len(total), LANES):
                 found = lanes_reaching(load(sums, line, lane), bar)
                 while found:

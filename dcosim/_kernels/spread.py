@@ -33,7 +33,7 @@ def _spread(rows: Csr, row: int, inner: Csr, sums: Array, touched: Array) -> int
             sums[other] = after if after != 0 else float32(-0.0)
             touched[count] = other
             count += uint64(bits_of(before) == 0)
-    return int64(count)
+    return int(int64(count))
 
 
 @inline

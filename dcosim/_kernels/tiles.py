@@ -108,3 +108,24 @@ def keep_best(
                     at -= 1
                 best[at], where[at] = row[j], first + j
                 bar = best[last]
+
+
+@kernel
+def gather_nonzeros(cells: Array) -> Array:
+    """Return the cells that are not 0, and then one 0. It has no branch to mispredict."""
+    values, count = np.empty(len(cells) + 1, float32), 0
+    for cell in cells:
+        values[count] = cell
+        count += cell != 0
+    values[count] = 0
+    return values[: count + 1]
+
+
+@kernel
+def scatter_nonzeros(present: Array, values: Array) -> Array:
+    """Undo `gather_nonzeros`, given 1 for each cell that it kept and 0 for the others."""
+    cells, count, last = np.empty(len(present), float32), 0, len(values) - 1
+    for at in range(len(present)):
+        cells[at] = values[min(count, last)] * present[at]
+        count += present[at]
+    return cells

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._kernels.product import panel_of, times
 from .._runtime import settings
 from .._runtime.run import unnamed_run
 from .._runtime.stage import run_stage
+from .._storage.csr import make_csr
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .matrix import BlockMatrix
@@ -27,7 +30,11 @@ def narrow_memory(n_columns: int, width: int) -> int:
 def _apply(rows: Rows, folder: Folder, dtype: str, finish: Callable[[Sparse, Array], Any]) -> Any:
     block = rows.read_single()
     wide = folder.read("narrow").view(dtype).reshape(-1, block.shape[1])
-    return finish(block, times(block, panel_of(wide), len(wide)))
+    packed = block
+    if 4 * block.nnz < block.shape[1]:  # a panel of all the columns would be most of the work
+        used, places = np.unique(block.indices, return_inverse=True)
+        packed, wide = make_csr(block.data, places, block.indptr, len(used)), wide[:, used]
+    return finish(block, times(packed, panel_of(wide), len(wide)))
 
 
 def apply_narrow(

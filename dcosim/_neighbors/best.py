@@ -17,7 +17,8 @@ def new_heaps(n_rows: int, count: int) -> Array:
 
 
 def rows_of_heaps(heaps: Array, n_columns: int) -> Sparse:
-    rows = make_csr(*entries_of_heaps(heaps), n_columns)
+    scores, places, indptr = entries_of_heaps(heaps)
+    rows = make_csr(scores, places, indptr, n_columns)
     rows.sort_indices()
     return rows
 

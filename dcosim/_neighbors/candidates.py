@@ -69,9 +69,11 @@ def _candidate_pairs(
     merits, capacity = (df**-_RARITY).astype(np.float32), (budgets // _LOOKUP_COST + 1).sum()
     related = arrays_of(read_inner(inner, rows.shape[1]))
     costs = (postings + _LOOKUP_COST).astype(np.int32)
-    telling = telling_entries(arrays_of(rows), related, merits, costs, budgets, capacity)
+    values, columns, indptr = telling_entries(
+        arrays_of(rows), related, merits, costs, budgets, capacity
+    )
     del related
-    queries = make_csr(*telling, rows.shape[1])
+    queries = make_csr(values, columns, indptr, rows.shape[1])
     queries.data *= ((postings / df) ** _TRUST).astype(np.float32)[queries.indices]
     found = best_matches(queries, index, count, block.start)
     own = np.arange(block.start, block.stop, dtype=np.int32).repeat(np.diff(found.indptr))

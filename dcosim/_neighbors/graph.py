@@ -58,13 +58,12 @@ def _scored_pairs(
     pairs, rows = bucket.read_single(), block.rows.read_single()
     related = arrays_of(read_inner(inner, rows.shape[1]))
     for target in targets:
-        others = arrays_of(target.rows.read_single())
-        score_pairs(arrays_of(rows), related, others, target.start, arrays_of(pairs))
+        held = arrays_of(target.rows.read_single())
+        score_pairs(arrays_of(rows), related, held, target.start, arrays_of(pairs))
     pairs.eliminate_zeros()
     own, others, scores = entries_of_rows(pairs, block.start)
-    best = entries_of_rows(best_entries(pairs, count), block.start)
-    first, second, values = map(np.concatenate, zip(best, (others, own, scores), strict=True))
-    return first, second, values
+    keepers, kept, best = entries_of_rows(best_entries(pairs, count), block.start)
+    return np.append(keepers, others), np.append(kept, own), np.append(best, scores)
 
 
 def _best_in(bucket: Bucket, count: int) -> Sparse:

@@ -2,8 +2,9 @@
 
 import math
 import shutil
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from dask.utils import format_bytes
@@ -30,9 +31,14 @@ class Step:
     stored: int = 0
     #: Bytes that the driver holds besides.
     held: int = 0
-    #: How to need less memory, and less disk.
+    #: How to need less memory.
     memory_advice: str = "lower block_size"
-    disk_advice: str = ""
+    #: Yields other settings, in place of that advice. The first whose steps fit is advised.
+    remedies: Callable[[], Iterable["Remedy"]] | None = None
+
+
+#: Advice, and what gives the steps of a run that follows it.
+Remedy = tuple[str, Callable[[], Sequence[Step]]]
 
 
 @dataclass(frozen=True)
@@ -85,7 +91,13 @@ class Plan:
         return "\n".join(lines)
 
 
-def _memory_problem(steps: Sequence[Step], worker_limit: int | None) -> str | None:
+def _or(advice: str) -> str:
+    return f", or {advice}" if advice else ""
+
+
+def _memory_problem(
+    steps: Sequence[Step], worker_limit: int | None, advise: Callable[[Step], str]
+) -> str | None:
     limit = settings.memory_limit()
     need, step = max(
         ((BASE_MEMORY + s.held + (0 if worker_limit else s.task_memory), s) for s in steps),
@@ -93,7 +105,7 @@ def _memory_problem(steps: Sequence[Step], worker_limit: int | None) -> str | No
     )
     if need > limit:
         enough = f"{math.ceil(need / 1e8) * 100}MB"
-        other = f", or {step.memory_advice}" if limit > BASE_MEMORY and step.memory_advice else ""
+        other = _or(advise(step)) if limit > BASE_MEMORY else ""
         return (
             f"The step '{step.name}' needs {format_bytes(need)} of memory, but the limit is "
             f"{format_bytes(limit)}. Set memory_limit (--memory-limit) to {enough}{other}."
@@ -104,12 +116,12 @@ def _memory_problem(steps: Sequence[Step], worker_limit: int | None) -> str | No
         return (
             f"The step '{step.name}' needs workers with {format_bytes(need)} of memory, but "
             f"one has {format_bytes(worker_limit)}. "
-            f"Raise their --memory-limit, or {step.memory_advice or 'lower block_size'}."
+            f"Raise their --memory-limit{_or(advise(step))}."
         )
     return None
 
 
-def _disk_problem(step: Step, location: str) -> str | None:
+def _disk_problem(step: Step, location: str, advise: Callable[[Step], str]) -> str | None:
     if remote.is_url(location):
         return None
     path = Path(location.removeprefix("file://")).expanduser().absolute()
@@ -120,11 +132,21 @@ def _disk_problem(step: Step, location: str) -> str | None:
     written = path.glob("[wr]*-*/**/*") if (path / "zarr.json").exists() else []
     if step.stored <= free + sum(file.stat().st_size for file in written):
         return None
-    advice = f"{step.disk_advice}, or choose" if step.disk_advice else "Choose"
+    advice = advise(step) if step.remedies else ""
     return (
         f"The step '{step.name}' needs {format_bytes(step.stored)} on disk, but {location} has "
-        f"{format_bytes(free)} free. {advice} a store or config(scratch=...) with more room."
+        f"{format_bytes(free)} free. Choose a store or config(scratch=...) with more room"
+        f"{_or(advice)}."
     )
+
+
+def _advice(store: Location | None, step: Step) -> str:
+    if step.remedies is None:
+        return step.memory_advice
+    for words, steps in step.remedies():
+        if make_plan([replace(each, remedies=None) for each in steps()], store).fits:
+            return words
+    return ""
 
 
 def make_plan(steps: Sequence[Step], store: Location | None, notes: Sequence[str] = ()) -> Plan:
@@ -141,9 +163,12 @@ def make_plan(steps: Sequence[Step], store: Location | None, notes: Sequence[str
     all_in_memory = max(working(step) + step.stored for step in steps)
     in_memory = store is None and client is None and memory_in_use() + all_in_memory <= limit
     fullest = max(steps, key=lambda step: step.stored)
-    problem = _memory_problem(steps, worker_limit)
+    advise = partial(_advice, store)
+    problem = _memory_problem(steps, worker_limit, advise)
     if problem is None and not in_memory:
-        problem = _disk_problem(fullest, settings.scratch() if store is None else str(store))
+        problem = _disk_problem(
+            fullest, settings.scratch() if store is None else str(store), advise
+        )
 
     def peak(step: Step) -> int:
         room = (worker_limit or limit) - BASE_MEMORY - step.held

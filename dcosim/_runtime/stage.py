@@ -144,6 +144,21 @@ def _threads_that_fit(task_memory: int) -> int:
     return max(1, min(thread_count(), count()))
 
 
+def run_here(jobs: Sequence[Task | Reduction]) -> list[Any]:
+    """Run jobs one after another in this thread, with the sums rounded as in a stage."""
+
+    def total(job: Reduction, tasks: Sequence[Task]) -> Any:
+        half = len(tasks) // 2
+        return job.merge(total(job, tasks[:half]), total(job, tasks[half:])) if half else tasks[0]()
+
+    def result(job: Task | Reduction) -> Any:
+        if not isinstance(job, Reduction):
+            return job()
+        return job.finish(total(job, job.tasks)) if job.finish else total(job, job.tasks)
+
+    return [result(job) for job in jobs]
+
+
 def run_stage(
     label: str | None, jobs: Sequence[Task | Reduction | OnPartition], task_memory: int = 0
 ) -> list[Any]:
@@ -160,6 +175,11 @@ def run_stage(
         with progress(label, len(keys)) as advance:
             return cluster.compute(client, graph, keys, advance)
 
+    is_lone = len(jobs) == len(getattr(jobs[0], "tasks", jobs)) == 1
+    if is_lone and not isinstance(jobs[0], OnPartition):
+        # A pool of threads would cost more than answering one query does.
+        with progress(label, 1), single_threaded_blas():
+            return run_here([jobs[0]])
     graph, keys = _graph(jobs, lambda task: task)
     threads = _threads_that_fit(task_memory)
     # Leaving the pool waits for running tasks, so none writes after an error or Ctrl-C.

@@ -19,7 +19,7 @@ from .._runtime.stage import run_stage
 from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR
 from .._types import Array, Sparse
-from .costs import Extent, matrix_bytes, xsim_steps
+from .costs import Extent, Workload
 from .cross import Candidates, Comparison, rows_per_task
 from .embed import smoother, smoother_memory
 from .iterate import Contribution, iterate, terms_of
@@ -75,12 +75,12 @@ class Training:
         share = float(np.square(shares).sum()) if self._classes_are_apart else 1.0
         measure, wanted = self.settings.measure, {(self.settings.n_iter, COLUMNS)}
         extent, size = Extent.of(self._extended, measure), self.settings.group_size
-        steps = xsim_steps(extent, measure, wanted, size, (), share)
+        steps = Workload(extent, measure, wanted, size, {}, share, ["group_size"]).steps()
         if not self._classes_are_apart:
             return steps
         # Each class that is dealt into groups leaves a triangle of its own between the passes.
         n_grouped = int((np.bincount(self.classes) > (size or np.inf)).sum())
-        more = n_grouped * matrix_bytes(Axis.even(extent.n_columns))
+        more = n_grouped * Axis.even(extent.n_columns).matrix_bytes
         return [replace(s, tasks=s.tasks * self.n_classes, stored=s.stored + more) for s in steps]
 
     def _class_by_class(self, run: Run) -> list[Contribution]:

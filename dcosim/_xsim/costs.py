@@ -1,46 +1,27 @@
-"""What χ-Sim will need, for the plan."""
+"""What χ-Sim will need, for the plan; and the settings that would need less."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from .._matrix.matrix import BlockMatrix
-from .._runtime.plan import Step
+from .._matrix.shuffle import shuffle_memory
+from .._neighbors.candidates import candidate_count
+from .._neighbors.graph import is_approximate, search_memory
+from .._runtime import settings
+from .._runtime.plan import Remedy, Step
 from .._types import Array
 from .iterate import Node, schedule
-from .layout import TILES_PER_RANGE, Axis, ceil_div
+from .layout import Axis, ceil_div
 from .measure import Measure
 from .operands import COLUMNS, ROWS, range_entries, row_layout
-from .products import RANGES_PER_SPAN, task_memory
+from .products import product_kind
 
 OTHER = {ROWS: COLUMNS, COLUMNS: ROWS}
-_ADVICE = {
-    ROWS: "Set group_size (--group-size), such as 512",
-    COLUMNS: "Keep fewer columns with select_columns (--max-features)",
-}
-
-
-def matrix_bytes(axis: Axis) -> int:
-    count = axis.n_tiles if axis.members else axis.n_tiles * (axis.n_tiles + 1) // 2
-    return 4 * count * axis.step**2
-
-
-def _half_step_costs(outer: Axis, inner: Axis, from_identity: bool) -> tuple[int, int]:
-    """The number of tasks, and the bytes that lie between the passes."""
-    if outer.members:
-        return len(outer.ranges), 0
-    runs = sum(len(range(outer.cuts[number], outer.n_tiles)) for number in outer.ranges)
-    spans = ceil_div(len(inner.ranges), RANGES_PER_SPAN)
-    if from_identity and spans == 1:
-        return runs, 0
-    if from_identity or inner.members:
-        # Estimated, for listing the batches of a huge matrix would delay its refusal.
-        batches = ceil_div(outer.n_tiles * (outer.n_tiles + 1) // 2, TILES_PER_RANGE)
-        return runs + spans * batches, spans * matrix_bytes(outer)
-    staged = 4 * outer.n_tiles * outer.step * inner.n_tiles * inner.step
-    return runs + inner.n_tiles * len(outer.ranges), staged
+_ADVISED_TOP_K, _ADVISED_GROUP_SIZE = (50, 10), 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,44 +39,146 @@ class Extent:
         is_dense = lengths.min() == matrix.shape[1]
         return cls(lengths, matrix.shape[1], int(lengths.sum()) if is_dense else matrix.nnz)
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {ROWS: len(self.lengths), COLUMNS: self.n_columns}
+
+
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """A run of χ-Sim, as far as its costs go."""
+
+    extent: Extent
+    measure: Measure
+    wanted: Collection[Node]
+    group_size: int | None = None
+    #: The number of entries in each side's prior.
+    priors: Mapping[str, int] = field(default_factory=dict)
+    #: The share of the pairs of rows that is computed.
+    row_share: float = 1.0
+    #: The settings that the user may be told to change.
+    offered: Collection[str] = ()
+
+    def steps(self) -> list[Step]:
+        steps = self._dense_steps() if self.measure.top_k is None else self._sparse_steps()
+        return [replace(step, remedies=self._remedies) for step in steps]
+
+    @property
+    def order(self) -> list[Node]:
+        return schedule({COLUMNS: [ROWS], ROWS: [COLUMNS]}, self.wanted)
+
+    @property
+    def _held(self) -> int:
+        return 48 * sum(self.extent.sizes.values())
+
+    def _stored_results(self, sizes: Mapping[str, int], priors: Mapping[str, int]) -> Iterator[int]:
+        """Yield the bytes of the similarities that exist during each half step."""
+        alive = {(0, side): size for side, size in priors.items()}
+        for at, side in self.order:
+            alive[at, side] = sizes[side]
+            yield sum(alive.values())
+            if (at - 1, OTHER[side]) not in self.wanted:
+                alive.pop((at - 1, OTHER[side]), None)
+
+    def _dense_steps(self) -> list[Step]:
+        lengths, n_terms = self.extent.lengths, len(self.measure.factors(1))
+        rows = row_layout(lengths, self.group_size, np.random.default_rng(0))[0]
+        axes = {ROWS: rows, COLUMNS: Axis.even(self.extent.n_columns)}
+        entries = self.extent.entries * (1 if self.measure.table is None else 2 * n_terms)
+        # The operands in both orientations, and a copy of the rows.
+        base = 24 * entries + 8 * rows.size * len(axes[COLUMNS].ranges)
+        block, held = range_entries(lengths, rows), self._held
+        steps = [Step("prepare blocks", len(rows.ranges), 48 * block, base + 4 * entries, held)]
+        sizes = {side: axis.matrix_bytes for side, axis in axes.items()}
+        priors = {side: sizes[side] for side in self.priors}
+        sizes[ROWS] = int(sizes[ROWS] * (1 if rows.members else self.row_share))
+        for (at, side), kept in zip(self.order, self._stored_results(sizes, priors), strict=True):
+            outer, inner = axes[side], axes[OTHER[side]]
+            kind = product_kind(outer, inner, at == 1 and OTHER[side] not in self.priors)
+            tasks, between = kind.first_pass_costs(outer, inner)
+            # A result and its packed form exist side by side, once the first pass's tiles are gone.
+            packed = sizes[side] * (1.04 - self.measure.prune) * ((at, side) in self.wanted)
+            stored = base + max(n_terms * between, int(packed) if self.measure.prune else 0) + kept
+            memory, tasks = kind.task_memory(outer, inner, block), n_terms * tasks + outer.n_bands
+            steps.append(Step(f"{side} similarity {at}", tasks, memory, stored, held))
+        return steps
+
+    def _sparse_steps(self) -> list[Step]:
+        sizes, entries, held = self.extent.sizes, self.extent.entries, self._held
+        blocks = ceil_div(entries + 1, settings.block_entries())
+        steps = [
+            Step(
+                "prepare blocks",
+                3 * blocks,
+                min(shuffle_memory(), 60 * entries),
+                36 * entries,
+                held,
+            )
+        ]
+        counts = {side: min(self.measure.top_k or 1, size) for side, size in sizes.items()}
+        links = {side: size * min(2 * counts[side] + 1, size) for side, size in sizes.items()}
+        results = self._stored_results(
+            {side: 8 * count for side, count in links.items()},
+            {side: 8 * count for side, count in self.priors.items()},
+        )
+        for (at, side), kept in zip(self.order, results, strict=True):
+            size, count, other = sizes[side], counts[side], OTHER[side]
+            inner = self.priors.get(other, 0) if at == 1 else links[other]
+            expands = bool(inner and self.measure.expand)
+            searched = entries + expands * size * count
+            memory = search_memory(searched, size, count) + 32 * sizes[other]
+            memory += (20 if expands else 10) * inner
+            approximate = is_approximate(self.measure.neighbors, size)
+            pairs = size * (2 * candidate_count(count) if approximate else count)
+            stored = 24 * entries + 24 * searched + 12 * pairs + 20 * links[side] + kept
+            tasks = 8 + 6 * ceil_div(searched + pairs, settings.block_entries())
+            steps.append(Step(f"{side} similarity {at}", tasks, memory, stored, held))
+        return steps
+
+    def _remedies(self) -> Iterator[Remedy]:
+        """Yield other settings, the least drastic first, for the plan to try."""
+        for side in (settings.block_size() // 2, settings.block_size() // 4):
+            if side >= 32:
+                yield f"lower block_size (--block-size) to {side}", partial(self._steps_at, side)
+        for words, changed in self._alternatives():
+            yield words, changed.steps
+
+    def _steps_at(self, block_size: int) -> list[Step]:
+        with settings.config(block_size=block_size):
+            return self.steps()
+
+    def _alternatives(self) -> Iterator[tuple[str, "Workload"]]:
+        measure, last = self.measure, max(at for at, _ in self.wanted)
+        if "top_k" in self.offered and measure.table is None:
+            also = " in place of group_size" if self.group_size else ""
+            for count in (k for k in _ADVISED_TOP_K if k < (measure.top_k or np.inf)):
+                sparse = replace(self, measure=replace(measure, top_k=count), group_size=None)
+                yield f"set top_k (--top-k) to {count}{also}", sparse
+            count = min(measure.top_k or _ADVISED_TOP_K[-1], _ADVISED_TOP_K[-1])
+            sparse = replace(self, measure=replace(measure, top_k=count), group_size=None)
+            first = {(1, side) for at, side in self.wanted if at == last}
+            yield (
+                f"set top_k (--top-k) to {count}{also} and n_iter to 1",
+                replace(sparse, wanted=first),
+            )
+        if measure.top_k is not None:
+            return
+        options = [("", self)]
+        can_group = "group_size" in self.offered and ROWS not in self.priors
+        if can_group and (self.group_size or np.inf) > _ADVISED_GROUP_SIZE:
+            words = f"set group_size (--group-size) to {_ADVISED_GROUP_SIZE}"
+            options.append((f"{words} and ", replace(self, group_size=_ADVISED_GROUP_SIZE)))
+            yield words, options[-1][1]
+        for width in (50_000, 20_000, 10_000, 5_000, 2_000):
+            for words, each in options if width < self.extent.n_columns else ():
+                narrower = replace(each, extent=replace(self.extent, n_columns=width))
+                yield (
+                    f"{words}keep {width:,} columns with select_columns (--keep-columns)",
+                    narrower,
+                )
+
 
 def xsim_steps(
-    extent: Extent,
-    measure: Measure,
-    wanted: Collection[Node],
-    group_size: int | None = None,
-    priors: Collection[str] = (),
-    row_share: float = 1.0,
+    extent: Extent, measure: Measure, wanted: Collection[Node], group_size: int | None
 ) -> list[Step]:
-    """`row_share` is the share of the pairs of rows that is computed."""
-    lengths, n_terms = extent.lengths, len(measure.factors(1))
-    rows = row_layout(lengths, group_size, np.random.default_rng(0))[0]
-    axes = {ROWS: rows, COLUMNS: Axis.even(extent.n_columns)}
-    entries = extent.entries * (1 if measure.table is None else 2 * n_terms)
-    held = 48 * (len(lengths) + extent.n_columns)
-    # The operands in both orientations, and a copy of the rows.
-    base = 24 * entries + 8 * rows.size * len(axes[COLUMNS].ranges)
-    block = range_entries(lengths, rows)
-    steps = [Step("prepare blocks", len(rows.ranges), 48 * block, base + 4 * entries, held)]
-    alive = {(0, side): matrix_bytes(axes[side]) for side in priors}
-    larger = max(axes, key=lambda side: matrix_bytes(axes[side]))
-    for at, side in schedule({COLUMNS: [ROWS], ROWS: [COLUMNS]}, wanted):
-        outer, inner, source = axes[side], axes[OTHER[side]], (at - 1, OTHER[side])
-        tasks, between = _half_step_costs(outer, inner, source not in alive)
-        share = row_share if side == ROWS and not rows.members else 1
-        alive[at, side] = int(share * matrix_bytes(outer))
-        memory = task_memory(outer, inner, block)
-        steps.append(
-            Step(
-                f"{side} similarity {at}",
-                n_terms * tasks,
-                memory,
-                base + n_terms * between + sum(alive.values()),
-                held,
-                "lower group_size or block_size" if rows.members else "lower block_size",
-                "Lower group_size" if rows.members and larger == ROWS else _ADVICE[larger],
-            )
-        )
-        if source not in wanted:
-            alive.pop(source, None)
-    return steps
+    return Workload(extent, measure, wanted, group_size).steps()

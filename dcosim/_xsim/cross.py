@@ -1,101 +1,129 @@
-"""Similarities of any rows to any others, given those of the columns."""
+"""Similarities of any rows to any others, by the half step's own products, inside one task."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from .._kernels.product import add_row_products, empty, empty_panel, multiply, pack
 from .._kernels.tiles import mirror, scale
 from .._matrix.matrix import BlockMatrix
-from .._matrix.profile import row_sums
 from .._matrix.rows import Block, ChosenRows, Rows, StoredRows, stack
 from .._runtime import settings
 from .._runtime.plan import check_result_fits
-from .._runtime.stage import run_stage
+from .._runtime.stage import run_here, run_stage
 from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR
+from .._storage.folders import MemoryFolder
 from .._storage.state import stored
 from .._types import Array, Sparse
-from .half_step import l2_lengths, scales_of
+from .expansion import Expansion
+from .half_step import row_scales, summed_tiles
 from .layout import TILES_PER_RANGE, Axis
 from .measure import Measure, safe_scale
 from .operands import Operand
-from .products import task_memory
-from .similarity import Identity, Similarity, finish_values
-
-
-def project(block: Sparse, inner: Similarity) -> Array:
-    """S blockᵀ: as high as S, with a column for each row of the block."""
-    if isinstance(inner, Identity):
-        return np.ascontiguousarray(block.toarray().T)
-    axis = inner.axis
-    operand, product = Operand.held(block, axis), empty(axis.n_tiles, 1, axis.step, block.shape[0])
-    for j, tile in enumerate(product):
-        operand.multiply(0, partial(inner.fill, j, axis), tile)
-    return product.reshape(-1, block.shape[0])[: axis.size]
+from .products import Direct, Product, Staged, Term
+from .similarity import Identity, Similarity, SparseSimilarity, finish_values
 
 
 def rows_per_task(inner: Similarity) -> int:
-    """How many rows can be projected at once."""
+    """Return how many rows a task can multiply by S at once."""
     return max(1, min(inner.step, TILES_PER_RANGE * settings.block_size() ** 2 // inner.size), 32)
-
-
-def projection_memory(inner: Similarity, n_terms: int = 1) -> int:
-    held = 4 * (1 + n_terms) * inner.size * rows_per_task(inner)
-    return held + task_memory(Axis.even(inner.step), inner.axis, settings.block_entries())
 
 
 @dataclass(frozen=True, eq=False)
 class Probe:
-    """Some rows, made ready to be compared with many others."""
+    """Some rows after the first pass, ready to be compared with many others."""
 
-    panels: list[Array]
+    products: list[Product]
     scales: Array
 
     def against(self, factors: list[Sparse], scales: Array) -> Array:
-        """Normalised products with other rows, given as their factors M."""
-        raw = empty(1, len(self.scales), len(scales))
-        for count, (panel, factor) in enumerate(zip(self.panels, factors, strict=True)):
-            multiply(factor, panel, raw, add=count > 0)
-        scale(raw[0], self.scales, scales)
-        return raw[0]
+        """Return the normalised products with other rows, which are given as their factors M."""
+        products = [
+            replace(each, term=replace(each.term, right=Operand.held(M, each.term.left.inner)))
+            for each, M in zip(self.products, factors, strict=True)
+        ]
+        [raw] = summed_tiles(products, 0, 0, (1, len(self.scales), len(scales)))
+        scale(raw, self.scales, scales)
+        return raw
 
 
 @stored("comparison")
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Steps 1 to 4 of a half step, on rows that a task holds."""
+    """A half step's settings and its S: all that is needed to compare new rows."""
 
     measure: Measure
     inner: Similarity
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"measure": self.measure, "inner": self.inner}
+
+    @cached_property
+    def _sparse(self) -> Sparse | None:
+        return self.inner.whole() if isinstance(self.inner, SparseSimilarity) else None
+
+    @cached_property
+    def _expansion(self) -> Expansion | None:
+        if self._sparse is None or not self.measure.expand:
+            return None
+        return Expansion.of(self._sparse, self.measure)
+
+    def factors(self, rows: Sparse, factor: float) -> list[tuple[Sparse, Sparse]]:
+        """Return L and M for each term."""
+        if self._expansion is not None:
+            return [(self._expansion(self.measure.factors(factor)[0][0](rows)),) * 2]
+        return [(left(rows), right(rows)) for left, right in self.measure.factors(factor)]
+
     def right_factors(self, rows: Sparse, factor: float) -> list[Sparse]:
-        return [right(rows) for _, right in self.measure.factors(factor)]
+        return [right for _, right in self.factors(rows, factor)]
+
+    def times_inner(self, left: Sparse) -> Sparse:
+        """Return L S."""
+        if self._expansion is not None:
+            return left
+        product = self.inner.times(left) if self._sparse is None else left @ self._sparse
+        return stack([product], left.shape[1])
 
     def probe(self, rows: Sparse, factor: float) -> Probe:
-        panels, diagonal = [], np.zeros(rows.shape[0])
-        for left, right in self.measure.factors(factor):
-            block, other = left(rows), right(rows)
-            product = project(block, self.inner)
-            add_row_products(other.indptr, other.indices, other.data, product[None], 0, diagonal)
-            panels.append(empty_panel(*product.shape))
-            pack(product, panels[-1], 0)
-        lengths = row_sums(abs(block)) if self.measure.norm == "l1" else l2_lengths(diagonal)
-        return Probe(panels, scales_of(lengths))
+        axis, terms = self.inner.axis, []
+        products: list[Product] = []
+        for left, right in self.factors(rows, factor):
+            terms.append(Term(Operand.held(left, axis), self.inner, Operand.held(right, axis)))
+            if isinstance(self.inner, Identity | SparseSimilarity):
+                spread = Operand.held(self.times_inner(left).sorted_indices(), axis)
+                term = replace(terms[-1], left=spread, inner=Identity(axis.size, axis.step))
+                products.append(Direct(term, MemoryFolder()))
+            else:
+                products.append(Staged(terms[-1], MemoryFolder()))
+        diagonals = [product.begin(run_here) for product in products]
+        scales = row_scales(terms, diagonals, self.measure, run_here)
+        assert scales is not None
+        return Probe(products, scales)
 
     def scales(self, rows: Rows, factor: float) -> Array:
         if self.measure.norm == "l1":
-            return scales_of(row_sums(abs(self.right_factors(rows.read(), factor)[0])))
+            return self.measure.scales(abs(self.right_factors(rows.read(), factor)[0]).sum(axis=1))
         return self.probe(rows.read(), factor).scales
+
+    def all_scales(self, matrix: BlockMatrix, factor: float) -> Array:
+        """Return 1 / the norm of each row."""
+        blocks = matrix.blocks(rows_per_task(self.inner))
+        tasks = [partial(self.scales, block.rows, factor) for block in blocks]
+        return np.concatenate(run_stage(None, tasks, self.task_memory))
 
     def finish(self, raw: Array, cut: float = -np.inf) -> Array:
         return finish_values(raw, cut, self.measure.power, self.measure.decay)
 
     @property
     def task_memory(self) -> int:
-        return projection_memory(self.inner, len(self.measure.factors(1)))
+        inner, n_terms = self.inner, len(self.measure.factors(1))
+        held = 4 * (1 + n_terms) * inner.size * rows_per_task(inner)
+        sparse = 24 * len(inner.matrix.data) if isinstance(inner, SparseSimilarity) else 0
+        outer, entries = Axis.even(inner.step), settings.block_entries()
+        return held + sparse + Staged.task_memory(outer, inner.axis, entries)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,12 +137,8 @@ class Candidates:
 
     @classmethod
     def of(cls, matrix: BlockMatrix, comparison: Comparison) -> "Candidates":
-        factor, blocks = (
-            safe_scale(matrix, comparison.measure.power),
-            matrix.blocks(rows_per_task(comparison.inner)),
-        )
-        tasks = [partial(comparison.scales, block.rows, factor) for block in blocks]
-        scales = np.concatenate(run_stage(None, tasks, comparison.task_memory))
+        factor = safe_scale(matrix, comparison.measure.power)
+        scales = comparison.all_scales(matrix, factor)
         return cls(comparison, matrix.blocks(8 * settings.block_size()), scales, factor)
 
     def compare(self, rows: Sparse, factor: float) -> Iterator[tuple[int, Array]]:
@@ -154,16 +178,17 @@ class OnDemand(Similarity):
     scales: ChunkedArray
     cut: float
 
+    def known_scales(self) -> Array:
+        return self.scales[:]
+
     def _probe(self, which: Array) -> Probe:
         rows = ChosenRows(
             StoredRows(self.matrix, 0, self.size),
             which,
             np.append(np.arange(0, self.size, 8 * self.step), self.size),
         )
-        panels = self.comparison.probe(
-            stack([rows.read()], self.matrix.shape[1]), self.factor
-        ).panels
-        return Probe(panels, self.scales[which])
+        block = stack([rows.read()], self.matrix.shape[1])
+        return replace(self.comparison.probe(block, self.factor), scales=self.scales[which])
 
     def _against(self, probe: Probe, start: int, stop: int) -> Array:
         stop = min(stop, self.size)

@@ -13,6 +13,7 @@ from .._embedding.projection import (
     projection_memory,
     unit_rows,
 )
+from .._kernels.product import panel_of, times
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows
 from .._matrix.sample import draw_sample, sample_size
@@ -23,17 +24,23 @@ from .._runtime.run import Run
 from .._runtime.stage import run_stage
 from .._types import Array, Sparse
 from .layout import Axis
-from .similarity import Identity, Similarity
+from .similarity import Identity, Similarity, SparseSimilarity
 
 #: A C of up to this many tiles a side is read once, and held for all the sweeps.
 _HELD_TILES = 6
 _STARTS = 10
 
 
+def _times_sparse(symmetric: Sparse, vectors: Array) -> Array:
+    return times(symmetric, panel_of(vectors), len(vectors))
+
+
 def smoother(similarity: Similarity) -> Callable[[Array], Array] | None:
     """The function that multiplies row vectors by the similarity."""
     if isinstance(similarity, Identity):
         return None
+    if isinstance(similarity, SparseSimilarity):
+        return partial(_times_sparse, similarity.whole())
     axis = similarity.axis
     read = cache(similarity.any_tile) if axis.n_tiles <= _HELD_TILES else similarity.any_tile
 

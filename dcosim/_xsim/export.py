@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .._matrix.matrix import BlockMatrix
 from .._runtime.plan import Step
 from .._runtime.stage import run_stage
 from .._types import Array
 from .layout import tile_side
-from .similarity import Similarity
+from .similarity import Similarity, SparseSimilarity
 
 if TYPE_CHECKING:
     import dask.array
@@ -40,6 +41,8 @@ class _Sliceable:
 def as_dask_array(similarity: Similarity) -> "dask.array.Array":
     import dask.array
 
+    if isinstance(similarity, SparseSimilarity):
+        return BlockMatrix.stored(similarity.matrix).to_dask()
     return dask.array.from_array(
         _Sliceable(similarity),
         chunks=similarity.step,

@@ -1,168 +1,139 @@
-"""The half step: G = Σ L S Mᵀ, normalised and counted, as a lower triangle or as groups."""
+"""The half step: G = Σ L S Mᵀ, normalised, of which a triangle, groups or each row's best stay."""
 
-import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from .._kernels.product import densify, empty, empty_panel, multiply, pack
+from .._kernels.product import empty
 from .._kernels.tiles import mirror, scale
-from .._matrix.profile import row_sums
-from .._matrix.steps import reciprocal
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._storage.arrays import ChunkedArray
 from .._storage.folders import Folder
-from .._types import Array
-from .layout import Axis
+from .._types import Array, Sparse
 from .measure import Measure
-from .products import Product, Term, begin_product, l1_lengths
-from .similarity import Identity, Tiles
-from .threshold import Histogram, Place, with_threshold
+from .packed import packed_if_smaller
+from .products import Product, Runner, Term
+from .similarity import Similarity, Tiles
+from .sparse_step import keep_top_k
+from .threshold import (
+    NOTHING_COUNTED,
+    BinCounter,
+    Histogram,
+    Place,
+    count_tiles_within,
+    find_threshold,
+)
 
-_NOTHING = Histogram(np.zeros(0, np.int64), np.zeros(0))
+#: The reciprocal norms of a band's rows, and of its columns.
+Scales = tuple[Array, Array]
 
 
-def l2_lengths(diagonal: Array) -> Array:
-    return np.sqrt(np.maximum(diagonal, 0))
+def _absolute(left: Sparse, _right: Sparse) -> Sparse:
+    return abs(left)
 
 
-def scales_of(lengths: Array) -> Array:
-    return reciprocal(lengths).astype(np.float32)
+def row_scales(
+    terms: Sequence[Term], diagonals: Sequence[Array | None], measure: Measure, run: Runner
+) -> Array | None:
+    """Return 1 / each row's norm; or None if that needs a diagonal that only the tiles have."""
+    if measure.norm == "l1":
+        return measure.scales(np.sum([term.row_sums(_absolute, run) for term in terms], axis=0))
+    known = [diagonal for diagonal in diagonals if diagonal is not None]
+    return measure.scales(np.sum(known, axis=0)) if known else None
+
+
+def summed_tiles(
+    products: Sequence[Product], i: int, number: int, shape: tuple[int, int, int]
+) -> Array:
+    """Return a band of tiles of G, before it is normalised."""
+    tiles = empty(*shape)
+    for count, product in enumerate(products):
+        product.add_to(tiles, i, number, add=count > 0)
+    return tiles
 
 
 @dataclass(frozen=True)
-class _Output:
-    tiles: Tiles
-    axis: Axis
-    #: Whether a threshold will be wanted.
-    is_counted: bool
+class _Band:
+    """The tiles that one task of the second pass computes, all in one range of columns."""
 
-    def keep(self, tiles: Array, places: list[Place]) -> Histogram:
-        for (i, j), tile in zip(places, tiles, strict=True):
-            if i == j:
-                mirror(tile)
-            self.tiles.array.write_chunk((i, j), tile)
-        if not self.is_counted:
-            return _NOTHING
-        return Histogram.of(zip(places, tiles, strict=True), self.axis)
+    number: int
+    places: list[Place]
+    #: For each tile; None where they come from its own diagonal.
+    scales: list[Scales] | None
 
 
-def _finish_run(
-    products: Sequence[Product], number: int, places: list[Place], scales: tuple[Array, Array],
-    output: _Output,
-) -> Histogram:  # fmt: skip
-    step = output.axis.step
-    tiles = empty(len(places), step, step)
-    for count, product in enumerate(products):
-        product.add_to(tiles, places[0][0], number, add=count > 0)
-    for place, tile in enumerate(tiles):
-        scale(tile, scales[0], scales[1][place * step : (place + 1) * step])
-    return output.keep(tiles, places)
-
-
-def _triangle(
-    terms: Sequence[Term], norm: str, output: _Output, run: Run, label: str
-) -> tuple[list[list[Place]], Histogram]:
-    axis = output.axis
-    begun = [
-        begin_product(t, run.temporary(str(n)), f"{label}, first pass") for n, t in enumerate(terms)
-    ]
-    products, diagonals = zip(*begun, strict=True)
-    scales = scales_of(l1_lengths(terms) if norm == "l1" else l2_lengths(np.sum(diagonals, axis=0)))
-    runs, tasks = [], []
-    for i, number, wanted in axis.lower_runs():
-        runs.append([(i, j) for j in wanted])
-        both = scales[axis.items(i)], scales[axis.items(wanted)]
-        tasks.append(partial(_finish_run, products, number, runs[-1], both, output))
-    memory = max(term.task_memory for term in terms)
-    return runs, run_stage(label, [Reduction(tasks, operator.add)], memory)[0]
-
-
-def _add_within_groups(term: Term, number: int, tiles: Array) -> None:
-    """Add L_g S M_gᵀ to each group's tile. L S exists for one panel of this range at a time."""
-    left, step = term.left.holding(number), term.left.outer.step
-    for k in left.inner.ranges:
-        right = (left if term.right is term.left else term.right).block(number, k)
-        if isinstance(term.inner, Identity):
-            block, panel = left.block(number, k), empty_panel(right.shape[1], step)
-            for g in range(len(tiles)):
-                densify(
-                    block.indptr[g * step : (g + 1) * step + 1], block.indices, block.data, panel
-                )
-                multiply(right, panel, tiles[g : g + 1], True, g * step)
-            continue
-        products = empty(len(tiles), left.inner.step, step)
-        for place, j in enumerate(left.inner.tiles(k)):
-            left.multiply(number, partial(term.inner.fill, j, left.inner), products)
-            columns = right[:, place * left.inner.step : (place + 1) * left.inner.step]
-            panel = empty_panel(columns.shape[1], step)
-            for g, product in enumerate(products):
-                pack(product, panel, 0)
-                multiply(columns, panel, tiles[g : g + 1], True, g * step)
-
-
-def _finish_groups(
-    terms: Sequence[Term], norm: str, number: int, output: _Output
-) -> tuple[Histogram, Array]:
-    left = terms[0].left
-    groups = left.outer.tiles(number)
-    tiles = empty(len(groups), left.outer.step, left.outer.step)
-    tiles[:] = 0
-    for term in terms:
-        _add_within_groups(term, number, tiles)
-    if norm == "l1":
-        lengths = np.sum([row_sums(abs(left.block(number, k))) for k in left.inner.ranges], axis=0)
+def _bands(term: Term, scales: Array | None) -> list[_Band]:
+    axis = term.left.outer
+    if axis.members:
+        found = [(number, [(g, g) for g in axis.tiles(number)]) for number in axis.ranges]
     else:
-        lengths = l2_lengths(tiles.diagonal(axis1=1, axis2=2).astype(np.float64))
-    scales = scales_of(lengths).reshape(len(groups), -1)
-    for tile, own in zip(tiles, scales, strict=True):
-        scale(tile, own, own)
-    return output.keep(tiles, [(g, g) for g in groups]), scales.reshape(-1)
+        found = [(number, [(i, j) for j in wanted]) for i, number, wanted in axis.lower_bands()]
+    if scales is None:
+        return [_Band(number, places, None) for number, places in found]
+    parts = [scales[axis.items(i)] for i in range(axis.n_tiles)]
+    return [_Band(n, places, [(parts[i], parts[j]) for i, j in places]) for n, places in found]
+
+
+def _finish_band(
+    products: Sequence[Product], band: _Band, measure: Measure, output: Tiles
+) -> tuple[Histogram, list[Array]]:
+    """Store a band, and return its histogram with any scales that it had to find."""
+    axis, found = products[0].term.left.outer, []
+    shape = len(band.places), axis.step, axis.step
+    tiles = summed_tiles(products, band.places[0][0], band.number, shape)
+    if band.scales is None:
+        found = [measure.scales(tile.diagonal().astype(np.float64)) for tile in tiles]
+    scales = band.scales or [(own, own) for own in found]
+    counter = BinCounter() if measure.prune else None
+    # Tile by tile, so that each stays in cache while it is scaled and counted.
+    for (i, j), tile, both in zip(band.places, tiles, scales, strict=True):
+        scale(tile, *both)
+        if i == j:
+            mirror(tile)
+        output.array.write_chunk((i, j), tile)
+        if counter is not None:
+            counter.add((tile, axis.height(i), i == j))
+    return counter.histogram() if counter else NOTHING_COUNTED, found
 
 
 def _joined(
-    above: tuple[Histogram, Array], below: tuple[Histogram, Array]
-) -> tuple[Histogram, Array]:
-    return above[0] + below[0], np.append(above[1], below[1])
+    above: tuple[Histogram, list[Array]], below: tuple[Histogram, list[Array]]
+) -> tuple[Histogram, list[Array]]:
+    return above[0] + below[0], above[1] + below[1]
 
 
-def _groups(
-    terms: Sequence[Term], norm: str, output: _Output, label: str
-) -> tuple[list[list[Place]], Histogram]:
-    axis = terms[0].left.outer
-    tasks = [partial(_finish_groups, terms, norm, number, output) for number in axis.ranges]
-    memory = terms[0].task_memory
-    [(histogram, scales)] = run_stage(label, [Reduction(tasks, _joined)], memory)
-    ChunkedArray.of(output.tiles.folder / "scales", scales)
-    return [[(g, g) for g in axis.tiles(number)] for number in axis.ranges], histogram
-
-
-def group_scales(tiles: Tiles) -> Array:
-    """1 / N for each place in the groups."""
-    return ChunkedArray.open(tiles.folder / "scales")[:]
+def _keep_tiles(
+    terms: Sequence[Term], measure: Measure, folder: Folder, run: Run, label: str
+) -> Tiles:
+    axis, memory = terms[0].left.outer, max(term.task_memory for term in terms)
+    tiles = Tiles(axis.size, axis.step, folder, measure.power, measure.decay, members=axis.members)
+    tiles.create()
+    products, diagonals = [], []
+    for number, term in enumerate(terms):
+        part = run.temporary(str(number))
+        products.append(term.kind(term, part.work / "product"))
+        first_pass = partial(run_stage, f"{label}, first pass", task_memory=memory)
+        diagonals.append(part.once("product", partial(products[-1].begin, first_pass)))
+    scales = row_scales(terms, diagonals, measure, partial(run_stage, None, task_memory=memory))
+    bands = _bands(terms[0], scales)
+    tasks = [partial(_finish_band, products, band, measure, tiles) for band in bands]
+    [(histogram, found)] = run_stage(label, [Reduction(tasks, _joined)], memory)
+    ChunkedArray.of(folder / "scales", np.concatenate(found) if scales is None else scales)
+    if not measure.prune:
+        return tiles
+    within = partial(count_tiles_within, tiles, axis, [band.places for band in bands])
+    threshold, cut = find_threshold(histogram, axis.members or axis.size, measure, within)
+    return replace(tiles, threshold=threshold, cut=cut)
 
 
 def half_step(
-    terms: Sequence[Term], measure: Measure, folder: Folder, run: Run, label: str
-) -> Tiles:
+    terms: Sequence[Term], measure: Measure, folder: Folder, run: Run, label: str, is_result: bool
+) -> Similarity:
     """Write the similarities of the terms' rows to `folder`. `run` is for this step alone."""
-    axis = terms[0].left.outer
-
-    def compute() -> Tiles:
-        tiles = Tiles(
-            axis.size, axis.step, folder, measure.power, measure.decay, members=axis.members
-        )
-        tiles.create()
-        output = _Output(tiles, axis, is_counted=measure.prune > 0)
-        if tiles.is_grouped:
-            runs, histogram = _groups(terms, measure.norm, output, label)
-        else:
-            runs, histogram = _triangle(terms, measure.norm, output, run.temporary("terms"), label)
-        return with_threshold(tiles, axis, runs, histogram, measure) if measure.prune else tiles
-
-    tiles = run.once("tiles", compute)
+    keep = _keep_tiles if measure.top_k is None else keep_top_k
+    found = run.once("tiles", partial(keep, terms, measure, folder, run.temporary("terms"), label))
     (run.work / "terms").remove()
-    return tiles
+    return packed_if_smaller(found, measure, run) if is_result else found

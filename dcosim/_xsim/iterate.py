@@ -10,7 +10,6 @@ import numpy as np
 from .._runtime.run import Run
 from .half_step import half_step
 from .measure import Measure
-from .operands import Operand
 from .products import Term
 from .similarity import Identity, Mean, Similarity
 
@@ -23,8 +22,8 @@ class Contribution:
     """A half step that a kind is given in each iteration."""
 
     kind: Hashable
-    #: L, the kind whose previous similarity is S, and M, for each term.
-    terms: Sequence[tuple[Operand, Hashable, Operand]]
+    #: The operand L, the kind whose previous similarity is S, and M, for each term.
+    terms: Sequence[tuple[Any, Hashable, Any]]
     weight: float = 1.0
     after: Callable[[Similarity], Similarity] | None = None
 
@@ -36,9 +35,7 @@ class Outcome:
     thresholds: list[tuple[int, Any, float]]
 
 
-def terms_of(
-    pairs: Sequence[tuple[Operand, Operand]], source: Hashable
-) -> list[tuple[Operand, Hashable, Operand]]:
+def terms_of(pairs: Sequence[tuple[Any, Any]], source: Hashable) -> list[tuple[Any, Hashable, Any]]:
     return [(left, source, right) for left, right in pairs]
 
 
@@ -86,9 +83,9 @@ def iterate(
         stays = (at, contribution.kind) in wanted and terms[0].left.outer.members is None
         folder = run.results / name if stays else run.work / name / "tiles"
         label = f"XSim {at}/{order[-1][0]}, {contribution.kind}"
-        tiles = half_step(terms, measure, folder, run.temporary(name), label)
-        thresholds.append((at, contribution.kind, tiles.threshold))
-        return contribution.after(tiles) if contribution.after else tiles
+        found: Any = half_step(terms, measure, folder, run.temporary(name), label, stays)
+        thresholds.append((at, contribution.kind, found.threshold))
+        return contribution.after(found) if contribution.after else found
 
     for at, kind in order:
         own = {

@@ -11,7 +11,7 @@ from .._types import Array
 
 #: A task holds one panel and one row of tiles, each at most this many tiles long.
 TILES_PER_RANGE = 20
-#: Runs of tiles in one range, as `Axis.lower_runs` gives them.
+#: Bands in one range, as `Axis.lower_bands` gives them.
 Batch = list[tuple[int, int, range]]
 
 
@@ -86,28 +86,40 @@ class Axis:
     def longest_range(self) -> int:
         return self.step * int(np.diff(self.cuts).max())
 
-    def lower_runs(self) -> list[tuple[int, int, range]]:
+    @property
+    def n_bands(self) -> int:
+        if self.members:
+            return len(self.ranges)
+        return sum(self.n_tiles - first for first in self.cuts[:-1])
+
+    @property
+    def matrix_bytes(self) -> int:
+        """The size of a stored similarity of these items."""
+        count = self.n_tiles if self.members else self.n_tiles * (self.n_tiles + 1) // 2
+        return 4 * count * self.step**2
+
+    def lower_bands(self) -> list[tuple[int, int, range]]:
         """The lower triangle as (tile row, range, tiles of that range), longest first."""
-        runs = [
+        bands = [
             (i, number, range(self.cuts[number], min(self.cuts[number + 1], i + 1)))
             for i in range(self.n_tiles)
             for number in self.ranges
             if self.cuts[number] <= i
         ]
-        return sorted(runs, key=lambda run: -len(run[2]))
+        return sorted(bands, key=lambda band: -len(band[2]))
 
     def batches(self, fewest: int = 1) -> list[Batch]:
-        """The lower runs in even batches of about a range's worth of tiles, to share their reads.
+        """The lower bands in even batches of about a range's worth of tiles, to share their reads.
 
-        A run computes the same in any batch, so `fewest` may follow the number of threads.
+        A band computes the same in any batch, so `fewest` may follow the number of threads.
         """
-        every, found = self.lower_runs(), []
+        every, found = self.lower_bands(), []
         for number in self.ranges:
-            runs = [run for run in every if run[1] == number]
-            count = max(ceil_div(_tiles_in(runs), TILES_PER_RANGE), fewest)
-            batches: list[Batch] = [[] for _ in runs[:count]]
-            for run in runs:
-                min(batches, key=_tiles_in).append(run)
+            bands = [band for band in every if band[1] == number]
+            count = max(ceil_div(_tiles_in(bands), TILES_PER_RANGE), fewest)
+            batches: list[Batch] = [[] for _ in bands[:count]]
+            for band in bands:
+                min(batches, key=_tiles_in).append(band)
             found += batches
         return sorted(found, key=_tiles_in, reverse=True)
 

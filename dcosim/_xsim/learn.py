@@ -14,10 +14,9 @@ from .._runtime.run import Run
 from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR
 from .._storage.state import stored
-from .costs import OTHER, Extent, xsim_steps
+from .costs import OTHER, Extent, Workload
 from .cross import Comparison, OnDemand
-from .given import store_symmetric
-from .half_step import group_scales
+from .given import store_sparse, store_symmetric
 from .iterate import Contribution, Node, Outcome, iterate, terms_of
 from .layout import tile_side
 from .measure import Measure
@@ -40,10 +39,14 @@ class Settings:
         before = {(self.n_iter - 1, COLUMNS)} if ROWS in self.sides else set()
         return {(self.n_iter, side) for side in self.sides} | before
 
+    def workload(self, matrix: BlockMatrix, *offered: str) -> Workload:
+        """Describe the run for the plan, which may advise a change of the `offered` settings."""
+        priors = {side: getattr(S, "nnz", S.size) for side, S in self.priors.items()}
+        extent = Extent.of(matrix, self.measure)
+        return Workload(extent, self.measure, self.wanted, self.group_size, priors, offered=offered)
+
     def steps(self, matrix: BlockMatrix) -> list[Step]:
-        return xsim_steps(
-            Extent.of(matrix, self.measure), self.measure, self.wanted, self.group_size, self.priors
-        )
+        return self.workload(matrix, "group_size").steps()
 
     def warn_about(self, matrix: BlockMatrix) -> None:
         for side in self.priors:
@@ -84,7 +87,8 @@ class Results:
 def stored_priors(settings: Settings, run: Run) -> dict[str, Similarity]:
     def write(side: str) -> Similarity:
         home = run.results if (0, side) in settings.wanted else run.work
-        return store_symmetric(settings.priors[side], home / f"{side}-prior")
+        store = store_symmetric if settings.measure.top_k is None else store_sparse
+        return store(settings.priors[side], home / f"{side}-prior")
 
     return {side: run.once(f"{side}-prior", partial(write, side)) for side in settings.priors}
 
@@ -96,7 +100,9 @@ def threshold_table(outcome: Outcome) -> pd.DataFrame:
 def _on_demand(
     groups: Tiles, operands: Operands, comparison: Comparison, matrix: StoredCSR, run: Run
 ) -> OnDemand:
-    scales = ChunkedArray.of(run.results / "scales", group_scales(groups)[operands.places])
+    scales = ChunkedArray.of(
+        run.results / "scales", ChunkedArray.open(groups.folder / "scales")[:][operands.places]
+    )
     size = matrix.shape[0]
     return OnDemand(size, tile_side(size), comparison, matrix, operands.scale, scales, groups.cut)
 
@@ -107,21 +113,22 @@ def learn(
     """Run χ-Sim. The column steps use `for_columns` in place of the matrix, if it is given."""
     measure, last = settings.measure, settings.n_iter
     prepare = partial(prepare_operands, measure=measure, group_size=settings.group_size)
+    # With one iteration a side needs nothing of the other.
+    sides = [side for side in (COLUMNS, ROWS) if last > 1 or side in settings.sides]
     if for_columns is None:
-        operands = others = prepare(matrix, run=run.temporary("blocks"))
+        operands = prepare(matrix, run=run.temporary("blocks"), sides=sides)
+        pairs = operands.pairs
     else:
         operands = prepare(matrix, run=run.temporary("blocks"), sides=[ROWS])
         others = prepare(for_columns, run=run.temporary("other-blocks"), sides=[COLUMNS])
-    contributions = [
-        Contribution(COLUMNS, terms_of(others.pairs[COLUMNS], ROWS)),
-        Contribution(ROWS, terms_of(operands.pairs[ROWS], COLUMNS)),
-    ]
+        pairs = operands.pairs | others.pairs
+    contributions = [Contribution(side, terms_of(pairs[side], OTHER[side])) for side in sides]
     outcome = iterate(contributions, measure, settings.wanted, run, stored_priors(settings, run))
     similarities = {side: outcome.similarities[last, side] for side in settings.sides}
     if ROWS not in similarities:
         return Results(similarities, threshold_table(outcome), None, None)
     comparison = Comparison(measure, outcome.similarities[last - 1, COLUMNS])
     rows = run.once("rows", partial(matrix.write, run.results / "rows"))
-    if isinstance(groups := similarities[ROWS], Tiles) and groups.is_grouped:
+    if isinstance(groups := similarities[ROWS], Tiles) and groups.members:
         similarities[ROWS] = _on_demand(groups, operands, comparison, rows, run)
     return Results(similarities, threshold_table(outcome), comparison, rows)

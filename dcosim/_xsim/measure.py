@@ -9,7 +9,7 @@ import numpy as np
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory
 from .._matrix.rows import Block
-from .._matrix.steps import with_values
+from .._matrix.steps import reciprocal, with_values
 from .._runtime.stage import Reduction, run_stage
 from .._storage.state import stored
 from .._types import Array, Sparse
@@ -68,6 +68,15 @@ class Measure:
     decay: float = 1.0
     exact: bool = False
     table: ValueTable | None = None
+    #: For a sparse result: how many each row keeps, how they are found, and `XSim`'s `expand`.
+    top_k: int | None = None
+    neighbors: str = "auto"
+    expand: float = 0.0
+
+    def scales(self, lengths: Array) -> Array:
+        """Return 1 / the rows' norms, given their absolute sums ("l1") or G's diagonal ("l2")."""
+        norms = lengths if self.norm == "l1" else np.sqrt(np.maximum(lengths, 0))
+        return reciprocal(norms).astype(np.float32)
 
     def factors(self, scale: float) -> list[tuple[Change, Change]]:
         """For each term of G = Σ L S Mᵀ, the changes that give L and M from rows of A."""

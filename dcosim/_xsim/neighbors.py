@@ -1,56 +1,124 @@
-"""The best few entries of each row of similarities."""
+"""Reading a similarity: each item's nearest, and the groups of items that are nearly the same."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
 from .._kernels.tiles import keep_best
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import block_memory
+from .._matrix.rows import Rows
+from .._neighbors.best import ranked_entries
 from .._runtime.plan import check_result_fits
 from .._runtime.stage import run_stage
 from .._types import Array
 from .cross import OnDemand, rows_per_task
-from .similarity import Similarity
+from .similarity import Similarity, SparseSimilarity
+from .threshold import MARGIN
 
 _ABOVE_ZERO = float(np.finfo(np.float32).tiny)
+#: Items, others, and the score of each pair.
+Links = tuple[Array, Array, Array]
 
 
 def best_of(
-    pieces: Iterable[tuple[int, Array]], own: Array, count: int, floor: float
+    parts: Iterable[tuple[int, Array]], own: Array, count: int, floor: float
 ) -> tuple[Array, Array]:
-    """The places and scores of each row's best, falling. Place -1 fills up a short row."""
+    """Return the places and scores of each row's best, falling. Place -1 fills up a short row."""
     scores = np.full((len(own), count), -np.inf, np.float32)
     places = np.full(scores.shape, -1, np.int64)
-    for first, values in pieces:
+    for first, values in parts:
         keep_best(np.ascontiguousarray(values), first, own, np.float32(floor), scores, places)
     return places, scores
 
 
-def _best_in_tile_row(
-    similarity: Similarity, which: Array, count: int, floor: float
-) -> tuple[Array, Array]:
-    return best_of(similarity.rows(which), which, count, floor)
+def _stored_links(rows: Rows, which: Array, floor: float) -> Links:
+    places, others, scores = ranked_entries(rows.read_single())
+    kept = (scores >= floor) & (others != which[places])
+    return which[places[kept]], others[kept], scores[kept]
 
 
-def nearest(
-    similarity: Similarity, which: Array, count: int, min_score: float | None
-) -> tuple[Array, Array, Array]:
-    """Items, their neighbours and the scores. With no `min_score`, scores must be positive."""
-    count = max(1, min(count, similarity.size - 1))
-    size = 64 * len(which) * count
-    check_result_fits(f"A table of {len(which) * count:,} neighbours", size, "ask for fewer")
-    wanted, order = np.unique(which, return_inverse=True)
-    if not len(wanted):
-        return wanted, wanted, np.zeros(0, np.float32)
-    # Stored rows are read by the tile; computed ones may come from anywhere.
-    homes, memory = wanted // similarity.step, 80 * similarity.step**2
-    if isinstance(similarity, OnDemand):
-        homes = np.arange(len(wanted)) // rows_per_task(similarity.comparison.inner)
-        memory += similarity.comparison.task_memory
-    batches = np.split(wanted, np.flatnonzero(np.diff(homes)) + 1)
-    floor = _ABOVE_ZERO if min_score is None else min_score
-    tasks = [partial(_best_in_tile_row, similarity, rows, count, floor) for rows in batches]
-    found = run_stage("Finding neighbours", tasks, memory)
-    places, scores = (np.vstack(parts)[order] for parts in zip(*found, strict=True))
+def _best_stored(rows: Rows, which: Array, count: int, floor: float) -> Links:
+    items, others, scores = _stored_links(rows, which, floor)
+    kept = np.arange(len(items)) - np.searchsorted(items, items) < count
+    return items[kept], others[kept], scores[kept]
+
+
+def _best_in_tiles(similarity: Similarity, which: Array, count: int, floor: float) -> Links:
+    places, scores = best_of(similarity.rows(which), which, count, floor)
     kept = places >= 0
     return which.repeat(kept.sum(axis=1)), places[kept], scores[kept]
+
+
+def _batches(similarity: Similarity, which: Array) -> tuple[list[tuple[Any, Array]], int]:
+    """Cut rising items into tasks' shares, each with what it reads; and give a task's memory."""
+    if isinstance(similarity, SparseSimilarity):
+        blocks = BlockMatrix.stored(similarity.matrix).take(which).blocks()
+        return [(b.rows, which[b.start : b.stop]) for b in blocks], 2 * block_memory()
+    # Stored rows are read by the tile; computed ones may come from anywhere.
+    homes, memory = which // similarity.step, 80 * similarity.step**2
+    if isinstance(similarity, OnDemand):
+        homes = np.arange(len(which)) // rows_per_task(similarity.comparison.inner)
+        memory += similarity.comparison.task_memory
+    shares = np.split(which, np.flatnonzero(np.diff(homes)) + 1)
+    return [(similarity, share) for share in shares], memory
+
+
+def nearest(similarity: Similarity, which: Array, count: int, min_score: float | None) -> Links:
+    """Return the items' neighbours, best first. With no `min_score`, scores must be positive."""
+    count, best = max(1, min(count, similarity.size - 1)), _best_in_tiles
+    if isinstance(similarity, SparseSimilarity):
+        count, best = min(count, similarity.top_k), _best_stored  # type: ignore[assignment]
+    size, advice = 64 * len(which) * count, "ask for fewer, or use write_neighbors"
+    check_result_fits(f"A table of {len(which) * count:,} neighbours", size, advice)
+    if not len(which):
+        return which, which, np.zeros(0, np.float32)
+    batches, memory = _batches(similarity, np.unique(which))
+    floor = _ABOVE_ZERO if min_score is None else min_score
+    tasks = [partial(best, *batch, count, floor) for batch in batches]
+    found = run_stage("Finding neighbours" if len(tasks) > 1 else None, tasks, memory)
+    items, others, scores = map(np.concatenate, zip(*found, strict=True))
+    starts, stops = np.searchsorted(items, [which, which + 1])
+    ends = np.cumsum(stops - starts)
+    order = np.arange(ends[-1]) + (stops - ends).repeat(stops - starts)
+    return items[order], others[order], scores[order]
+
+
+def _stars(links: Iterable[Links]) -> Links:
+    """Replace links by one from each item to the first of its group, with the item's best score."""
+    items, others, scores = map(np.concatenate, zip(*links, strict=True))
+    members, ends = np.unique(np.append(items, others), return_inverse=True)
+    starts, shape = ends[: len(items)], (len(members),) * 2
+    graph = scipy.sparse.coo_array((np.ones(len(items), bool), (starts, ends[len(items) :])), shape)
+    groups = connected_components(graph, directed=False)[1]
+    best = np.full(len(members), -np.inf, np.float32)
+    np.maximum.at(best, starts, scores)
+    return members, members[np.unique(groups, return_index=True)[1][groups]], best
+
+
+def _links_in_tiles(similarity: Similarity, which: Array, floor: float) -> Iterator[Links]:
+    for first, values in similarity.rows(which):
+        places, others = np.nonzero(values >= floor)
+        kept = which[places] != first + others
+        yield which[places[kept]], first + others[kept], values[places[kept], others[kept]]
+
+
+def _groups_in(source: Similarity | Rows, which: Array, floor: float) -> Links:
+    if isinstance(source, Rows):
+        return _stars([_stored_links(source, which, floor)])
+    return _stars(_stars([links]) for links in _links_in_tiles(source, which, floor))
+
+
+def linked_groups(similarity: Similarity, min_score: float) -> Links:
+    """Return the items that a chain of scores of at least `min_score` joins to another.
+
+    Beside each are the first item of its group, and its best score.
+    """
+    batches, memory = _batches(similarity, np.arange(similarity.size))
+    # With the margin, rounding cannot part exact copies at a score of 1.
+    tasks = [partial(_groups_in, *batch, min_score * (1 - MARGIN)) for batch in batches]
+    return _stars(run_stage("Finding copies", tasks, memory))

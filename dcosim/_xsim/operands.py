@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -73,10 +73,25 @@ class Operand:
 
 
 @dataclass(frozen=True)
+class WholeRows:
+    """An operand whose rows are not cut at all: choosing a row's best needs its complete sums."""
+
+    matrix: BlockMatrix
+
+    @property
+    def outer(self) -> Axis:
+        return Axis.even(self.matrix.shape[0])
+
+    @property
+    def inner(self) -> Axis:
+        return Axis.even(self.matrix.shape[1])
+
+
+@dataclass(frozen=True)
 class Operands:
     """For each side, the pairs (L, M) of its half step."""
 
-    pairs: dict[str, list[tuple[Operand, Operand]]]
+    pairs: dict[str, list[tuple[Any, Any]]]
     rows: Axis
     columns: Axis
     scale: float
@@ -132,6 +147,17 @@ def row_layout(
     return deal_into_groups(lengths, group_size, random)
 
 
+def _whole_rows(
+    matrix: BlockMatrix, change: Change, sides: Collection[str], scale: float, folder: Folder
+) -> Operands:
+    rows = matrix.changed(change).cached(folder / ROWS)
+    operands = {
+        side: WholeRows(rows if side == ROWS else rows.transposed(folder / side)) for side in sides
+    }
+    pairs = {side: [(operand, operand)] for side, operand in operands.items()}
+    return Operands(pairs, Axis.even(matrix.shape[0]), Axis.even(matrix.shape[1]), scale, None)
+
+
 def prepare_operands(
     matrix: BlockMatrix,
     measure: Measure,
@@ -141,13 +167,15 @@ def prepare_operands(
     scale: float | None = None,
 ) -> Operands:
     """Write the factors of the matrix in blocks, after dealing its rows into groups if asked."""
+    scale = scale or run.once("scale", partial(safe_scale, matrix, measure.power))
+    factors = measure.factors(scale)
+    if measure.top_k is not None:
+        return _whole_rows(matrix, factors[0][0], sides, scale, run.work)
     lengths = measure.entry_bounds(matrix)
     rows, places = row_layout(lengths, group_size, run.random("groups"))
     columns = Axis.even(matrix.shape[1])
     axes = {ROWS: (rows, columns), COLUMNS: (columns, rows)}
     entries = range_entries(lengths, rows)
-    scale = scale or run.once("scale", partial(safe_scale, matrix, measure.power))
-    factors = measure.factors(scale)
     changes = dict.fromkeys(change for pair in factors for change in pair)
     targets = {
         change: {side: Operand(run.work / side / number, *axes[side], entries) for side in sides}

@@ -35,14 +35,15 @@ class Relations:
 
     def steps(self, settings: Settings) -> list[Step]:
         """Each relation's steps, while the others hold all that they ever do."""
-        each = {pair: settings.steps(matrix) for pair, matrix in self.matrices.items()}
+        each = {pair: settings.workload(matrix).steps() for pair, matrix in self.matrices.items()}
         peaks = {pair: max(step.stored for step in steps) for pair, steps in each.items()}
         return [
             replace(
                 step,
                 name=f"{pair[0]} × {pair[1]}: {step.name}",
                 stored=step.stored + sum(peaks.values()) - peaks[pair],
-                disk_advice="Keep fewer items",
+                remedies=None,
+                memory_advice="keep fewer items",
             )
             for pair, steps in each.items()
             for step in steps

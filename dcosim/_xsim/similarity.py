@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse
 
 from .._kernels.product import empty, pack, pack_transposed
 from .._kernels.tiles import prune_and_root
 from .._storage.arrays import ChunkedArray
+from .._storage.csr import StoredCSR
 from .._storage.folders import Folder
 from .._storage.state import stored
-from .._types import Array
+from .._types import Array, Sparse
 from .layout import Axis, ceil_div, group_height
 
 
@@ -26,10 +28,9 @@ class Similarity:
     def discard(self) -> None:
         """Delete whatever is stored."""
 
-    @property
-    def is_grouped(self) -> bool:
-        """Whether only the tiles on the diagonal exist."""
-        return False
+    def known_scales(self) -> Array | None:
+        """Return 1 / each item's norm, if the half step that made this left them here."""
+        return None
 
     @property
     def axis(self) -> Axis:
@@ -52,7 +53,18 @@ class Similarity:
         """Some rows that share a tile, as (first column, values) from left to right."""
         i = int(which[0]) // self.step
         for j in range(ceil_div(self.size, self.step)):
-            yield j * self.step, self.any_tile(i, j)[which % self.step]
+            yield j * self.step, self._tile_rows(i, j, which % self.step)
+
+    def times(self, block: Sparse) -> Sparse:
+        """Return block @ S, reading only the rows of S that the block uses."""
+        used, product = np.unique(block.indices), np.zeros(block.shape, np.float32)
+        for which in np.split(used, np.flatnonzero(np.diff(used // self.step)) + 1):
+            if len(which):
+                product += block[:, which] @ np.hstack([part for _, part in self.rows(which)])
+        return scipy.sparse.csr_array(product)
+
+    def _tile_rows(self, i: int, j: int, rows: Array) -> Array:
+        return self.any_tile(i, j)[rows]
 
 
 @stored("identity")
@@ -61,13 +73,48 @@ class Identity(Similarity):
     def tile(self, i: int, j: int) -> Array:
         return np.eye(self.step, dtype=np.float32) * np.float32(i == j)
 
+    def times(self, block: Sparse) -> Sparse:
+        return block
+
+
+@dataclass(frozen=True, eq=False)
+class StoredSimilarity(Similarity):
+    folder: Folder
+
+    def known_scales(self) -> Array | None:
+        place = self.folder / "scales"
+        return ChunkedArray.open(place)[:] if place.exists("zarr.json") else None
+
+    def discard(self) -> None:
+        self.folder.remove()
+
+
+@stored("sparse")
+@dataclass(frozen=True, eq=False)
+class SparseSimilarity(StoredSimilarity):
+    """Both triangles and the diagonal, as CSR: a result with `top_k`, or a prior for one."""
+
+    matrix: StoredCSR
+    top_k: int
+    threshold: float = -np.inf
+
+    def whole(self) -> Sparse:
+        return self.matrix.read(0, self.size)
+
+    def tile(self, i: int, j: int) -> Array:
+        rows, tile = self.axis.items(i), np.zeros((self.step, self.step), np.float32)
+        part = self.matrix.read(rows.start, rows.stop)[:, self.axis.items(j)].toarray()
+        tile[: part.shape[0], : part.shape[1]] = part
+        return tile
+
+    def rows(self, which: Array) -> Iterator[tuple[int, Array]]:
+        yield 0, self.matrix.read(int(which[0]), int(which[-1]) + 1)[which - which[0]].toarray()
+
 
 @stored("plain_tiles")
 @dataclass(frozen=True, eq=False)
-class PlainTiles(Similarity):
+class PlainTiles(StoredSimilarity):
     """The lower tiles of a Zarr array, to be read as they are."""
-
-    folder: Folder
 
     @property
     def array(self) -> ChunkedArray:
@@ -78,9 +125,6 @@ class PlainTiles(Similarity):
 
     def tile(self, i: int, j: int) -> Array:
         return self.array.read_chunk((i, j))
-
-    def discard(self) -> None:
-        self.folder.remove()
 
 
 def finish_values(raw: Array, cut: float, power: float, factor: float) -> Array:
@@ -103,10 +147,6 @@ class Tiles(PlainTiles):
     #: If the tiles on the diagonal are random groups, and no others exist: the rows in all.
     members: int | None = None
 
-    @property
-    def is_grouped(self) -> bool:
-        return self.members is not None
-
     def tile(self, i: int, j: int) -> Array:
         factor = self.decay
         if self.members is not None:
@@ -118,6 +158,15 @@ class Tiles(PlainTiles):
             np.fill_diagonal(tile, 1)
         return tile
 
+    def _tile_rows(self, i: int, j: int, rows: Array) -> Array:
+        """Take the root of these rows alone, which for a few is far less work."""
+        raw = self.array.read_chunk((i, j)) if j <= i else self.array.read_chunk((j, i)).T
+        raw = np.ascontiguousarray(raw[rows, : self.size - j * self.step])
+        values = finish_values(raw, self.cut, self.power, self.decay)
+        if i == j:
+            values[np.arange(len(rows)), rows] = 1
+        return values
+
 
 @dataclass(frozen=True, eq=False)
 class Damped(Similarity):
@@ -127,10 +176,6 @@ class Damped(Similarity):
     #: Padded to whole tiles.
     classes: ChunkedArray
     weight: float
-
-    @property
-    def is_grouped(self) -> bool:
-        return self.whole.is_grouped
 
     def tile(self, i: int, j: int) -> Array:
         rows, columns = (self.classes[k * self.step : (k + 1) * self.step] for k in (i, j))

@@ -1,10 +1,9 @@
 """The pruning threshold, from histograms of the floats' bits that add up across tiles."""
 
 import operator
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 
@@ -21,6 +20,8 @@ MARGIN = 1e-5
 _FULLEST_BIN = 0.0018
 
 Place = tuple[int, int]
+#: A tile, its number of real rows, and whether it lies on the diagonal.
+CountedTile = tuple[Array, int, bool]
 
 
 @dataclass(frozen=True)
@@ -30,24 +31,46 @@ class Histogram:
     bins: Array
     counts: Array
 
-    @classmethod
-    def of(cls, tiles: Iterable[tuple[Place, Array]], axis: Axis) -> Self:
-        counts = np.zeros(COARSE_BINS, np.uint32)
-        for (i, j), tile in tiles:
-            count_coarse(tile, axis.height(i), i == j, counts)
-        bins = np.flatnonzero(counts != 0)
-        return cls(bins, counts[bins].astype(np.float64))
-
     def __add__(self, other: "Histogram") -> "Histogram":
         bins, homes = np.unique(np.append(self.bins, other.bins), return_inverse=True)
         return Histogram(bins, np.bincount(homes, np.append(self.counts, other.counts)))
 
 
-def _count_within(tiles: Tiles, axis: Axis, places: Sequence[Place], coarse_bin: int) -> Array:
+NOTHING_COUNTED = Histogram(np.zeros(0, np.int64), np.zeros(0))
+
+
+class BinCounter:
+    """A histogram in the making, with a place for every bin."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros(COARSE_BINS, np.uint32)
+
+    def add(self, tile: CountedTile) -> None:
+        count_coarse(*tile, self._counts)
+
+    def histogram(self) -> Histogram:
+        bins = np.flatnonzero(self._counts != 0)
+        return Histogram(bins, self._counts[bins].astype(np.float64))
+
+
+def count_within(tiles: Iterable[CountedTile], coarse_bin: int) -> Array:
+    """Count the entries of one coarse bin by their last bits."""
     counts = np.zeros(1 << FINE_BITS, np.int64)
-    for i, j in places:
-        count_fine(tiles.array.read_chunk((i, j)), axis.height(i), i == j, coarse_bin, counts)
+    for tile in tiles:
+        count_fine(*tile, coarse_bin, counts)
     return counts
+
+
+def _count_band(tiles: Tiles, axis: Axis, places: Sequence[Place], coarse_bin: int) -> Array:
+    band = ((tiles.array.read_chunk((i, j)), axis.height(i), i == j) for i, j in places)
+    return count_within(band, coarse_bin)
+
+
+def count_tiles_within(
+    tiles: Tiles, axis: Axis, bands: list[list[Place]], coarse_bin: int
+) -> Array:
+    tasks = [partial(_count_band, tiles, axis, band, coarse_bin) for band in bands]
+    return run_stage(None, [Reduction(tasks, operator.add)], 8 * axis.step**2)[0]
 
 
 def _find(counts: Array, position: float) -> tuple[int, float]:
@@ -57,25 +80,27 @@ def _find(counts: Array, position: float) -> tuple[int, float]:
     return found, position - (filled[found] - counts[found])
 
 
-def with_threshold(
-    tiles: Tiles, axis: Axis, runs: list[list[Place]], pairs: Histogram, measure: Measure
-) -> Tiles:
-    """The same tiles, pruned. `runs` lists them all, as many at a time as one task should read."""
-    size = axis.members or axis.size
-    # A counted pair stands for two entries, or for many more if only groups were counted.
-    weight = size * (size - 1) / max(pairs.counts.sum(), 1)
-    diagonal_bin, diagonal_place = divmod(key_of(measure.raw(1)), 1 << FINE_BITS)
-    diagonal = Histogram(np.array([diagonal_bin]), np.array([size]))
-    entries = Histogram(pairs.bins, pairs.counts * weight) + diagonal
+def find_threshold(
+    pairs: Histogram, size: int, measure: Measure, within: Callable[[int], Array], zeros: int = 0
+) -> tuple[float, float]:
+    """Return the threshold as a similarity, and the least normalised product that survives it.
 
-    found, within = _find(entries.counts, min(int(measure.prune * size**2), size**2 - 1))
-    coarse_bin, count = int(entries.bins[found]), entries.counts[found]
-    if measure.exact or count > _FULLEST_BIN * size**2:
-        tasks = [partial(_count_within, tiles, axis, run, coarse_bin) for run in runs]
-        fine = weight * run_stage(None, [Reduction(tasks, operator.add)], 8 * axis.step**2)[0]
-        fine[diagonal_place] += size * (coarse_bin == diagonal_bin)
-        key = (coarse_bin << FINE_BITS) + _find(fine, within)[0]
+    `within` counts the pairs of one coarse bin more finely. `zeros` more pairs are not stored.
+    """
+    # A counted pair stands for two entries, or for many more if only groups were counted.
+    weight = size * (size - 1) / max(pairs.counts.sum() + zeros, 1)
+    known = [(key_of(measure.raw(1)), size), (key_of(0), weight * zeros)]
+    entries = Histogram(pairs.bins, pairs.counts * weight)
+    for key, count in known:
+        entries += Histogram(np.array([key >> FINE_BITS]), np.array([count]))
+    found, place = _find(entries.counts, min(int(measure.prune * size**2), size**2 - 1))
+    coarse_bin, in_bin = int(entries.bins[found]), entries.counts[found]
+    if measure.exact or in_bin > _FULLEST_BIN * size**2:
+        fine = weight * within(coarse_bin)
+        for key, count in known:
+            fine[key % len(fine)] += count * (key >> FINE_BITS == coarse_bin)
+        key = (coarse_bin << FINE_BITS) + _find(fine, place)[0]
     else:
-        key = (coarse_bin + (2 * within > count)) << FINE_BITS
+        key = (coarse_bin + (2 * place > in_bin)) << FINE_BITS
     threshold = measure.rooted(value_of(int(key)))
-    return replace(tiles, threshold=threshold, cut=measure.raw(threshold - MARGIN * abs(threshold)))
+    return threshold, measure.raw(threshold - MARGIN * abs(threshold))

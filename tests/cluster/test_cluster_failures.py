@@ -37,7 +37,10 @@ def undisturbed(job):
         return job()
 
 
-@pytest.mark.parametrize(("job", "place"), [(workloads.xsim, TILE), (workloads.em, CHECKPOINT)])
+@pytest.mark.parametrize(
+    ("job", "place"),
+    [(workloads.xsim, TILE), (workloads.sparse_xsim, r"/nearest/\d+$"), (workloads.em, CHECKPOINT)],
+)
 def test_a_killed_worker_changes_nothing(cluster, tmp_path, job, place):
     for _ in range(2):
         cluster.add_worker(partial(faults.first_dies_at, place, tmp_path / "died"))

@@ -68,6 +68,12 @@ def xsim_uses():
     return use_xsim(fit(dcosim.XSim, n_components=4, quantile="exact"))
 
 
+def sparse_xsim(**parameters):
+    model = fit(dcosim.XSim, **{"top_k": 7, "n_iter": 3} | parameters)
+    found = {"rows": model.row_neighbors(7), "columns": model.column_neighbors(7)}
+    return found | {"search": model.search(NEW_ROWS, 3), "copies": model.duplicates(0.8)}
+
+
 def em(estimator=dcosim.SPLBM, **parameters):
     given = {"n_clusters": 3, "n_init": 2, "max_iter": 6, "tol": 0} | parameters
     model = fit(estimator, **given)
@@ -121,6 +127,8 @@ def long_table():
 ESTIMATORS = {
     "XSim": xsim,
     "XSim in groups": partial(xsim, group_size=40, sides="both"),
+    "XSim with top_k": sparse_xsim,
+    "XSim, approximate": partial(sparse_xsim, neighbors="approximate", expand=2, n_iter=2),
     "SPLBM": em,
     "PLBM": partial(em, dcosim.PLBM, algorithm="stochastic", init="random"),
     "Coclustering": coclustering,

@@ -1,0 +1,80 @@
+"""Tables as files. Users' text stays text in a spreadsheet."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet
+
+from .._storage.folders import Folder, open_folder
+from .._types import Location
+from ..errors import InputError, StoreError
+
+#: What a spreadsheet would take for a formula. A plain negative number is none.
+_FORMULA = r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])"
+
+
+def inert(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with an apostrophe before each text that starts like a formula."""
+    table = table.copy()
+    for name in table.columns:
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            texts = table[name].map(str, na_action="ignore").astype(object)
+            risky = texts.fillna("").str.match(_FORMULA)
+            table[name] = texts.mask(risky, "'" + texts[risky])
+    return table
+
+
+def csv_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
+    for number, table in enumerate(tables):
+        yield inert(table).to_csv(index=False, header=number == 0, lineterminator="\n")
+
+
+def parquet_bytes(tables: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+    """Yield a Parquet file in parts, with a row group for each table that has rows."""
+    sink, writer, arrow = io.BytesIO(), None, pa.table({})
+    for table in tables:
+        arrow = pa.Table.from_pandas(table, preserve_index=False)
+        if len(arrow):
+            writer = writer or pyarrow.parquet.ParquetWriter(sink, arrow.schema)
+            writer.write_table(arrow.cast(writer.schema))
+            yield _drained(sink)
+    (writer or pyarrow.parquet.ParquetWriter(sink, arrow.schema)).close()
+    yield _drained(sink)
+
+
+def _drained(sink: io.BytesIO) -> bytes:
+    content = sink.getvalue()
+    sink.seek(0)
+    sink.truncate()
+    return content
+
+
+def _home_and_name(path: Location) -> tuple[Folder, str]:
+    file = open_folder(path)
+    home, name = os.path.split(file.path)
+    return replace(file, path=home), name
+
+
+def check_table_file(path: Location | None, overwrite: bool) -> None:
+    """Refuse, before any work, a file that could not or should not be written."""
+    if path is None:
+        return
+    folder, name = _home_and_name(path)
+    if not name.lower().endswith((".csv", ".parquet")):
+        raise InputError(f"{path} must end in .csv or .parquet, which says how to write it.")
+    if folder.exists(name) and not overwrite:
+        raise StoreError(
+            f"{path} exists. Choose another name, or pass overwrite=True (--overwrite)."
+        )
+
+
+def write_table_file(path: Location, tables: Iterable[pd.DataFrame], overwrite: bool) -> None:
+    """Write the parts of one table as CSV or Parquet, whole or not at all."""
+    check_table_file(path, overwrite)
+    folder, name = _home_and_name(path)
+    is_csv = name.lower().endswith(".csv")
+    folder.put(name, map(str.encode, csv_text(tables)) if is_csv else parquet_bytes(tables))

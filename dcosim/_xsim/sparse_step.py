@@ -1,0 +1,107 @@
+"""The half step's sparse output: each row's best `top_k`, so that nothing square ever exists."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import block_memory, row_sums
+from .._matrix.rows import Block, Rows, stack
+from .._matrix.shuffle import entries_of_rows
+from .._matrix.steps import scale_rows, with_values
+from .._neighbors.graph import nearest_graph, symmetrised
+from .._neighbors.products import Products
+from .._runtime.run import Run
+from .._runtime.stage import Reduction, run_stage
+from .._storage.arrays import ChunkedArray
+from .._storage.folders import Folder
+from .._types import Array, Sparse
+from .expansion import Expansion
+from .measure import Measure
+from .similarity import SparseSimilarity, finish_values
+from .threshold import BinCounter, CountedTile, Histogram, count_within, find_threshold
+
+
+def _absolute_sums(block: Block) -> Array:
+    return row_sums(abs(block.rows.read_single()))
+
+
+def _expanded(inner: Rows, measure: Measure, rows: Rows) -> Sparse:
+    return Expansion.of(inner.read_single(), measure)(rows.read_single())
+
+
+def _products(matrix: BlockMatrix, inner: Any, measure: Measure, folder: Folder) -> Products:
+    """Return B S Bᵀ; or with `expand`, the plain products of the rows that S has filled out."""
+    if not isinstance(inner, SparseSimilarity):
+        return Products(matrix)
+    products = Products(matrix, BlockMatrix.stored(inner.matrix))
+    if not measure.expand or products.inner_rows is None:
+        return products
+    blocks = replace(matrix, length_bounds=matrix.length_bounds + measure.top_k).blocks()
+    makers = [partial(_expanded, products.inner_rows, measure, block.rows) for block in blocks]
+    memory = block_memory() + 2 * products.inner_memory
+    return Products(BlockMatrix.made_by(makers, folder, memory, "Adding related columns"))
+
+
+def _scales(products: Products, measure: Measure) -> Array:
+    if measure.norm == "l2":
+        return measure.scales(products.diagonal)
+    tasks = [partial(_absolute_sums, block) for block in products.matrix.blocks()]
+    return measure.scales(np.concatenate(run_stage(None, tasks, block_memory())))
+
+
+def _below_diagonal(block: Block) -> CountedTile:
+    """Return the block's entries below the diagonal, as if they were a tile of one row."""
+    rows, columns, values = entries_of_rows(block.rows.read_single(), block.start)
+    return values[columns < rows][None], 1, False
+
+
+def _histogram(block: Block) -> Histogram:
+    counter = BinCounter()
+    counter.add(_below_diagonal(block))
+    return counter.histogram()
+
+
+def _count_within(block: Block, coarse_bin: int) -> Array:
+    return count_within([_below_diagonal(block)], coarse_bin)
+
+
+def _threshold(graph: BlockMatrix, measure: Measure) -> tuple[float, float]:
+    """Find the threshold among all pairs, where those that were not kept count as 0."""
+
+    def total(count: Any, *more: int) -> Any:
+        job = Reduction([partial(count, block, *more) for block in graph.blocks()], operator.add)
+        return run_stage(None, [job], block_memory())[0]
+
+    size, within = graph.shape[0], partial(total, _count_within)
+    zeros = (size * (size - 1) - int(graph.length_bounds.sum())) // 2
+    return find_threshold(total(_histogram), size, measure, within, zeros)
+
+
+def _finished(measure: Measure, cut: float, block: Sparse, numbers: Array) -> Sparse:
+    """Prune and root some rows, and put 1 on their diagonal."""
+    values = with_values(block, finish_values(block.data, cut, measure.power, measure.decay))
+    ones = (np.ones(len(numbers), np.float32), numbers, np.arange(len(numbers) + 1))
+    return stack([values + scipy.sparse.csr_array(ones, shape=block.shape)], block.shape[1])
+
+
+def keep_top_k(
+    terms: Sequence[Any], measure: Measure, folder: Folder, run: Run, label: str
+) -> SparseSimilarity:
+    """Keep the pairs in which either row is among the other's best. Operands are `WholeRows`."""
+    [term], count = terms, measure.top_k or 1
+    products = _products(term.left.matrix, term.inner, measure, run.work / "expanded")
+    scales, size = _scales(products, measure), products.size
+    products = products.over(products.matrix.changed(scale_rows, row_values=scales))
+    nearest = nearest_graph(products, count, run.work / "search", measure.neighbors, label)
+    graph = symmetrised(nearest, run.work / "graph")
+    threshold, cut = _threshold(graph, measure) if measure.prune else (-np.inf, -np.inf)
+    finished = graph.changed(partial(_finished, measure, cut), row_values=np.arange(size))
+    matrix = finished.write(folder)
+    ChunkedArray.of(folder / "scales", scales)
+    return SparseSimilarity(size, term.left.outer.step, folder, matrix, count, threshold)

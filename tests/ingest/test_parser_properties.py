@@ -126,6 +126,18 @@ def test_dense_tables_read_back(folder, matrix, block, marks, has_title):
     )
 
 
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC])
+def test_wide_tables_read_back(folder, quoting):
+    matrix = np.random.default_rng(0).integers(0, 9, (5, 1200))
+    header = ["gene", *(f"c{j}" for j in range(1200))]
+    text = table(
+        [header, *([f"g{i}", *row] for i, row in enumerate(matrix.tolist()))], quoting=quoting
+    )
+    assert assembled(*parse(folder / "x.csv", text, 5000)).tolist() == matrix.tolist()
+    with pytest.raises(InputError, match="line 7 has 2 cells"):
+        parse(folder / "x.csv", text + "g5,1\n", 5000)
+
+
 KEYS = st.sampled_from(["7", "007", "-0", "NA", "1e3", "a,b", 'q"', "é", str(10**20)])
 
 

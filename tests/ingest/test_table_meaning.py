@@ -133,7 +133,9 @@ def test_a_number_among_the_texts_of_a_table(saved):
 @pytest.fixture
 def book(tmp_path):
     book = openpyxl.Workbook()
-    book.active.title = "Empty"
+    book.active.title = "Cover"
+    book.active.append(["Sales report"])
+    book.active.append(["Exported in May"])
     sales, posts = book.create_sheet("Sales"), book.create_sheet("2024")
     for row in (["Sales by shop"], [], [None, "shop", "tea", "jam"], [None, "007", 1.234, 2]):
         sales.append(row)
@@ -151,9 +153,9 @@ def book(tmp_path):
     return tmp_path / "x.xlsx"
 
 
-def test_the_first_sheet_with_cells_is_read(book, caplog):
+def test_the_first_sheet_with_a_table_is_read(book, caplog):
     assert read(book) == (["007", "south"], ["tea", "jam"], [[1.234, 2], [4, 0]])
-    assert "reading the sheet 'Sales' and leaving out 'Empty', '2024'" in caplog.text
+    assert "reading the sheet 'Sales' and leaving out 'Cover', '2024'" in caplog.text
 
 
 @pytest.mark.parametrize("sheet", ["2024", 2, "2"])

@@ -28,7 +28,7 @@ def _are_documents(items: Any) -> bool:
     """Return whether items are texts or lists of tokens, or all missing; else they are numbers."""
     if any(isinstance(item, str | bytes | os.PathLike) for item in items):
         return True
-    lists = (item for item in items if isinstance(item, list | tuple | np.ndarray) and len(item))
+    lists = (item for item in items if objects.is_sequence(item) and len(item))
     if (first := next(lists, None)) is None:
         is_blank = (pd.isna(item) is True or objects.is_token_list(item) for item in items)
         return len(items) > 0 and all(is_blank)

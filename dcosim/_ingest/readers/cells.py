@@ -11,6 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -27,6 +28,8 @@ from .files import File, split_lines
 
 #: A cell of two characters takes some twenty times that, on its way to being a number.
 BLOCK_CHARACTERS = BATCH_CHARACTERS // 2
+#: Arrow's CSV reader spends more on so many columns than on their cells.
+_WIDE = 1000
 #: In order of preference, for a tie: in 1,5;2,5 the commas are decimal marks.
 _DELIMITERS = ("\t", ";", ",", "|")
 
@@ -113,6 +116,34 @@ def find_delimiter(file: File, start: int, options: ReadOptions) -> str:
     return best if score(best) >= (False, 0.25) else " " if score(" ")[1] > 0.5 else ","
 
 
+def _parse(has_quotes: bool, content: bytes, delimiter: str, width: int) -> pa.Array | None:
+    """Return the cells, column after column, or None if a record has another width."""
+    names = list(map(str, range(width)))
+    reading = pyarrow.csv.ReadOptions(
+        use_threads=False, block_size=len(content) + 1, column_names=names
+    )
+    parsing = pyarrow.csv.ParseOptions(
+        delimiter=delimiter,
+        quote_char=has_quotes and '"',
+        newlines_in_values=True,
+        ignore_empty_lines=False,
+    )
+    types = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()))
+    try:
+        table = pyarrow.csv.read_csv(pa.BufferReader(content), reading, parsing, types)
+    except pa.ArrowInvalid:
+        return None
+    return pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+
+
+def _split_wide(content: bytes, delimiter: str, width: int) -> pa.Array | None:
+    lines = pa.array(content.removesuffix(b"\n").split(b"\n"), pa.large_string())
+    records = pc.split_pattern(lines, delimiter)
+    if (pc.list_value_length(records).to_numpy() != width).any():
+        return None
+    return records.flatten().take(np.arange(len(lines) * width).reshape(-1, width).T.ravel())
+
+
 @dataclass(frozen=True)
 class DelimitedText:
     file: File
@@ -174,31 +205,16 @@ class DelimitedText:
             whole = pa.scalar(content, pa.large_binary())
             if not pc.match_substring_regex(whole, rf"^({cell}[\n{gap}])*{cell}$").as_py():
                 return None
-        names = list(map(str, range(padded_width)))
-        try:
-            table = pyarrow.csv.read_csv(
-                pa.BufferReader(content),
-                pyarrow.csv.ReadOptions(
-                    use_threads=False, block_size=len(content) + 1, column_names=names
-                ),
-                pyarrow.csv.ParseOptions(
-                    delimiter=self.delimiter,
-                    quote_char=has_quotes and '"',
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                ),
-                pyarrow.csv.ConvertOptions(
-                    check_utf8=False, column_types=dict.fromkeys(names, pa.large_string())
-                ),
-            )
-        except pa.ArrowInvalid:
+        is_wide = padded_width > _WIDE and not has_quotes
+        parse = _split_wide if is_wide else partial(_parse, has_quotes)
+        if (cells := parse(content, self.delimiter, padded_width)) is None:
             return None
-        cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
-        cells, padding = cells[: width * len(table)], cells[width * len(table) :]
+        height = len(cells) // padded_width
+        cells, padding = cells[: width * height], cells[width * height :]
         if pc.any(pc.not_equal(padding, "")).as_py():
             return None
-        heights = np.ones(len(table), np.int64)
-        if has_quotes and content.count(b"\n") != len(table):
+        heights = np.ones(height, np.int64)
+        if has_quotes and content.count(b"\n") != height:
             heights += pc.count_substring(cells, "\n").to_numpy().reshape(width, -1).sum(axis=0)
         return cells, first + heights.cumsum() - heights
 

@@ -12,17 +12,19 @@ import pyarrow.compute as pc
 from ..._checks import check_count
 from ..._runtime.stage import run_stage
 from ..._types import Array
+from ...errors import InputError
 from ..sources import ReadOptions, Source
 from .cells import DelimitedText, Grid, find_delimiter
+from .fields import named_fields
 from .files import File
 from .layout import find_decimal, find_layout
 from .numbered import is_coclust, read_coclust
 from .tables import Records, Table, first_table, table_source
 from .untyped import find_fields
 from .values import DATE, as_numbers, as_typed, fitting_types, is_number, trimmed
-from .workbook import is_workbook, open_sheet
+from .workbook import is_workbook, open_sheets
 
-#: The type of each field that is to have one, by its name.
+#: The type of each field that is to have one, by its name and its role: "carried" or "name".
 _Types = dict[Any, pa.DataType]
 
 
@@ -53,15 +55,17 @@ class _CellRecords(Records):
         return as_numbers(cells, place, self.decimal).reshape(-1, len(fields))
 
 
+def _are_blank(cells: pa.Array) -> Array:
+    return np.array(pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)))
+
+
 def _table_rows(cells: pa.Array, lines: Array, names: Sequence[Any]) -> Grid:
     """Return the records that are neither blank nor the header again."""
     width, height = len(names), len(lines)
     last = cells[-height:]
-    is_odd = pc.or_(pc.equal(last, ""), pc.utf8_is_space(last))
-    is_dropped = np.array(is_odd) & (width > 1)
+    is_dropped = _are_blank(last) & (width > 1)
     if is_dropped.any():
-        is_blank = pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells))
-        is_dropped = np.array(is_blank).reshape(width, height).all(axis=0)
+        is_dropped = _are_blank(cells).reshape(width, height).all(axis=0)
     if width > 1 and isinstance(names[-1], str) and not is_number(names[-1]):
         for record in np.flatnonzero(pc.equal(pc.utf8_trim_whitespace(last), names[-1])):
             again = cells.take(record + height * np.arange(width)).to_pylist()
@@ -73,11 +77,25 @@ def _table_rows(cells: pa.Array, lines: Array, names: Sequence[Any]) -> Grid:
 
 def _open(options: ReadOptions, types: _Types, file: File) -> Table | None:
     start = 1 + (options.skip_rows or 0)
-    if is_workbook(file, options):
-        cells: Any = open_sheet(file, options)
-    else:
-        delimiter = find_delimiter(file, start, options)
-        cells = DelimitedText(file, delimiter, options.format != "tsv-unquoted")
+    if not is_workbook(file, options):
+        delimiter, quotes = find_delimiter(file, start, options), options.format != "tsv-unquoted"
+        return _table(file, DelimitedText(file, delimiter, quotes), start, options, types)
+    faults = []
+    for sheet in open_sheets(file, options):
+        try:
+            if table := _table(file, sheet, start, options, types):
+                return table
+        except InputError as error:
+            others = f"; see sheet (--sheet) for {sheet.left_out}" if sheet.left_out else ""
+            faults.append(InputError(f"{error} This is the sheet {sheet.sheet.name!r}{others}."))
+            if sheet.sheet.width > 2:  # no cover or page of notes, so it is the one that is meant
+                raise faults[-1] from None
+    if faults:
+        raise faults[0]
+    return None
+
+
+def _table(file: File, cells: Any, start: int, options: ReadOptions, types: _Types) -> Table | None:
     layout = find_layout(file, cells.records(start), cells.delimiter, options)
     if not layout.sample:
         return None
@@ -133,7 +151,7 @@ def _find_types(files: Sequence[File], options: ReadOptions) -> _Types:
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
     check_count("skip_rows", options.skip_rows or 0, least=0)
-    is_plain = options in (ReadOptions(form, options.encoding) for form in (None, "csv"))
+    is_plain = options.format in (None, "csv") and not (named_fields(options) or options.carried)
     if len(files) == 1 and is_plain and not is_workbook(files[0], options) and is_coclust(files[0]):
         return read_coclust(files[0], options)
     first = first_table(files, partial(_open, options, {}))

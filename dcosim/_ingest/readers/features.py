@@ -32,7 +32,7 @@ def _of_columns(read: Callable[..., Iterable[Any]], is_kept: Array, *data: Any) 
 
 def with_chosen_features(source: Source, types: Any, options: ReadOptions) -> Source:
     """Return the source less the columns of other types. `types` is None if none are stated."""
-    given = options.feature_type
+    given = options.feature_type or None
     wanted = (
         _GENES if given is None else set(map(folded, [given] if isinstance(given, str) else given))
     )
@@ -40,7 +40,7 @@ def with_chosen_features(source: Source, types: Any, options: ReadOptions) -> So
     chosen = [kind for kind in counts if folded(kind) in wanted]
     if "all" in wanted or (given is None and not chosen):
         return source
-    if given is not None and (wanted - set(map(folded, counts)) or not wanted):
+    if given is not None and wanted - set(map(folded, counts)):
         raise InputError(
             f"{source.name} has no features of type {given!r}. "
             f"Set feature_type (--feature-type) to 'all', or choose from {list(counts)}."

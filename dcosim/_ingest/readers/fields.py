@@ -54,7 +54,8 @@ class Header:
     def matches(self, name: Any) -> list[int]:
         """Return the fields of exactly this name, or failing that, of this name in any case."""
         exact = [i for i, each in enumerate(self.names) if each == name]
-        return exact or [i for i, each in enumerate(self.names) if folded(each) == folded(name)]
+        wanted = folded(name)
+        return exact or [i for i, each in enumerate(self.names) if folded(each) == wanted]
 
     def find(self, option: str, given: Any, *defaults: str) -> int | None:
         wanted = defaults if given is None else [given]

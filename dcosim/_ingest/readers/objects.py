@@ -71,8 +71,12 @@ def held_source(kind: Any, name: str, read: Callable[[], Any], size: int, **know
     return Source(kind, name, [read], size, identify, on_driver=True, **known)
 
 
+def is_sequence(item: Any) -> bool:
+    return isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.ndim > 0)
+
+
 def is_token_list(item: Any) -> bool:
-    return isinstance(item, list | tuple | np.ndarray) and all(isinstance(x, str) for x in item)
+    return is_sequence(item) and all(isinstance(x, str) for x in item)
 
 
 def text_length(text: Any) -> int:

@@ -64,17 +64,14 @@ def _named(file: File, names: list[str], given: str | int) -> str:
     )
 
 
-def open_sheet(file: File, options: ReadOptions) -> Sheet:
-    """Load the chosen sheet, or else the first visible one that holds anything."""
+def open_sheets(file: File, options: ReadOptions) -> Iterator[Sheet]:
+    """Load the chosen sheet; or else each visible one in turn."""
     from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
     with file.open() as raw, file.parsing("a workbook", "save it as CSV"):
         book = CalamineWorkbook.from_filelike(io.BytesIO(raw.read()))
-        if options.sheet is not None:
-            sheet = book.get_sheet_by_name(_named(file, book.sheet_names, options.sheet))
-            return Sheet(file, sheet, options.decimal or ".", [])
-        listed = sorted(book.sheets_metadata, key=lambda s: s.visible != SheetVisibleEnum.Visible)
-        sheets = (book.get_sheet_by_name(each.name) for each in listed)
-        sheet = next((each for each in sheets if each.height), None) or book.get_sheet_by_index(0)
-        others = [name for name in book.sheet_names if name != sheet.name]
-    return Sheet(file, sheet, options.decimal or ".", others)
+        names, is_chosen = book.sheet_names, options.sheet is not None
+        visible = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+        for name in visible if options.sheet is None else [_named(file, names, options.sheet)]:
+            others = [] if is_chosen else [other for other in names if other != name]
+            yield Sheet(file, book.get_sheet_by_name(name), options.decimal or ".", others)

@@ -101,10 +101,11 @@ def test_totals_across_batches(csv, monkeypatch, order):
         ([907, 15, 480, 333], False),
     ],
 )
-def test_a_first_field_called_product(csv, first, are_counts):
+def test_a_first_field_called_product(csv, caplog, first, are_counts):
     frame = pd.DataFrame({"product": first, "price": [1, 0, 4, 2], "refund": [0, 3, 1, 1]})
     expected = frame if are_counts else frame.set_index("product")
     assert read(csv(frame.to_csv(index=False))) == listed(expected)
+    assert caplog.text.count(f"'product' for {'counts' if are_counts else 'ids'}") == 1
 
 
 def test_a_first_field_that_could_be_either_is_asked_about(csv):

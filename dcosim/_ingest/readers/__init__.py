@@ -26,7 +26,7 @@ def _comes_from(data: Any, *modules: str) -> bool:
 
 def _are_documents(items: Any) -> bool:
     """Return whether items are texts or lists of tokens, or all missing; else they are numbers."""
-    if any(isinstance(item, str | bytes | os.PathLike) for item in items):
+    if any(isinstance(item, str | bytes | os.PathLike | set | dict) for item in items):
         return True
     lists = (item for item in items if objects.is_sequence(item) and len(item))
     if (first := next(lists, None)) is None:

@@ -20,7 +20,7 @@ from .files import File
 from .layout import find_decimal, find_layout
 from .numbered import is_coclust, read_coclust
 from .tables import Records, Table, first_table, table_source
-from .untyped import find_fields
+from .untyped import find_fields, tell_of_first_field
 from .values import DATE, as_numbers, as_typed, fitting_types, is_number, trimmed
 from .workbook import is_workbook, open_sheets
 
@@ -63,7 +63,7 @@ def _table_rows(cells: pa.Array, lines: Array, names: Sequence[Any]) -> Grid:
     """Return the records that are neither blank nor the header again."""
     width, height = len(names), len(lines)
     last = cells[-height:]
-    is_dropped = _are_blank(last) & (width > 1)
+    is_dropped: Any = _are_blank(last) & (width > 1)
     if is_dropped.any():
         is_dropped = _are_blank(cells).reshape(width, height).all(axis=0)
     if width > 1 and isinstance(names[-1], str) and not is_number(names[-1]):
@@ -155,4 +155,5 @@ def read(files: Sequence[File], options: ReadOptions) -> Source:
     if len(files) == 1 and is_plain and not is_workbook(files[0], options) and is_coclust(files[0]):
         return read_coclust(files[0], options)
     first = first_table(files, partial(_open, options, {}))
+    tell_of_first_field(first.header, first.fields, options)
     return table_source(first, files, partial(_open, options, _find_types(files, options)))

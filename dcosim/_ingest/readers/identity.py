@@ -67,7 +67,7 @@ def source_of(
 ) -> Source:
     """Return the source that files make. `meaning` is what their paths add to their content."""
     name = files[0].path + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")
-    known = {"name": name, "size": sum(file.size for file in files)} | known
+    known = {"name": name, "size": sum(file.size for file in files), **known}
     stored = [file for file in files if not file.is_folder]
     return Source(
         kind,

@@ -16,6 +16,7 @@ from .totals import is_total_name
 from .values import is_number
 
 _MISSING = ("", "na", "nan", "n/a", "null", "none", "-", "inf", "-inf")
+_ID_NAME = re.compile(r"(?i)ids?$|index|barcode")
 #: So many rows make it unlikely that counts are all different, or that names are few, by chance.
 _TELLING_ROWS = 20
 
@@ -46,13 +47,14 @@ def _may_be_counts(layout: Layout, name: str, others: list[int]) -> bool:
     """Return whether a first column named like `product` could count that word, as others do."""
     first = layout.column(layout.first)
     rest = [cell for field in others[:50] for cell in layout.column(field)]
-    is_id_name = re.search(r"(?i)ids?$|index|barcode", name)
-    if is_id_name or not all(cell.isdecimal() and len(cell) < 19 for cell in first + rest):
+    if _ID_NAME.search(name) or not all(
+        cell.isdecimal() and len(cell) < 19 for cell in first + rest
+    ):
         return False
     numbers, is_telling = list(map(int, first)), len(first) >= _TELLING_ROWS
     is_distinct = _are_distinct(first)
     is_in_order = numbers == sorted(numbers) and (is_distinct or is_telling)
-    is_a_run = is_distinct and max(numbers) - min(numbers) == len(numbers) - 1
+    is_a_run = is_distinct and len(first) > 6 and max(numbers) - min(numbers) == len(numbers) - 1
     stands_out = is_telling and is_distinct and not _are_distinct(layout.column(others[0]))
     is_larger = median(numbers) > 2 * max(map(int, rest), default=0)
     return not (is_in_order or is_a_run or stands_out or is_larger)
@@ -74,14 +76,25 @@ def _settle_first_column(header: Header, fields: Fields, layout: Layout) -> Fiel
         is_doubtful = is_doubtful and not _are_distinct(layout.column(others[0]))
     elif not _may_be_counts(layout, name, others):
         return replace(fields, id=first, content=others)
-    elif not (is_doubtful := _are_distinct(cells) and "0" not in cells):
-        log.warning("%s: reading %r as counts; if it holds ids, give id", header.where, name)
+    else:
+        is_doubtful = _are_distinct(cells) and "0" not in cells
     if is_doubtful:
         raise InputError(
             f"{header.where}: the first column could hold ids or values. "
             f"Give id={name!r} if they are ids, or format='dense' if they are values."
         )
     return fields
+
+
+def tell_of_first_field(header: Header, fields: Fields, options: ReadOptions) -> None:
+    """Say how a first field of numbers was read, if its name could be that of ids or of a word."""
+    name, is_settled = header.names[0], options.format == "dense" or options.id is not None
+    is_word = is_key_name(name) and not _ID_NAME.search(name)
+    if fields.kind == "rows" and is_word and header.is_numeric(0) and not is_settled:
+        reading = (
+            "ids; if not, give format='dense'" if fields.id == 0 else "counts; if not, give id"
+        )
+        log.warning("%s: taking %r for %s", header.where, name, reading)
 
 
 def _headless_fields(file: File, layout: Layout, options: ReadOptions) -> tuple[Header, Fields]:

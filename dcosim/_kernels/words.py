@@ -4,50 +4,21 @@ import numpy as np
 from numpy import uint64
 
 from .._types import Array
-from .jit import inline, kernel
+from .jit import kernel
 
 SPACE = 32
-_PRIME = uint64(0x9E3779B97F4A7C15)
-
-
-@inline
-def _home(digest: uint64, slots: Array) -> uint64:
-    return (digest >> uint64(32)) & uint64(len(slots) - 1)
-
-
-@inline
-def _next(slot: uint64, slots: Array) -> uint64:
-    return (slot + uint64(1)) & uint64(len(slots) - 1)
+#: A word's record in the hash table: its bytes folded into eight, their number, the next word in
+#: its bucket, and one more than the place of its latest count. Together they share a cache line.
+_KEY, _LENGTH, _NEXT, _ENTRY = range(4)
+_ONE, _MIXER = uint64(1), uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def _hash_table(digests: Array, size: int) -> Array:
-    """Return an open-addressed table of the words' numbers, with -1 where it is free."""
-    slots = np.full(size, -1, np.int32)
-    for word in range(len(digests)):
-        slot = _home(digests[word], slots)
-        while slots[slot] >= 0:
-            slot = _next(slot, slots)
-        slots[slot] = word
-    return slots
-
-
-@inline
-def _find(slots: Array, digests: Array, bounds: Array, letters: Array, new: int) -> uint64:
-    """Return the slot of the word that equals word `new`, or the free slot where it belongs."""
-    start, length = uint64(bounds[new]), uint64(bounds[new + 1] - bounds[new])
-    slot = _home(digests[new], slots)
-    while slots[slot] >= 0:
-        word = uint64(slots[slot])
-        if digests[word] == digests[new]:
-            other, differing = uint64(bounds[word]), 0
-            if uint64(bounds[word + uint64(1)]) - other == length:
-                for k in range(length):
-                    differing |= letters[other + uint64(k)] ^ letters[start + uint64(k)]
-                if not differing:
-                    break
-        slot = _next(slot, slots)
-    return slot
+def _are_equal(letters: Array, first: uint64, second: uint64, length: uint64) -> bool:
+    differing = 0
+    for k in range(length):
+        differing |= letters[first + uint64(k)] ^ letters[second + uint64(k)]
+    return differing == 0
 
 
 @kernel
@@ -59,39 +30,47 @@ def count_words(text: Array, offsets: Array, table: Array) -> tuple[Array, ...]:
     size, n_rows = offsets[-1] - offsets[0], len(offsets) - 1
     # Room for the worst case costs little, for pages that are never touched take no memory.
     most = (size + n_rows) // 2 + 1
-    letters, bounds = np.empty(size, np.uint8), np.empty(most + 1, np.int64)
-    digests, last_entry = np.empty(most, np.uint64), np.empty(most, np.int64)
+    letters, bounds = np.empty(size, np.uint8), np.empty(most + 2, np.uint64)
     data, indices = np.empty(most, np.float32), np.empty(most, np.int32)
-    indptr, slots = np.zeros(n_rows + 1, np.int64), _hash_table(digests[:0], 1024)
-    n_words = n_entries = bounds[0] = 0
+    indptr, records = np.zeros(n_rows + 1, np.int64), np.empty((most + 1, 4), np.uint64)
+    bits = int(np.log2(size // 32 + 2))
+    buckets, shift = np.zeros(1 << bits, np.uint32), uint64(64 - bits)
+    # Words are numbered from 1, so that 0 can end a bucket's chain.
+    n_words = n_entries = used = bounds[1] = uint64(0)
     for row in range(n_rows):
-        at, end = uint64(offsets[row]), uint64(offsets[row + 1])
+        at, end, first_entry = uint64(offsets[row]), uint64(offsets[row + 1]), n_entries
         while at < end:
             # Each word is written as if it were new, and stays only if it is.
-            stop, digest = uint64(bounds[n_words]), uint64(0)
-            while at < end and table[text[at]] != SPACE:
-                letters[stop] = letter = table[text[at]]
-                digest = (digest + uint64(letter)) * _PRIME
-                at, stop = at + uint64(1), stop + uint64(1)
-            at += uint64(1)
-            if stop == uint64(bounds[n_words]):
-                continue
-            digests[n_words], bounds[n_words + 1] = digest, stop
-            slot = _find(slots, digests, bounds, letters, n_words)
-            word = slots[slot]
-            if word < 0:
-                slots[slot] = word = n_words
-                last_entry[word] = -1
-                n_words += 1
-                if 3 * n_words > len(slots):
-                    slots = _hash_table(digests[:n_words], 4 * len(slots))
-            if last_entry[word] < indptr[row]:
-                last_entry[word], indices[n_entries], data[n_entries] = n_entries, word, 0
-                n_entries += 1
-            data[last_entry[word]] += 1
+            key = length = uint64(0)
+            while at < end:
+                letter, at = table[text[at]], at + _ONE
+                if letter != SPACE:
+                    letters[used + length], length = letter, length + _ONE
+                    key = (key << uint64(8)) + uint64(letter) + (key >> uint64(56)) * _MIXER
+                elif length:
+                    break
+            if not length:
+                break
+            bucket = (key * _MIXER) >> shift
+            word = uint64(buckets[bucket])
+            while word:
+                is_alike = records[word, _KEY] == key and records[word, _LENGTH] == length
+                if is_alike and (length <= 8 or _are_equal(letters, bounds[word], used, length)):
+                    break
+                word = uint64(records[word, _NEXT])
+            if not word:
+                word = n_words = n_words + _ONE
+                records[word, _KEY], records[word, _LENGTH] = key, length
+                records[word, _NEXT], records[word, _ENTRY] = buckets[bucket], 0
+                buckets[bucket] = word
+                bounds[word + _ONE] = used = used + length
+            if records[word, _ENTRY] <= first_entry:
+                indices[n_entries], data[n_entries] = word - _ONE, 0
+                records[word, _ENTRY] = n_entries = n_entries + _ONE
+            data[records[word, _ENTRY] - _ONE] += 1
         indptr[row + 1] = n_entries
-    used = letters[: bounds[n_words]]
-    return used, bounds[: n_words + 1], data[:n_entries], indices[:n_entries], indptr
+    ends = bounds[1 : np.int64(n_words) + 2]
+    return letters[:used], ends, data[:n_entries], indices[:n_entries], indptr
 
 
 @kernel

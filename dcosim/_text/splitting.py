@@ -70,7 +70,7 @@ class Splitter:
                 found = self._prepare(word)
                 if " " not in found or (found.endswith(" not") and " " not in word):
                     words.update(found.split())
-        return words | {caseless(word) for word in words if self.folds_case}
+        return words | {caseless(word).upper().lower() for word in words if self.folds_case}
 
     def count(self, texts: pa.Array) -> tuple[pa.Array, Sparse]:
         """Return the distinct words of these texts, and the texts × words counts."""

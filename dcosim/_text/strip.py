@@ -20,27 +20,28 @@ _FIELD = (
     r"|MIME-Version|Content-Type|Newsgroups|Organization|Path|Xref|Lines|X-[\w-]+)"
 )
 _KNOWN_FIELD = re.compile(rf"(?im)^{_FIELD}:")
-#: Lines of "Name: value" with their continuations, from a field that mail has, or an mbox's mark.
-_HEADER = re.compile(
-    rf"(?im)^(?:From \S+@.*\n)?{_FIELD}:.*(?:\n(?:[a-z][\w.-]*:(?!//)|[ \t]+\S).*)*"
-)
+#: Lines of "Name: value", and their continuations.
+_MORE_FIELDS = r"(?:\n(?:[a-z][\w.-]*:(?!//)|[ \t]+\S).*)*"
+_HEADER = re.compile(rf"(?im)^{_FIELD}:.*{_MORE_FIELDS}")
+#: At the very start of a text, any field may come first.
+_TOP_HEADER = re.compile(rf"(?i)(?:From \S+@.*\n)?[a-z][\w.-]*:.*{_MORE_FIELDS}")
 _SUBJECT = re.compile(r"(?im)^Subject:(.*(?:\n[ \t].*)*)")
 _REPLY_MARKS = re.compile(r"(?i)^(?:\s*(?:re|fwd?|aw|wg|sv|tr)(?:\[\d+\])?\s?:)+")
 _MIME = re.compile(r"(?im)^Content-(?:Type: *multipart|Transfer-Encoding: *(?:base64|quoted))")
 
 #: What begins a signature, or an earlier message that is quoted with no marks.
 _END_OF_MESSAGE = re.compile(
-    r"""(?imx) ^(?: --[ ]?$
+    r"""(?imx) ^(?: --[ ]$ | --(?=(?:\n.*){1,12}\Z)
     | [ ]?-{2,20}[ ]?(?:Original[ ]Message|Ursprüngliche[ ]Nachricht|Message[ ]d.origine
         |Mensaje[ ]original|Messaggio[ ]originale)
     | (?:From|Von|De|Da)[ ]?:.*\n(?:Sent|Gesendet|Envoyé|Enviado(?:[ ]el)?|Inviato)[ ]?:
     | (?:Sent[ ]from[ ]my|Get[ ]Outlook[ ]for)[ ].{1,30}$ (?=\s*\Z)
-    # A closing, with a few short lines of name and address at most.
+    # A closing, then a few short lines at most, with no two plain words running.
     | (?:(?:(?:best|kind|warm|many|with)[ ])?(?:regards|wishes|thanks)|(?:yours[ ])?sincerely|cheers
         |cordialement|saludos|(?:mit[ ]freundlichen|viele|beste)[ ]grü(?:ß|ss)en?),?[ ]*
-      (?=(?:\n+[^\n?]{1,50}+(?<![a-z]{4}[.!])){0,6}\s*\Z) )"""
+      (?=(?:\n++(?-i:(?!.*[ ][a-z]+[ ][a-z]+\b)).{1,60}+){0,8}\s*\Z) )"""
 )
-_QUOTED_LINE = re.compile(r"(?m)^[ \t]{0,8}(?:[|:]|[A-Z]{1,3})?>.*\n?")
+_QUOTED_LINE = re.compile(r"(?m)^[ \t]{0,8}(?:[|:]|[A-Z]{1,3})?>(?![\d=]).*\n?")
 #: "On Monday, Ann wrote:", on one line or two.
 _ATTRIBUTION = re.compile(
     r"""(?mx) ^(?:(?:On|Am|Le|El|Il|In[ ]article)[ ].{0,200}\n)?? .{0,200}
@@ -54,7 +55,7 @@ _INLINE_TAGS = {"a", "b", "i", "u", "em", "strong", "span", "font", "mark", "sub
 _ENTITY = re.compile(r"&#?\w{1,32};")
 #: Addresses, the targets of Markdown links, the languages of code fences, and BBCode.
 _LIGHT_MARKUP = re.compile(
-    r"""(?ix) (?<=\])\([^\s()]{1,2000}(?:[ ]"[^"\n]{0,200}")?\) | \b(?:https?://|www\.)[^\s<>"]+
+    r"""(?ix) (?<=\])\((?=[^\s()]{0,99}[/.\#])[^\s()]{1,2000}(?:[ ]"[^"\n]{0,200}")?\) | \b(?:https?://|www\.)[^\s<>"]+
     | ```[a-z+#]*(?=\n) | \[/?(?:b|i|u|url|img|quote|code|color|size|list)(?:=[^\]\n]{0,300})?\]"""
 )
 
@@ -144,14 +145,14 @@ def _without_quotes(text: str) -> str:
     text = _QUOTED_LINE.sub("", text)
     # Twice, for a closing may stand above a signature.
     for _ in range(2):
-        if end := _END_OF_MESSAGE.search(text, 1):
+        if end := _END_OF_MESSAGE.search(text := text.strip(), 1):
             text = text[: end.start()]
     return text if text.strip() else whole
 
 
 def _stripped(text: str, parts: tuple[str, ...]) -> str:
     text, top = text.replace("\r\n", "\n").lstrip("\ufeff\n"), ""
-    if (header := _HEADER.match(text)) and _is_mail(header[0]):
+    if (header := _TOP_HEADER.match(text)) and _is_mail(header[0]):
         top, body = header[0], text[header.end() :]
         if "headers" in parts:
             decoded = _mime_body(text) if _MIME.search(top) else None

@@ -1,4 +1,4 @@
-"""Which terms become columns."""
+"""Choosing which terms become columns."""
 
 import logging
 from dataclasses import dataclass
@@ -16,13 +16,34 @@ from ..errors import InputError
 #: Up to this many distinct tokens, the vocabulary is chosen from exact counts.
 EXACT_TOKENS = 1_000_000
 DEFAULT_MAX_FEATURES = 100_000
+#: Texts count as long from this many distinct terms, on average.
+_LONG_TEXT = 30
 
 log = logging.getLogger("dcosim")
 
 
+def _too_rare(df: Array, totals: Array, n_rows: int) -> Array:
+    """Return which terms the default `min_df` removes. Small corpora and short texts spare few."""
+    if n_rows < 100:
+        return df < 1
+    if n_rows < 2000 or df.sum() < _LONG_TEXT * n_rows:
+        return df < 2
+    # A word that a few long texts keep repeating is what they are about.
+    return (df < 2) | ((df < 5) & (totals < 3 * df))
+
+
+def _boilerplate(df: Array, n_rows: int) -> Array:
+    """Return which terms the default `max_df` removes: those of nearly all rows that say more."""
+    for share, other_terms in ((0.9, _LONG_TEXT), (0.99, 3)):
+        common = df > share * n_rows
+        if n_rows >= 100 and df[~common].sum() >= other_terms * n_rows:
+            return common
+    return np.zeros(len(df), bool)
+
+
 @dataclass(frozen=True)
 class TermLimits:
-    """scikit-learn's limits: a whole number counts rows, and a fraction is a share of them."""
+    """Limits on terms, as in scikit-learn: a whole number counts rows; a fraction is a share."""
 
     min_df: float | None = None
     max_df: float | None = None
@@ -38,7 +59,7 @@ class TermLimits:
             check_count("max_features", self.max_features)
 
     def choose(self, df: Array, totals: Array, n_rows: int, for_text: bool) -> Array:
-        """The numbers of the terms to keep, rising. Text has defaults; a matrix has none."""
+        """Return the numbers of the terms to keep, rising. Text has defaults; a matrix has none."""
 
         def rows(limit: float | None, default: float) -> float:
             if limit is None:
@@ -52,10 +73,11 @@ class TermLimits:
                 "then lower min_df, raise max_df, or change stop_words or token_pattern."
             )
         if for_text:
-            # A small corpus cannot spare its rare terms, nor its common ones.
-            least = 1 if n_rows < 100 else 2 if n_rows < 2000 else 5
-            most = n_rows if n_rows < 100 else n_rows / 2
-            topical = kept & (df >= rows(self.min_df, least)) & (df <= rows(self.max_df, most))
+            topical = kept.copy()
+            if self.min_df is None:
+                topical &= ~_too_rare(df, totals, n_rows)
+            if self.max_df is None:
+                topical &= ~_boilerplate(df, n_rows)
             kept = topical if topical.any() else kept
         chosen = np.flatnonzero(kept)
         limit = self.max_features or (DEFAULT_MAX_FEATURES if for_text else len(df))

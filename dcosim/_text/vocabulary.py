@@ -34,10 +34,12 @@ def _too_rare(df: Array, totals: Array, n_rows: int) -> Array:
 
 def _boilerplate(df: Array, n_rows: int) -> Array:
     """Return which terms the default `max_df` removes: those of nearly all rows that say more."""
-    for share, other_terms in ((0.9, _LONG_TEXT), (0.99, 3)):
-        common = df > share * n_rows
-        if n_rows >= 100 and df[~common].sum() >= other_terms * n_rows:
-            return common
+    common, constant = df > 0.9 * n_rows, df > 0.99 * n_rows
+    if n_rows >= 100 and df[~common].sum() >= _LONG_TEXT * n_rows:
+        return common
+    # In short texts one or two such words are the subject, but many are a template.
+    if n_rows >= 100 and constant.sum() >= 5 and df[~constant].sum() >= 3 * n_rows:
+        return constant
     return np.zeros(len(df), bool)
 
 

@@ -320,8 +320,13 @@ def test_a_subject_that_is_nearly_all_short_rows_is_kept():
     assert terms == ["delayed", "jammed", "parcel", "printer"]
 
 
+def test_a_word_of_every_short_text_is_kept():
+    assert "card" in chosen(made(), [f"card {filler(row, row % 9)}" for row in range(200)])
+
+
 @pytest.mark.parametrize(("length", "rows_without"), [(4, 0), (40, 10)])
 def test_boilerplate_is_removed(length, rows_without):
-    texts = [filler(row, length) + " regards" * (row >= rows_without) for row in range(200)]
+    template = " dear support team kind regards"
+    texts = [filler(row, length) + template * (row >= rows_without) for row in range(200)]
     assert "regards" not in chosen(made(), texts)
     assert "regards" in chosen(made(), texts, max_df=1.0)

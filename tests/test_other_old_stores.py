@@ -1,17 +1,21 @@
 """Old corpora, folders of results and stopped runs open, and their calls can be repeated."""
 
+import hashlib
 import json
+import os
 import shutil
 from pathlib import Path
 
 import other_stores as old
+import pandas as pd
 import pytest
 from fitted import assert_same, results_of
 
 import dcosim
 from dcosim.errors import StoreError
 
-ARCHIVES = sorted((Path(__file__).parent / "stores").glob("format-*-others.zip"))
+STORES = Path(__file__).parent / "stores"
+ARCHIVES = sorted(STORES.glob("format-*-others.zip"))
 
 
 @pytest.fixture(params=ARCHIVES, ids=lambda path: path.stem)
@@ -22,11 +26,50 @@ def answers(request, tmp_path, monkeypatch):
     return json.loads(Path("results.json").read_text())
 
 
+@pytest.fixture
+def old_corpus(monkeypatch, tmp_path):
+    """The stored text corpus, as input. Read afresh, it would name its stems by whole words."""
+    shutil.unpack_archive(STORES / "format-1.zip", tmp_path / "first")
+    stored = dcosim.open_corpus(tmp_path / "first" / "Corpus")
+    monkeypatch.setattr(old, "corpus", lambda: stored)
+
+
+def restamp(store, name):
+    """Format 1 knows a file by its path, size and time, and the archive was made elsewhere."""
+    status, record = os.stat(name), Path(store, "zarr.json")
+    stamps = [[os.path.abspath(name), status.st_size, str(status.st_mtime_ns)]]
+    content = json.loads(record.read_text())
+    content["attributes"]["dcosim"]["input"] = short_digest([short_digest(stamps), []])
+    record.write_text(json.dumps(content))
+
+
+def short_digest(value):
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:16]
+
+
 @pytest.mark.parametrize("name", old.CORPORA)
-def test_a_corpus_opens_by_its_path_and_by_the_call_that_made_it(answers, name):
+def test_a_corpus_opens_by_its_path_and_by_the_call_that_made_it(answers, old_corpus, name):
     assert old.content_of(dcosim.open_corpus(name)) == answers[name]
-    if name != "file":  # format 1 knows a file by its whole path
-        assert old.content_of(old.CORPORA[name](name)) == answers[name]
+    if name == "file":
+        restamp(name, "texts.csv")
+    assert old.content_of(old.CORPORA[name](name)) == answers[name]
+
+
+def test_an_old_corpus_is_refused_for_a_changed_file(answers):
+    restamp("file", "texts.csv")
+    Path("texts.csv").write_text(Path("texts.csv").read_text().replace("ant", "ants"))
+    with pytest.raises(StoreError, match="input data differs"):
+        old.CORPORA["file"]("file")
+
+
+@pytest.mark.parametrize("folder", old.COMMANDS)
+def test_a_folder_is_written_again_by_its_command(answers, folder):
+    before = pd.read_csv(f"{folder}/rows.csv")
+    restamp(f"{folder}/corpus.zarr", old.COMMANDS[folder].split()[1])
+    old.run_into(folder)
+    pd.testing.assert_frame_equal(pd.read_csv(f"{folder}/rows.csv"), before, atol=1e-4)
+    record = json.loads(Path(folder, "model.zarr", "zarr.json").read_text())
+    assert record["attributes"]["dcosim"]["format_version"] == 1
 
 
 @pytest.mark.parametrize("name", old.SAVED)
@@ -42,7 +85,7 @@ def test_a_folder_predicts_as_it_did(answers, folder):
     assert table(old.predictions(folder)) == table(answers[folder])
 
 
-def test_a_stopped_run_resumes(answers):
+def test_a_stopped_run_resumes(answers, old_corpus):
     with pytest.raises(StoreError, match="unfinished"):
         dcosim.load("stopped")
     assert_same(results_of(old.stoppable("stopped")), answers["stopped"], tolerance=1e-4)

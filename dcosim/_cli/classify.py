@@ -9,7 +9,7 @@ import click
 from ..errors import InputError
 from . import options
 from .session import session
-from .terminal import harmless, say
+from .terminal import say
 
 if TYPE_CHECKING:
     from .._ingest.dataset import Dataset
@@ -34,7 +34,7 @@ def _predictions(model: Any, data: "Dataset") -> dict[str, "Array"]:
 
 
 def _spelling(label: Any) -> str:
-    """One for a class that files write in several ways, such as 1, 1.0 and True."""
+    """Return one spelling for a class that files write in several, such as 1, 1.0 and True."""
     return {"true": "1", "false": "0"}.get(str(label).lower(), str(label).removesuffix(".0"))
 
 
@@ -74,18 +74,16 @@ def classify(
 
     From text it keeps the 5,000 terms that say most about the class; see --keep-columns.
     """
-    with session(running, out):
+    with session(running, out) as stack:
         from .. import XSimClassifier
-        from .inputs import fit_or_plan, prepared, read_input
+        from .inputs import fit_or_plan, prepared
         from .outputs import ResultsFolder, in_pieces, numbered_rows
 
-        results, holder = (
-            ResultsFolder.checked(out, ["rows"], parquet, running, report=False),
-            XSimClassifier._settings_with(xsim),
-        )
+        folder = ResultsFolder.checked(out, ["rows"], parquet, running, report=False)
+        results, holder = stack.enter_context(folder.held()), XSimClassifier._settings_with(xsim)
         model = XSimClassifier(xsim=holder, **own, **results.fit_options(seed, running))
         model._check()
-        data = read_input(source, results.corpus_store, reading, running)
+        data = results.read(source, reading, running)
         if (truth := data.labels) is None:
             raise InputError(
                 f"{source} has no labels to learn from. Name their field with --label."
@@ -114,14 +112,12 @@ def classify(
 def predict(place: str, source: str, running: _Options, reading: _Options) -> None:
     """Print, as CSV, the cluster or class of each row of INPUT.
 
-    DIR holds the results of `cocluster` or `classify`. New rows get the terms and weights of
-    the training rows.
+    DIR holds the results of `cocluster` or `classify`. INPUT is read with the options of the
+    training rows, where they apply, and gets their terms and weights.
     """
     with session(running, place):
-        from .._corpus.ingest import ingest
-        from .._ingest.sources import ReadOptions
         from .inputs import ingest_options, load_model
-        from .outputs import csv_text, in_pieces, numbered_rows
+        from .outputs import csv_text, in_pieces, numbered_rows, printable
         from .topics import agreement
 
         model, given = load_model(place), ingest_options(reading)
@@ -131,14 +127,10 @@ def predict(place: str, source: str, running: _Options, reading: _Options) -> No
                 f"{place} holds a fitted {name}, which cannot place new rows. "
                 "Use the results of `classify`, or of `cocluster` with any method but xsim."
             )
-        rows = ingest(source, transpose=True, **given) if given.pop("transpose", False) else source
-        data = model._columns.align_raw(rows, name, ReadOptions(**given))
+        data = model._align(source, given, is_raw=True)
         found = _predictions(model, data)
         tables = in_pieces(data.shape[0], partial(numbered_rows, data, found))
-        shown = (
-            table.apply(lambda c: c.map(harmless) if c.dtype == object else c) for table in tables
-        )
-        for text in csv_text(shown):
+        for text in csv_text(map(printable, tables)):
             click.echo(text, nl=False)
         if data.labels is not None and "class" in found:
             log.info("Accuracy against the labels: %.3f", _share_right(data.labels, found["class"]))

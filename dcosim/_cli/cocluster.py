@@ -90,18 +90,21 @@ def cocluster(
     INPUT is a file, folder, glob or URL of text, a table or a matrix; or a corpus store. DIR gets
     rows.csv, columns.csv, summary.json, report.html and the stores. Repeat a command to resume it.
     """
-    with session(running, out):
-        from .inputs import fit_or_plan, prepared, read_input
+    with session(running, out) as stack:
+        from .inputs import fit_or_plan, prepared
         from .outputs import ResultsFolder
-        from .topics import print_topics, publish
+        from .topics import print_topics, publish, suggest_encoder
 
-        results = ResultsFolder.checked(out, ["rows", "columns"], parquet, running)
+        folder = ResultsFolder.checked(out, ["rows", "columns"], parquet, running)
+        results = stack.enter_context(folder.held())
         model = _estimator(method, k, xsim, own, results.fit_options(seed, running))
         model._check()
-        data = read_input(source, results.corpus_store, reading, running)
+        data = results.read(source, reading, running)
         data = prepared(data, preparing, weigh_text=method != "auto")
         if fit_or_plan(model, data, running):
             print_topics(publish(model, data, results, source, reading | preparing))
+            if method == "auto":
+                suggest_encoder(data)
             log.info("The results are in %s; open report.html", results.folder)
 
 
@@ -139,23 +142,21 @@ def bicluster(
     running: _Options, reading: _Options, xsim: _Options,
 ) -> None:  # fmt: skip
     """Find and rank biclusters in a table of genes (rows) by conditions (columns)."""
-    with session(running, out):
+    with session(running, out) as stack:
         import numpy as np
 
         from .. import XSimBiclustering
         from .._matrix.selection import varying_rows
-        from .inputs import fit_or_plan, read_input
+        from .inputs import fit_or_plan
         from .outputs import ResultsFolder
         from .topics import print_biclusters, print_scores, publish
 
-        results, holder = (
-            ResultsFolder.checked(out, ["rows", "columns", "biclusters"], parquet, running),
-            XSimBiclustering._settings_with(xsim),
-        )
+        folder = ResultsFolder.checked(out, ["rows", "columns", "biclusters"], parquet, running)
+        results, holder = stack.enter_context(folder.held()), XSimBiclustering._settings_with(xsim)
         common = results.fit_options(seed, running)
         model = XSimBiclustering(k, n_column_clusters=column_clusters, xsim=holder, **common)
         model._check()
-        data, kept = read_input(source, results.corpus_store, reading, running), None
+        data, kept = results.read(source, reading, running), None
         if (min_ratio, min_range) != (None, None):
             kept = np.flatnonzero(varying_rows(data.matrix, min_ratio, min_range))
             if not len(kept):

@@ -3,23 +3,26 @@
 from dataclasses import replace
 from typing import Any
 
-from .._corpus.coerce import is_store
 from .._corpus.corpus import Corpus, dataset_of
 from .._corpus.ingest import ingest
 from .._estimators.base import Estimator, load
-from .._ingest.dataset import Dataset, TextRecipe
-from .._ingest.store import open_dataset
+from .._ingest.dataset import Dataset
+from .._ingest.store import is_store, open_dataset
 from .._runtime.plan import Plan
 from .._storage.folders import open_folder
 from .._storage.record import find_record
 from ..errors import InputError
+from .options import USUAL
 from .terminal import say
 
 CORPUS_STORE, MODEL_STORE = "corpus.zarr", "model.zarr"
 
 
 def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
+    """Return the command's options as the arguments of `ingest`."""
     options = dict(reading)
+    for name in {"encoder", "strip"} & set(options):
+        options[name] = options[name] == USUAL or options[name]
     if "stem_language" in options:
         options["stem"] = options.pop("stem_language")
     for name in {"text", "feature_type", "keep"} & set(options):
@@ -31,7 +34,7 @@ def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
 def read_input(
     source: str, store: str | None, reading: dict[str, Any], running: dict[str, Any]
 ) -> Dataset:
-    """A corpus store is used where it lies; anything else is ingested."""
+    """Return INPUT as a dataset. A corpus store is used where it lies, and all else is ingested."""
     if not reading and is_store(source):
         return open_dataset(source)
     store = None if running.get("dry_run") else store
@@ -40,13 +43,11 @@ def read_input(
 
 
 def prepared(data: Dataset, preparing: dict[str, Any], weigh_text: bool = True) -> Dataset:
-    """The view that a method is fitted on. It records its steps, for `predict` to repeat."""
+    """Return the view that a method is fitted on. It records its steps, for `predict`."""
     if "by" in preparing and "keep_columns" not in preparing:
         raise InputError("--by says how to choose columns. Say how many with --keep-columns.")
     is_counted_text = data.is_text and data.recipe is not None and not data.recipe.steps
     weighting = preparing.get("weighting", "tfidf" if weigh_text and is_counted_text else "none")
-    if data.recipe is None and (weighting != "none" or "keep_columns" in preparing):
-        data = replace(data, recipe=TextRecipe(None, data.column_names_or_numbers))
     view = Corpus(data)
     if "keep_columns" in preparing:
         view = view.select_columns(preparing["keep_columns"], preparing.get("by", "df"))
@@ -59,7 +60,7 @@ def show_plan(plan: Plan) -> None:
 
 
 def fit_or_plan(model: Estimator, data: Dataset, running: dict[str, Any]) -> bool:
-    """Whether the model was fitted; a dry run only prints its plan."""
+    """Fit the model and return True; or, in a dry run, print its plan and return False."""
     if running.get("dry_run"):
         show_plan(model.plan(data))
         return False
@@ -68,7 +69,7 @@ def fit_or_plan(model: Estimator, data: Dataset, running: dict[str, Any]) -> boo
 
 
 def model_location(place: str) -> str:
-    """A store, or the one within a folder of results."""
+    """Return the store, or the one within a folder of results."""
     inside = open_folder(place) / MODEL_STORE
     return str(inside) if find_record(inside) is not None else place
 

@@ -9,6 +9,8 @@ import click
 from click import Option
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+#: The value of an option that is given without one.
+USUAL = "default"
 
 
 def _group(name: str, *options: Option) -> Decorator:
@@ -58,7 +60,9 @@ _READING = (
     Option(["--id"], metavar="FIELD", help="The field of ids."),
     Option(["--label"], metavar="FIELD", help="The field of classes."),
     Option(["--time"], metavar="FIELD", help="The field of dates."),
+    Option(["--time-format"], metavar="PATTERN", help="Its form, such as %d/%m/%Y, if in doubt."),
     Option(["--keep"], multiple=True, metavar="FIELD", help="A field to carry along; repeatable."),
+    Option(["--vectors"], metavar="FIELD|FILE", help="Your own embedding of each row."),
     Option(["--row"], metavar="FIELD", help="In a long table, the field of rows."),
     Option(["--column"], metavar="FIELD", help="In a long table, the field of columns."),
     Option(["--value"], metavar="FIELD", help="In a long table, the field of values."),
@@ -73,9 +77,23 @@ _READING = (
     Option(["--delimiter"], help="The separator of a delimited file."),
     Option(["--decimal"], help="The decimal mark of a delimited file."),
     Option(["--skip-rows"], type=int, help="The number of lines above the header."),
-    _flag("--transpose", help="Swap rows and columns."),
+    Option(["--transpose/--no-transpose"], default=None, help="Swap rows and columns."),
 )
 _TERMS = (
+    Option(
+        ["--encoder"],
+        is_flag=False,
+        flag_value=USUAL,
+        metavar="[NAME]",
+        help="Give texts their meaning by a sentence model: the default one, a name or a folder.",
+    ),
+    Option(
+        ["--strip"],
+        is_flag=False,
+        flag_value=USUAL,
+        metavar="[PARTS]",
+        help="Leave out mail headers, quoted replies and markup; or some, as in headers,quotes.",
+    ),
     Option(["--min-df"], type=count_or_share, metavar="N|SHARE", help="Drop rarer terms."),
     Option(["--max-df"], type=count_or_share, metavar="N|SHARE", help="Drop commoner terms."),
     Option(["--max-features"], type=int, help="Keep at most this many terms."),
@@ -83,7 +101,7 @@ _TERMS = (
         ["--stop-words"],
         type=_stop_words,
         metavar="CHOICE",
-        help="A language, a file of words, words with commas between, or none.  [default: english]",
+        help="Languages or words with commas between, a file, or none.  [default: english]",
     ),
     Option(["--ngram-range"], type=_pair, metavar="MIN,MAX", help="Such as 1,2 for pairs too."),
     Option(["--token-pattern"], metavar="REGEX", help="What a token looks like."),

@@ -3,9 +3,10 @@
 import contextlib
 import json
 import os
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,28 +18,40 @@ from .. import __version__
 from .._estimators.base import Estimator
 from .._estimators.xsim import UsesXSim
 from .._ingest.dataset import Dataset
+from .._ingest.fields import beside
 from .._storage.folders import Folder, LocalFolder, open_folder
-from .._storage.record import refuse_foreign
+from .._storage.record import find_record, refuse_foreign
 from .._types import Array
 from ..errors import StoreError
-from .inputs import CORPUS_STORE, MODEL_STORE
+from .inputs import CORPUS_STORE, MODEL_STORE, read_input
 from .ledger import Ledger
+from .replacing import replacing_stores
+from .terminal import harmless
 
 _ROWS_AT_ONCE = 200_000
 _XSIM_SETTINGS = ("n_iter", "norm", "power", "prune", "decay", "quantile", "group_size")
 #: What a spreadsheet would take for a formula. A plain negative number is none.
-_FORMULA = r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])"
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
+
+
+def _with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    """Return the table with a change to its header, and to each cell that is no number or date."""
+    table = table.copy()
+    for name in table.columns:
+        if table[name].dtype.kind not in "biufM":
+            cells = table[name].astype(object)
+            table[name] = cells.map(lambda cell: change(str(cell)), na_action="ignore")
+    return table.rename(columns=lambda name: change(str(name)))
 
 
 def inert(table: pd.DataFrame) -> pd.DataFrame:
-    """The table with an apostrophe before each text that starts like a formula."""
-    table = table.copy()
-    for name in table.columns:
-        if not pd.api.types.is_numeric_dtype(table[name]):
-            texts = table[name].map(str, na_action="ignore").astype(object)
-            risky = texts.fillna("").str.match(_FORMULA)
-            table[name] = texts.mask(risky, "'" + texts[risky])
-    return table
+    """Return the table with an apostrophe before each text that starts like a formula."""
+    return _with_texts(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+
+
+def printable(table: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with escapes in place of characters that steer a terminal."""
+    return _with_texts(table, harmless)
 
 
 def csv_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
@@ -52,11 +65,11 @@ def in_pieces(n_rows: int, table: Callable[[slice], pd.DataFrame]) -> Iterator[p
 
 
 def numbered_rows(data: Dataset, columns: Mapping[str, Array | None], rows: slice) -> pd.DataFrame:
-    """Some rows' index and name, beside their share of each column that is not None."""
+    """Return some rows' index, name, share of each column that is not None, and kept fields."""
     numbers = np.arange(rows.start, rows.stop)
     names = numbers if data.row_names is None else data.row_names[rows]
     shares = {name: values[rows] for name, values in columns.items() if values is not None}
-    return pd.DataFrame({"index": numbers, "name": names, **shares})
+    return beside(pd.DataFrame({"index": numbers, "name": names, **shares}), data.fields, rows)
 
 
 def _parquet(tables: Iterable[pd.DataFrame]) -> pa.Buffer:
@@ -73,6 +86,9 @@ class ResultsFolder:
     folder: Folder
     #: The names of the files that this run writes.
     files: list[str]
+    #: Where this run makes its stores, and whether they are to replace others.
+    stores: Folder
+    replaces: bool = False
     began: float = field(default_factory=time.perf_counter)
 
     @classmethod
@@ -93,16 +109,36 @@ class ResultsFolder:
         files = [f"{table}.{ending}" for table in tables for ending in endings]
         files += ["summary.json", "report.html"] if report else ["summary.json"]
         Ledger(folder).check(files, bool(running.get("overwrite")))
-        return cls(folder, files)
+        has_stores = any(find_record(folder / store) for store in (CORPUS_STORE, MODEL_STORE))
+        replaces = has_stores and bool(running.get("overwrite")) and not running.get("dry_run")
+        return cls(folder, files, folder, replaces)
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator["ResultsFolder"]:
+        """Yield the folder for a run. Stores that it overwrites stay whole until it succeeds."""
+        if not self.replaces:
+            yield self
+            return
+        with replacing_stores(self.folder) as stores:
+            yield replace(self, stores=stores)
 
     @property
     def corpus_store(self) -> str:
-        return str(self.folder / CORPUS_STORE)
+        return str(self.stores / CORPUS_STORE)
+
+    def read(self, source: str, reading: dict[str, Any], running: dict[str, Any]) -> Dataset:
+        """Return INPUT as a dataset. Texts that were encoded before are not encoded again."""
+        if self.replaces and "encoder" in reading:
+            for store in (self.stores / CORPUS_STORE, self.folder / CORPUS_STORE):
+                if (found := find_record(store)) is not None and found.complete:
+                    with contextlib.suppress(StoreError):  # then it holds other input
+                        return read_input(source, str(store), reading, {})
+        return read_input(source, self.corpus_store, reading, running)
 
     def fit_options(self, seed: int | None, running: dict[str, Any]) -> dict[str, Any]:
         overwrite = bool(running.get("overwrite"))
         return {
-            "store": str(self.folder / MODEL_STORE),
+            "store": str(self.stores / MODEL_STORE),
             "overwrite": overwrite,
             "random_state": seed,
         }

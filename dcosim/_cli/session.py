@@ -70,8 +70,11 @@ def _exit_codes() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def session(running: dict[str, Any], shared: str | None = None) -> Iterator[None]:
-    """`shared` is a place that a cluster's workers must see anyway, so it serves as scratch."""
+def session(running: dict[str, Any], shared: str | None = None) -> Iterator[contextlib.ExitStack]:
+    """Run a command with its settings, and yield a stack for whatever else must end with it.
+
+    `shared` is a place that a cluster's workers must see anyway, so it serves as scratch.
+    """
     quiet = bool(running.get("quiet"))
     with _exit_codes(), _messages(quiet), contextlib.ExitStack() as stack:
         import dask.config
@@ -84,4 +87,4 @@ def session(running: dict[str, Any], shared: str | None = None) -> Iterator[None
         stack.enter_context(config(progress=not quiet, **chosen))
         if "scheduler" in running:
             stack.enter_context(_connect(running["scheduler"]))
-        yield
+        yield stack

@@ -19,8 +19,8 @@ def _first(names: Any) -> str:
 
 
 def _corpus_facts(data: "Dataset") -> dict[str, Any]:
-    labels = data.labels
-    return {
+    labels, encoder = data.labels, data.reading.encoder
+    facts = {
         "shape": "{:,} rows x {:,} columns".format(*data.shape),
         "non-zeros": f"{data.matrix.nnz:,}",
         "empty rows": f"{int((data.matrix.profile.row_lengths == 0).sum()):,}",
@@ -28,6 +28,12 @@ def _corpus_facts(data: "Dataset") -> dict[str, Any]:
         "column names": _first(data.column_names),
         "labels": "none" if labels is None else f"{len(set(labels) - {None}):,} classes",
     }
+    if data.fields is not None:
+        facts["fields"] = ", ".join(data.fields.columns)
+    if data.vectors is not None:
+        origin = f", by {encoder.name}" if encoder else ""
+        facts["vectors"] = f"{data.vectors.shape[1]:,} numbers each{origin}"
+    return facts
 
 
 def _model_facts(model: Any) -> dict[str, Any]:
@@ -50,21 +56,13 @@ def _say_facts(facts: dict[str, Any]) -> None:
 def ingest(source: str, store: str, running: _Options, reading: _Options) -> None:
     """Read text, a table or a matrix into a corpus STORE, which can serve as any INPUT."""
     with session(running):
-        from dataclasses import fields
-
         from .._corpus.corpus import dataset_of
-        from .._corpus.ingest import ingest
-        from .._ingest.pipeline import plan_ingest
-        from .._ingest.readers import open_source
-        from .._ingest.sources import ReadOptions
+        from .._corpus.ingest import ingest, plan_of_ingest
         from .inputs import ingest_options, show_plan
 
         given = ingest_options(reading)
         if running.get("dry_run"):
-            read = ReadOptions(
-                **{f.name: given[f.name] for f in fields(ReadOptions) if f.name in given}
-            )
-            show_plan(plan_ingest(open_source(source, read), store))
+            show_plan(plan_of_ingest(source, store, given))
             return
         made = ingest(source, store, overwrite=bool(running.get("overwrite")), **given)
         _say_facts(_corpus_facts(dataset_of(made)))

@@ -1,5 +1,6 @@
 """What `cocluster` and `bicluster` write and print of a fitted model."""
 
+import logging
 from functools import partial
 from typing import Any
 
@@ -15,11 +16,17 @@ from ..metrics import accuracy
 from .outputs import ResultsFolder, in_pieces, numbered_rows
 from .terminal import harmless, say, say_table
 
+log = logging.getLogger("dcosim")
+
 _TOP = 10
+#: Of more clusters than this, only the largest are printed.
+_PRINTED = 40
+#: Texts count as short if half of them have no more distinct terms than this.
+_SHORT_TERMS = 20
 
 
 def agreement(truth: Array | None, labels: Array) -> dict[str, float] | None:
-    """Scores against the rows that have a class."""
+    """Return scores against the rows that have a class."""
     if truth is None or not (known := (classes := pd.factorize(truth)[0]) >= 0).any():
         return None
     measures = {
@@ -78,9 +85,25 @@ def _listed(names: list[Any]) -> str:
 
 
 def print_topics(summary: dict[str, Any]) -> None:
-    rows = [(c["cluster"], c["size"], _listed(c["top_columns"])) for c in summary["clusters"]]
+    shown, others = summary["clusters"], []
+    if len(shown) > _PRINTED:
+        by_size = sorted(shown, key=lambda cluster: -cluster["size"])
+        shown, others = by_size[:_PRINTED], by_size[_PRINTED:]
+    rows = [(c["cluster"], c["size"], _listed(c["top_columns"])) for c in shown]
     say_table(("cluster", "size", "top columns"), rows)
+    if others:
+        n_rows = sum(cluster["size"] for cluster in others)
+        say(f"\nSmaller clusters: {len(others):,}, with {n_rows:,} rows. summary.json lists all.")
     print_scores(summary)
+
+
+def suggest_encoder(data: Dataset) -> None:
+    is_short = np.median(data.matrix.length_bounds) <= _SHORT_TERMS
+    if data.is_text and data.vectors is None and is_short:
+        log.info(
+            "These texts are short, so they share few terms. A sentence model would help: "
+            "add --encoder, which downloads one."
+        )
 
 
 def print_scores(summary: dict[str, Any]) -> None:

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from .._checks import check_choice, check_count
 from .._display.notebook import corpus_html
@@ -57,6 +58,12 @@ class Corpus:
         return self._dataset.labels
 
     @property
+    def fields(self) -> pd.DataFrame:
+        """The fields that `time` and `keep` named, with their types and a line for each row."""
+        fields = self._dataset.fields
+        return pd.DataFrame(index=range(self.shape[0])) if fields is None else fields.table()
+
+    @property
     def vectors(self) -> "dask.array.Array | None":
         """Each row's embedding, as a dask array; None if there are none."""
         vectors = self._dataset.vectors
@@ -77,7 +84,7 @@ class Corpus:
         length; "binary" is 1 for every non-zero.
         """
         check_choice("The weighting", scheme, WEIGHTINGS)
-        data = self._dataset
+        data = self._dataset.with_recipe()
         if scheme != "binary":
             data.refuse_negatives(f"The {scheme!r} weighting")
         if scheme == "tfidf":
@@ -105,7 +112,7 @@ class Corpus:
         The best columns keep their order; named ones come in the order given.
         """
         check_choice("by", by, RULES)
-        data = self._dataset
+        data = self._dataset.with_recipe()
         if isinstance(which, Integral | float):
             check_count("The number of columns", which)
             if by in ("umi", "smi"):

@@ -1,25 +1,35 @@
 """`ingest` and `open_corpus`: from files, objects or a store to a corpus."""
 
+import logging
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from .._ingest.dataset import Dataset
-from .._ingest.pipeline import Treatment, build_dataset
+from .._ingest.pipeline import Treatment, build_dataset, plan_ingest
 from .._ingest.readers import open_source
-from .._ingest.sources import ReadOptions
-from .._ingest.store import open_dataset
+from .._ingest.reading import CONTENT, FORM, NOTES, Reading, file_kind, listed
+from .._ingest.sources import Source
+from .._ingest.store import is_store, open_dataset
+from .._runtime.plan import Plan
 from .._storage import remote
 from .._storage.folders import Folder, open_folder
 from .._storage.reach import refuse_own_input
-from .._storage.record import refuse_foreign
+from .._storage.record import find_record, refuse_foreign
 from .._storage.state import fingerprint, summarise
-from .._text.tokens import Tokenizer
+from .._text.encoders import Encoder
+from .._text.tokens import TOKENS_VERSION, Tokenizer
 from .._text.vocabulary import TermLimits
 from .._types import Location
 from ..errors import InputError
 from .corpus import Corpus, dataset_of
+from .given_vectors import is_field_name, read_vectors
+
+log = logging.getLogger("dcosim")
+_TOKENS = ("token_pattern", "lowercase", "stop_words", "ngram_range", "stem", "strip", "tokenizer")
 
 
 def _refuse_rewriting(source: Any, store: Location) -> None:
@@ -44,7 +54,10 @@ def ingest(
     id: str | None = None,
     label: str | None = None,
     time: str | None = None,
+    time_format: str | None = None,
     keep: str | Sequence[str] | None = None,
+    encoder: Any = None,
+    vectors: Any = None,
     row: str | None = None,
     column: str | None = None,
     value: str | None = None,
@@ -62,6 +75,8 @@ def ingest(
     token_pattern: str | None = None,
     lowercase: bool = True,
     stem: bool | str = False,
+    strip: bool | str | Iterable[str] = False,
+    tokenizer: Callable[[str], Iterable[str]] | None = None,
 ) -> Corpus:
     """Read text, a table or a matrix into a `Corpus`, a batch at a time.
 
@@ -81,6 +96,14 @@ def ingest(
         The fields that hold each document's text (several are joined), id and class.
     time, keep
         A field of dates, and further fields to carry along; see `Corpus.fields`.
+    time_format
+        For dates that are ambiguous or unusual: a pattern such as "%d/%m/%Y", or "s" or "ms" for
+        time since 1970.
+    encoder
+        Gives each text a vector: True for the default sentence model, a model's name or folder,
+        or an object with `encode(texts)`. Nothing is downloaded without it.
+    vectors
+        Your own vector for each row: an array, a file, a field, or a key of AnnData's `obsm`.
     row, column, value
         The fields of a long table.
     layer
@@ -96,39 +119,115 @@ def ingest(
         As in scikit-learn. For text, `min_df` defaults to 1 under 100 rows, 2 under 2,000 and
         otherwise 5; `max_df` to 0.5 from 100 rows; and `max_features` to 100,000.
     stop_words
-        A language, a list of words, or None.
+        A language, several with commas between, a list of words, or None.
     ngram_range, token_pattern, lowercase
         As in scikit-learn. By default a token starts with a letter of any script and has two
         characters or more; scripts without spaces give pairs of characters.
     stem
         True for English Snowball stems, or a language.
+    strip
+        True to leave out mail headers, quoted replies and markup; or the names of some of these.
+    tokenizer
+        Your own function from a text to its tokens.
     """
-    kept = [keep] if isinstance(keep, str) else list(keep or ())
-    carried = tuple(dict.fromkeys(kept if time is None else [time, *kept])) or None
-    options = ReadOptions(
-        format, encoding, text, id, label, row, column, value, layer, delimiter, decimal, skip_rows,
-        sheet, feature_type, carried,
-    )  # fmt: skip
-    source = dataset_of(source) if isinstance(source, Corpus) else source
-    limits = TermLimits(min_df, max_df, max_features)
-    tokenizer = Tokenizer.checked(token_pattern, lowercase, stop_words, ngram_range, stem)
+    options = dict(locals())
     if store is not None:
         refuse_foreign(open_folder(store))
-        _refuse_rewriting(source, store)
-    given = asdict(options) | asdict(limits) | asdict(tokenizer) | {"transpose": transpose}
-    given["stop_words"] = fingerprint(tokenizer.stop_words)
-    parameters = {k: summarise(list(v) if isinstance(v, tuple) else v) for k, v in given.items()}
-    treatment = Treatment(tokenizer, limits, transpose)
-    opened = open_source(source, options)
-    is_usual = tokenizer == Tokenizer.checked(
-        None, True, "english" if tokenizer.stop_words else None, (1, 1), False
-    )
-    if opened.kind != "text" and not is_usual:
+        _refuse_rewriting(dataset_of(source) if isinstance(source, Corpus) else source, store)
+    call = _prepare(source, store, options)
+    _warn_of_own_encoder(call.treatment, store, overwrite)
+    return Corpus(build_dataset(call.source, call.treatment, store, call.parameters, overwrite))
+
+
+def plan_of_ingest(source: Any, store: Location, options: dict[str, Any]) -> Plan:
+    """Return the plan that `ingest` would follow with these options."""
+    call = _prepare(source, store, (ingest.__kwdefaults__ or {}) | options)
+    return plan_ingest(call.source, store, call.treatment)
+
+
+@dataclass(frozen=True)
+class _Call:
+    source: Source
+    treatment: Treatment
+    #: What the store's record holds of the options.
+    parameters: dict[str, Any]
+
+
+def reading_options(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the options that a `Reading` remembers, in forms that can be stored."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, str) or not isinstance(value, Iterable):
+            return value.item() if isinstance(value, np.generic) else value
+        return [plain(each) for each in value]
+
+    names = (*FORM, *CONTENT, *NOTES, "keep", "time_format", "transpose")
+    given = {name: options[name] for name in names if options.get(name) is not None}
+    if not is_field_name(given.get("vectors")):
+        given.pop("vectors", None)
+    return {name: plain(value) for name, value in given.items()}
+
+
+def _tokenizer(options: dict[str, Any], store: Location | None) -> Tokenizer:
+    """Return the tokenizer, under the older rules if that is how the store was made."""
+    found = None if store is None or options["overwrite"] else find_record(open_folder(store))
+    is_old = found is not None and found.complete and found.parameters.get("version") is None
+    settings = {name: options[name] for name in _TOKENS}
+    return Tokenizer.checked(**settings, version=1 if is_old else TOKENS_VERSION)
+
+
+def _refuse_clashes(options: dict[str, Any]) -> None:
+    if options["encoder"] not in (None, False) and options["vectors"] is not None:
+        raise InputError("Give an encoder or vectors, not both.")
+    if options["time_format"] is not None and options["time"] is None:
+        raise InputError("time_format says how to read dates. Name their field with time.")
+    if len(listed(options["time"])) > 1:
+        raise InputError("time must name one field. Carry others along with keep.")
+
+
+def _refuse_token_options(source: Source, tokenizer: Tokenizer) -> None:
+    stop_words = "english" if tokenizer.stop_words else None
+    usual = Tokenizer.checked(None, True, stop_words, (1, 1), False, version=tokenizer.version or 1)
+    if source.kind != "text" and tokenizer != usual:
         raise InputError(
-            f"{opened.name} holds numbers, not text, so the options for tokens (stop_words, "
-            "ngram_range, token_pattern, lowercase, stem) cannot apply. Leave them out."
+            f"{source.name} holds numbers, not text, so the options for tokens "
+            f"({', '.join(_TOKENS)}) cannot apply. Leave them out."
         )
-    return Corpus(build_dataset(opened, treatment, store, parameters, overwrite))
+
+
+def _prepare(source: Any, store: Location | None, options: dict[str, Any]) -> _Call:
+    _refuse_clashes(options)
+    limits = TermLimits(options["min_df"], options["max_df"], options["max_features"])
+    tokenizer = _tokenizer(options, store)
+    reading = Reading(reading_options(options), file_kind(source))
+    if options["format"] is None and is_store(source):
+        source = open_dataset(source)
+    source = dataset_of(source) if isinstance(source, Corpus) else source
+    opened = open_source(source, reading.for_readers)
+    _refuse_token_options(opened, tokenizer)
+    if options["encoder"] not in (None, False):
+        reading = replace(reading, encoder=Encoder.checked(options["encoder"]))
+    vectors = read_vectors(options["vectors"])
+    parent = source if isinstance(source, Dataset) and not options["transpose"] else None
+    given = asdict(reading.for_readers) | asdict(limits) | asdict(tokenizer)
+    given["stop_words"] = fingerprint(tokenizer.stop_words)
+    given |= {name: reading[name] for name in ("transpose", "time", "time_format")}
+    given["vectors"] = vectors.matrix.fingerprint if vectors else reading["vectors"]
+    given["encoder"] = reading.encoder and "@".join(
+        filter(None, [reading.encoder.name, reading.encoder.revision])
+    )
+    parameters = {k: summarise(list(v) if isinstance(v, tuple) else v) for k, v in given.items()}
+    return _Call(opened, Treatment(tokenizer, limits, reading, None, vectors, parent), parameters)
+
+
+def _warn_of_own_encoder(treatment: Treatment, store: Location | None, overwrite: bool) -> None:
+    encoder = treatment.reading.encoder
+    if encoder and encoder.source == "object" and not overwrite and store and is_store(store):
+        log.warning(
+            "%s knows your encoder only by its class, %s. If it is another model than before, "
+            "use a new store",
+            *(store, encoder.name),
+        )
 
 
 def open_corpus(store: Location) -> Corpus:

@@ -4,17 +4,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import seed_of
-from .._corpus.coerce import Columns
+from .._corpus.columns import Columns
 from .._display.notebook import estimator_html
 from .._ingest.dataset import Dataset
-from .._ingest.sources import ReadOptions
+from .._ingest.fields import KeptFields, beside
+from .._ingest.names import are_strings
 from .._runtime import settings
 from .._runtime.plan import Plan, Step, make_plan
 from .._runtime.run import Run, open_run
@@ -26,7 +28,7 @@ from .._storage.state import fingerprint, load_state, save_state, summarise
 from .._types import Array, Location
 from ..errors import StoreError
 
-#: Past this many rows, their names are read from the store only when they are asked for.
+#: Past this many rows, their names and fields are read from the store only when they are asked for.
 _NAMES_HELD = 1_000_000
 _PLACE = ("store", "overwrite")
 
@@ -46,11 +48,13 @@ class Job:
     reads: Any = None
 
 
-def describe_input(data: Dataset) -> dict[str, Any]:
-    names = data.row_names
-    if names is not None and len(names) <= _NAMES_HELD:
-        names = names[:]
-    return {"_n_rows": data.shape[0], "_row_names": names, "_columns": Columns.of(data)}
+def describe_input(data: Dataset, uses_vectors: bool = False) -> dict[str, Any]:
+    """Return the fitted attributes that come from the input alone."""
+    names, fields = data.row_names, data.fields
+    if data.shape[0] <= _NAMES_HELD:
+        names, fields = None if names is None else names[:], fields and fields.held()
+    columns = Columns.of(data, uses_vectors)
+    return {"_n_rows": data.shape[0], "_row_names": names, "_fields": fields, "_columns": columns}
 
 
 class Estimator(BaseEstimator):
@@ -62,6 +66,9 @@ class Estimator(BaseEstimator):
     _n_rows: int
     _row_names: Any
     _columns: Columns
+    _fields: KeptFields | None = None
+    #: Whether a fit uses its input's vectors, so that new rows must have some too.
+    _USES_VECTORS: ClassVar[bool] = False
 
     def _check(self) -> None:
         """Refuse settings that no data could make right."""
@@ -71,7 +78,7 @@ class Estimator(BaseEstimator):
         raise NotImplementedError
 
     def plan(self, X: Any, y: Any = None) -> Plan:
-        """The memory, disk and tasks that `fit` would need, without running it."""
+        """Return the memory, disk and tasks that `fit` would need, without running it."""
         self._check()
         job = self._with_plain_numbers()._job(X, y)
         return make_plan(job.steps, self.store, job.notes)
@@ -93,8 +100,12 @@ class Estimator(BaseEstimator):
         with open_run(plan, self.store, lambda: wanted, self.overwrite, seed) as run:
             if run.record is not None and run.record.complete:
                 content = load_state(run.root, run.root / "model")
+                # The input may come with a user's own encoder or tokenizer, which no store holds.
+                live = {"recipe": job.data.recipe, "reading": job.data.reading}
+                content["fitted"]["_columns"] = replace(content["fitted"]["_columns"], **live)
             else:
-                fitted = describe_input(job.data) | {"seed_": run.seed} | job.compute(run)
+                fitted = describe_input(job.data, self._USES_VECTORS)
+                fitted |= {"seed_": run.seed} | job.compute(run)
                 content = {"parameters": parameters, "fitted": fitted}
                 if run.record is not None:
                     _write_model(content, run.root, run.record)
@@ -136,8 +147,20 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         return self._columns.count
 
+    @property
+    def feature_names_in_(self) -> Array:
+        """The training columns' names. As in scikit-learn, it exists only if they are strings."""
+        check_is_fitted(self)
+        if not are_strings(self._columns.names):
+            raise AttributeError("feature_names_in_ needs columns whose names are strings.")
+        return np.asarray(self._columns.names, object)
+
+    def _with_fields(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return a table that has a line for each training row, with their kept fields after it."""
+        return beside(table, self._fields)
+
     def _with_plain_numbers(self) -> Self:
-        """A twin whose parameters hold no NumPy scalars: sizes in bytes overflow a narrow one."""
+        """Return a copy with no NumPy scalars as parameters, for sizes overflow a narrow one."""
         twin = object.__new__(type(self))
         for name, value in vars(self).items():
             plain = value.item() if isinstance(value, np.generic) else value
@@ -147,11 +170,11 @@ class Estimator(BaseEstimator):
         return twin
 
     def _kind(self) -> str:
-        """The name of dcosim's own class, also for a user's subclass."""
+        """Return the name of dcosim's own class, also for a user's subclass."""
         return next(c.__name__ for c in type(self).__mro__ if c.__module__.startswith("dcosim."))
 
     def _plain_parameters(self, data: Dataset, seed: int) -> dict[str, Any]:
-        """The parameters that decide the result, in forms that can be saved."""
+        """Return the parameters that decide the result, in forms that can be saved."""
         given = {k: v for k, v in self.get_params(deep=False).items() if k not in _PLACE}
         if isinstance(given.get("xsim"), Estimator):
             given["xsim"] = given["xsim"]._plain_parameters(data, seed)
@@ -165,9 +188,13 @@ class Estimator(BaseEstimator):
             setattr(self, name, value)
         self._derived: dict[str, Any] = {}
 
-    def _align(self, X: Any, options: ReadOptions | None = None) -> Dataset:
-        check_is_fitted(self)
-        return self._columns.align(X, type(self).__name__, options)
+    def _align(
+        self, X: Any, options: dict[str, Any] | None = None, is_raw: bool = False
+    ) -> Dataset:
+        """Return new rows as the training rows were read; see `Columns.align`."""
+        if not self.__sklearn_is_fitted__():  # the check itself is slow beside one short text
+            check_is_fitted(self)
+        return self._columns.align(X, type(self).__name__, options, is_raw)
 
     @property
     def _repr_html_(self) -> Callable[[], str]:
@@ -189,7 +216,7 @@ class Estimator(BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle takes its own copy of the results: scratch goes when this estimator does."""
+        """Return the state with a copy of the results, for scratch goes with this estimator."""
         state = dict(super().__getstate__())
         if not self.__sklearn_is_fitted__():
             return state
@@ -223,7 +250,7 @@ def _summaries(parameters: dict[str, Any]) -> dict[str, Any]:
 
 
 def estimator_class(kind: str) -> Any:
-    """The public class of this name, with every type that its state may hold made known."""
+    """Return the public class of this name. Importing it registers the types that it stores."""
     package = import_module("dcosim")
     found = getattr(package, kind, None)
     if not isinstance(found, type) or not issubclass(found, Estimator):
@@ -232,7 +259,7 @@ def estimator_class(kind: str) -> Any:
 
 
 def load(store: Location) -> Any:
-    """Bring back the estimator that `save`, or a fit with `store=`, wrote to a path or URL."""
+    """Return the estimator that `save`, or a fit with `store=`, wrote to a path or URL."""
     root = open_folder(store)
     record = finished_record(root)
     if record.kind == CORPUS:

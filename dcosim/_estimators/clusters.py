@@ -42,9 +42,10 @@ class Clusterer(ClusterMixin, Estimator):
         return self.row_labels_
 
     def row_table(self) -> pd.DataFrame:
-        """Each row's name and cluster, and its confidence where the method gives one."""
+        """Return each row's name, cluster, confidence (if the method gives one) and kept fields."""
         table = pd.DataFrame({"name": self.row_names_, "cluster": self.row_labels_})
-        return table if self._confidence is None else table.assign(confidence=self._confidence)
+        table = table if self._confidence is None else table.assign(confidence=self._confidence)
+        return self._with_fields(table)
 
     def column_table(self) -> pd.DataFrame:
         """Each column's name and cluster."""

@@ -1,18 +1,23 @@
 """`Dataset`: a matrix with all that ingest learnt about it. A `Corpus` is its public face."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from .._matrix.canonical import named
 from .._matrix.matrix import BlockMatrix
-from .._matrix.steps import ViewStep
+from .._matrix.steps import ColumnMap, ViewStep
 from .._storage.state import stored
 from .._text.tokens import Tokenizer
-from .._types import Array
+from .._types import Array, Sparse
 from ..errors import InputError
+from .fields import KeptFields
 from .names import Names
+from .reading import Reading
+from .texts import KeptTexts
 
 
 @stored("text_recipe")
@@ -23,6 +28,25 @@ class TextRecipe:
     tokenizer: Tokenizer | None
     vocabulary: Array
     steps: tuple[ViewStep, ...] = ()
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        """Each term's column, by its key."""
+        assert self.tokenizer is not None
+        keys = self.tokenizer.keys_of(pa.array(self.vocabulary, pa.large_string()))
+        return {key: place for place, key in reversed(list(enumerate(keys.to_pylist())))}
+
+    def rows_of(self, texts: pa.Array) -> tuple[Sparse, pa.Array]:
+        """Return the rows for a few texts, counted in memory, and the texts as stripped."""
+        assert self.tokenizer is not None
+        texts = self.tokenizer.stripped(texts)
+        table, counts = self.tokenizer.tally(texts)
+        words, keys = (table[name].to_pylist()[: counts.shape[1]] for name in ("term", "key"))
+        places = [self._places.get(key or word, -1) for word, key in zip(words, keys, strict=True)]
+        block = ColumnMap(np.array(places, np.int32), len(self.vocabulary))(counts)
+        for step in self.steps:
+            block = step(block)
+        return block, texts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,6 +64,12 @@ class Dataset:
     recipe: TextRecipe | None = None
     #: From a DataFrame, where even 0, 1, 2, … are names if others are numbers too.
     is_frame: bool = False
+    fields: KeptFields | None = None
+    #: Each row's whole text, from which a model counts its own terms.
+    texts: KeptTexts | None = None
+    reading: Reading = Reading()  # noqa: RUF009  (it is frozen)
+    #: From a format such as svmlight, whose columns end with the last one in use.
+    may_be_wider: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -58,6 +88,10 @@ class Dataset:
         recipe = self.recipe and replace(self.recipe, steps=(*self.recipe.steps, step))
         return replace(self, matrix=self.matrix.through(step), recipe=recipe)
 
+    def with_recipe(self) -> Self:
+        """Return the dataset with a recipe, so that the steps of its views are recorded."""
+        return replace(self, recipe=self.recipe or TextRecipe(None, self.column_names_or_numbers))
+
     def take(self, chosen: Array) -> Self:
         """Return a view of the rows with these numbers. Rows without names keep their numbers."""
         return replace(
@@ -67,6 +101,8 @@ class Dataset:
             labels=None if self.labels is None else self.labels[chosen],
             snippets=None if self.snippets is None else self.snippets[chosen],
             vectors=self.vectors and self.vectors.take(chosen),
+            fields=self.fields and self.fields.take(chosen),
+            texts=self.texts and self.texts.take(chosen),
         )
 
     def refuse_negatives(self, user: str) -> None:

@@ -18,7 +18,8 @@ from .._storage.scratch import read_table, write_tables
 from .._text.vocabulary import sum_by_key
 from .._types import Array
 from .from_matrix import into_rows
-from .pieces import Piece, as_arrow, common_type
+from .names import as_names, merge_spellings
+from .pieces import Piece, as_arrow, cast_names, common_type, has_numbers
 from .sources import BATCH_ENTRIES, Entries
 
 _AXES = ("rows", "columns")
@@ -43,23 +44,21 @@ class EntryPiece:
         return rows, columns, values
 
 
-def _joined(tables: list[pa.Table]) -> pa.Table:
-    types = [common_type({table[axis].type for table in tables}) for axis in _AXES]
-    schema = pa.schema([*zip(_AXES, types, strict=True), ("values", pa.float64())])
-    return pa.concat_tables([table.cast(schema) for table in tables])
-
-
 def _full_tables(batches: Iterable[Entries]) -> Iterator[pa.Table]:
-    """Small batches are joined, for the shuffle's cost grows with the number of pieces."""
+    """Join small batches of one type, for the shuffle's cost grows with the number of pieces."""
     tables: list[pa.Table] = []
     for batch in (each for each in batches if len(each.values)):
         columns = [as_arrow(batch.rows), as_arrow(batch.columns), np.asarray(batch.values, float)]
-        tables.append(pa.table(columns, [*_AXES, "values"]))
+        table = pa.table(columns, [*_AXES, "values"])
+        if tables and tables[0].schema != table.schema:
+            yield pa.concat_tables(tables)
+            tables = []
+        tables.append(table)
         if sum(map(len, tables)) >= 0.75 * BATCH_ENTRIES:
-            yield _joined(tables)
+            yield pa.concat_tables(tables)
             tables = []
     if tables:
-        yield _joined(tables)
+        yield pa.concat_tables(tables)
 
 
 @releasing_memory()
@@ -79,7 +78,8 @@ def _spans(pieces: Sequence[EntryPiece]) -> list[Sequence[EntryPiece]]:
 
 def _keys(pieces: Sequence[EntryPiece], axis: str, kind: pa.DataType) -> pa.ChunkedArray:
     # Copied, or they would keep each piece's other columns in memory.
-    return pa.chunked_array([pa.concat_arrays(p.read()[axis].cast(kind).chunks) for p in pieces])
+    columns = (cast_names(piece.read()[axis], kind) for piece in pieces)
+    return pa.chunked_array([pa.concat_arrays(column.chunks) for column in columns])
 
 
 @releasing_memory()
@@ -95,11 +95,22 @@ def _distinct_keys(pieces: Sequence[EntryPiece], axis: str) -> pa.Table:
     return run_stage(f"Finding the {axis}", [job], memory)[0].sort_by("key")
 
 
+def _name_axis(pieces: Sequence[EntryPiece], axis: str, folder: Folder) -> tuple[pa.Array, Array]:
+    """Return an axis's sorted names and their counts. Leave each key's place for the tasks."""
+    keys, counts = (column.combine_chunks() for column in _distinct_keys(pieces, axis).columns)
+    names, places = merge_spellings(keys, has_numbers({piece.types[axis] for piece in pieces}))
+    if names is not keys:
+        order = pc.sort_indices(names).to_numpy()
+        names, places = names.take(order), order.argsort()[places]
+    write_tables(folder, axis, [pa.table({"key": keys, "place": places.astype(np.int32)})])
+    return names, np.bincount(places, counts.to_numpy()).astype(np.int64)
+
+
 def _number_span(pieces: Sequence[EntryPiece], folder: Folder) -> list[EntryPiece]:
     @releasing_memory()
     def positions(axis: str) -> pa.ChunkedArray:
-        names = read_table(folder, axis)["key"].combine_chunks()
-        return pc.index_in(_keys(pieces, axis, names.type), value_set=names)
+        forms, places = (column.combine_chunks() for column in read_table(folder, axis).columns)
+        return places.take(pc.index_in(_keys(pieces, axis, forms.type), value_set=forms))
 
     rows, columns = map(positions, _AXES)
     for piece, start in zip(pieces, offsets_of([piece.size for piece in pieces]), strict=False):
@@ -131,18 +142,16 @@ def sort_numbered(
 
 def sort_named(pieces: Sequence[EntryPiece], folder: Folder) -> tuple[list[Piece], Array]:
     """Turn entries whose rows and columns are names into named rows, and the columns' names."""
-    rows, columns = (_distinct_keys(pieces, axis) for axis in _AXES)
-    write_tables(folder, "rows", [rows])
-    write_tables(folder, "columns", [columns])
+    (rows, lengths), (columns, _) = (_name_axis(pieces, axis, folder) for axis in _AXES)
     tasks = [partial(_number_span, span, folder) for span in _spans(pieces)]
     entries = min(sum(piece.size for piece in pieces), _SPAN_ENTRIES)
     spans = run_stage(None, tasks, _KEY_MEMORY * max(len(rows), len(columns)) + 50 * entries)
     (folder / "entries").remove()
     numbered = [piece for span in spans for piece in span]
-    in_rows = _sorted(numbered, rows["count"].to_numpy(), len(columns), folder)
+    in_rows = _sorted(numbered, lengths, len(columns), folder)
     starts = offsets_of([len(piece.lengths) for piece in in_rows])
     named = [
-        piece.with_notes(None, name=rows["key"][start:stop])
+        piece.with_note("name", rows[start:stop])
         for piece, (start, stop) in zip(in_rows, pairwise(starts), strict=True)
     ]
-    return named, columns["key"].to_numpy()
+    return named, as_names(columns.to_pandas())

@@ -2,9 +2,11 @@
 
 import operator
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import scipy.sparse
 
 from .._matrix.canonical import canonical, narrowed
 from .._matrix.profile import block_memory
@@ -17,16 +19,22 @@ from .._storage.folders import Folder
 from .._types import Array
 from .pieces import Piece, new_piece
 from .sources import MatrixRows
+from .vectors import with_carried
 
 
-def spool_rows(batches: Iterable[MatrixRows], folder: Folder, part: int) -> list[Piece]:
+def spool_rows(
+    vector_field: str | None, batches: Iterable[MatrixRows], folder: Folder, part: int
+) -> list[Piece]:
     pieces = []
     for number, batch in enumerate(batches):
         block = canonical(batch.matrix, "The input")
         if not block.shape[0]:
             continue
         piece = new_piece(folder, f"{part}-{number}").with_entries(block, "read")
-        pieces.append(piece.with_notes(batch.labels, name=batch.names, snippet=batch.snippets))
+        piece = piece.with_labels(batch.labels).with_note("name", batch.names)
+        piece = piece.with_note("snippet", batch.snippets)
+        piece = replace(piece, came_sparse=scipy.sparse.issparse(batch.matrix))
+        pieces.append(with_carried(piece, batch.fields, vector_field))
         if piece.fault:
             break
     return pieces
@@ -38,7 +46,7 @@ def _column_counts(piece: Piece, width: int) -> Array:
 
 
 def count_columns(pieces: Sequence[Piece], width: int) -> tuple[Array, Array]:
-    """Each column's number of entries, and its sum."""
+    """Return each column's number of entries, and its sum."""
     job = Reduction([partial(_column_counts, piece, width) for piece in pieces], operator.add)
     df, totals = run_stage(None, [job], block_memory() + 48 * width)[0]
     return df.astype(np.int64), totals.astype(np.float64)

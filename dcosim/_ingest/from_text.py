@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -17,6 +17,8 @@ from .._text.vocabulary import EXACT_TOKENS, TermLimits, choose_vocabulary, merg
 from .._types import Array
 from .pieces import Piece, as_arrow, as_text, new_piece
 from .sources import BATCH_CHARACTERS, Texts
+from .texts import are_tokens, joined, read_texts, write_texts
+from .vectors import with_carried
 
 SNIPPET_CHARACTERS = 240
 #: Tokens, their codes and their counts take about this much for one batch of text.
@@ -26,38 +28,44 @@ log = logging.getLogger("dcosim")
 
 
 def _runs(batch: Texts) -> Iterator[Texts]:
-    """A batch as Arrow strings, cut up if it is large, as it is in a script of wide characters."""
-    texts = as_text(batch.texts, lambda number: f"Document {number} of its batch")
+    """Yield a batch in Arrow, cut up if it is large, as it is in a script of wide characters."""
+    texts = batch.texts
+    if are_tokens(texts):
+        texts = texts.combine_chunks() if isinstance(texts, pa.ChunkedArray) else texts
+        texts = texts.cast(pa.large_list(pa.large_string()))
+    else:
+        texts = as_text(texts, lambda number: f"Document {number} of its batch")
     notes = [None if each is None else as_arrow(each) for each in (batch.names, batch.labels)]
-    for run in cut_by_bytes(texts, 5 * BATCH_CHARACTERS // 4) if len(texts) else ():
+    notes.append(batch.fields)
+    for run in cut_by_bytes(joined(texts), 5 * BATCH_CHARACTERS // 4) if len(texts) else ():
         yield Texts(texts[run], *(None if each is None else each[run] for each in notes))
 
 
-def spool_texts(batches: Iterable[Texts], folder: Folder, part: int) -> list[Piece]:
-    """Only reading is left to this task, for one compressed file cannot be read in parallel."""
+def spool_texts(
+    home: Folder, vector_field: str | None, batches: Iterable[Texts], folder: Folder, part: int
+) -> list[Piece]:
+    """Write the texts to `home`. Others count them, for one file cannot be read in parallel."""
     pieces = []
     for number, batch in enumerate(run for each in batches for run in _runs(each)):
         piece = new_piece(folder, f"{part}-{number}", len(batch.texts))
-        write_tables(folder / "texts", piece.name, [pa.table({"text": batch.texts})])
-        snippets = pc.utf8_slice_codeunits(batch.texts, 0, SNIPPET_CHARACTERS)
-        pieces.append(piece.with_notes(batch.labels, name=batch.names, snippet=snippets))
+        piece = replace(piece, texts=write_texts(home / piece.name, batch.texts))
+        piece = piece.with_labels(batch.labels).with_note("name", batch.names)
+        pieces.append(with_carried(piece, batch.fields, vector_field))
     return pieces
 
 
 def _count(piece: Piece, tokenizer: Tokenizer) -> Piece:
-    texts = read_table(piece.folder / "texts", piece.name)["text"].combine_chunks()
-    terms, counts = tokenizer.count(texts)
-    df = np.bincount(counts.indices, minlength=len(terms))
-    totals = np.bincount(counts.indices, counts.data, len(terms)).astype(np.int64)
-    table = pa.table({"term": terms, "df": df, "total": totals})
+    assert piece.texts is not None
+    texts = tokenizer.stripped(read_texts(piece.texts))
+    table, counts = tokenizer.tally(texts)
     write_tables(piece.folder / "terms", piece.name, [table])
-    return piece.with_entries(counts, "counted")
+    snippets = pc.utf8_slice_codeunits(joined(texts), 0, SNIPPET_CHARACTERS)
+    return piece.with_entries(counts, "counted").with_note("snippet", snippets)
 
 
-def _renumber(piece: Piece) -> Piece:
+def _renumber(piece: Piece, tokenizer: Tokenizer) -> Piece:
     vocabulary = read_table(piece.folder, "vocabulary")["term"].combine_chunks()
-    terms = read_table(piece.folder / "terms", piece.name)["term"]
-    targets = pc.index_in(terms, value_set=vocabulary).fill_null(-1).to_numpy()
+    targets = tokenizer.columns_of(read_table(piece.folder / "terms", piece.name), vocabulary)
     return piece.with_entries(ColumnMap(targets, len(vocabulary))(piece.read()), "renumbered")
 
 
@@ -68,7 +76,6 @@ def count_terms(
     folder = pieces[0].folder
     tasks = [partial(_count, piece, tokenizer) for piece in pieces]
     pieces = run_stage("Counting terms", tasks, TEXT_TASK_MEMORY * tokenizer.ngram_range[1])
-    (folder / "texts").remove()
     if vocabulary is None:
         n_rows = sum(len(piece.lengths) for piece in pieces)
         tables = [partial(read_table, folder / "terms", piece.name) for piece in pieces]
@@ -80,7 +87,8 @@ def count_terms(
     else:
         terms = pa.array(vocabulary, pa.large_string())
     write_tables(folder, "vocabulary", [pa.table({"term": terms})])
-    pieces = run_stage(None, [partial(_renumber, piece) for piece in pieces], TEXT_TASK_MEMORY)
+    tasks = [partial(_renumber, piece, tokenizer) for piece in pieces]
+    pieces = run_stage(None, tasks, TEXT_TASK_MEMORY)
     (folder / "counted").remove()
     (folder / "terms").remove()
     return pieces, terms.to_numpy(zero_copy_only=False)

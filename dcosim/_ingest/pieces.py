@@ -10,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._matrix.canonical import first_unusable
+from .._storage.arrays import ChunkedArray
 from .._storage.csr import make_csr, offsets_of
 from .._storage.folders import Folder
 from .._storage.scratch import read_table, write_tables
 from .._types import Array, Sparse
 from ..errors import InputError
+from .names import as_strings
 from .sources import MAX_RECORD
 
 
@@ -25,17 +27,25 @@ def _as_string(value: Any) -> str | None:
     return str(value).encode(errors="replace").decode()
 
 
-def _as_array(values: Any, convert: Callable[[int, Any], str | None]) -> pa.Array:
-    """The values with their own type, or as strings if they have no plain one in common."""
+def _inferred(values: Any) -> pa.Array:
     try:
-        is_arrow = isinstance(values, pa.Array | pa.ChunkedArray)
-        array = values if is_arrow else pa.array(values, from_pandas=True)
+        return pa.array(values, from_pandas=True)
+    except OverflowError:
+        return pa.array(values, pa.uint64(), from_pandas=True)
+
+
+def _as_array(values: Any, convert: Callable[[int, Any], str | None]) -> pa.Array:
+    """Return the values with their own type, or as strings if they have no plain one in common."""
+    try:
+        array = values if isinstance(values, pa.Array | pa.ChunkedArray) else _inferred(values)
         if isinstance(array, pa.ChunkedArray):
             array = pa.concat_arrays([_as_array(chunk, convert) for chunk in array.chunks])
         if pa.types.is_dictionary(array.type):
             array = array.dictionary_decode()
-        if pa.types.is_null(array.type):
+        if array.type in (pa.null(), pa.uint64()) or pa.types.is_timestamp(array.type):
             return array
+        if pa.types.is_date(array.type):
+            return array.cast(pa.timestamp("s"))
         if pa.types.is_boolean(array.type) or pa.types.is_integer(array.type):
             return array.cast(pa.int64())
         return array.cast(pa.float64() if pa.types.is_floating(array.type) else pa.large_string())
@@ -45,12 +55,12 @@ def _as_array(values: Any, convert: Callable[[int, Any], str | None]) -> pa.Arra
 
 
 def as_arrow(values: Any) -> pa.Array:
-    """Names or labels as 64-bit numbers or as strings; a mixture becomes strings."""
+    """Return names or labels as 64-bit numbers, dates or strings. A mixture becomes strings."""
     return _as_array(values, lambda _, value: _as_string(value))
 
 
 def as_text(values: Any, place: Callable[[int], str]) -> pa.Array:
-    """Documents as strings. A missing one is empty, and a list of strings is joined."""
+    """Return documents as strings. A missing one is empty, and a list of strings is joined."""
 
     def convert(number: int, value: Any) -> str | None:
         if isinstance(value, list | tuple | np.ndarray) and all(isinstance(x, str) for x in value):
@@ -73,8 +83,21 @@ def as_text(values: Any, place: Callable[[int], str]) -> pa.Array:
 
 
 def common_type(types: set[pa.DataType]) -> pa.DataType:
+    """Return the type that names of all these types are brought to."""
     kinds = types - {pa.null()}
+    if len(kinds) > 1 and all(map(pa.types.is_timestamp, kinds)):
+        return pa.timestamp("ns", "UTC" if any(kind.tz for kind in kinds) else None)
     return kinds.pop() if len(kinds) == 1 else pa.large_string()
+
+
+def has_numbers(types: set[pa.DataType]) -> bool:
+    return any(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in types)
+
+
+def cast_names(names: Any, kind: pa.DataType) -> Any:
+    """Return Arrow names as their `common_type`."""
+    is_spelt_out = pa.types.is_floating(names.type) and names.type != kind
+    return (as_strings(names) if is_spelt_out else names).cast(kind)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,17 +115,42 @@ class Piece:
     #: The type of each column of notes ("name", "snippet") that was written for these rows.
     notes: dict[str, pa.DataType] = field(default_factory=dict)
     labels: pa.DictionaryArray | None = None
+    #: Whether some name is a negative number, and whether the rows came as a sparse matrix.
+    has_negative_names: bool = False
+    came_sparse: bool = False
+    #: The carried fields with no rows: their types, and the categories of those that have some.
+    fields: pa.Table | None = None
+    #: Where the fields are, and which of them lack some value.
+    fields_stage: str = ""
+    gaps: frozenset[str] = frozenset()
+    #: Where the rows' texts and given vectors are.
+    texts: ChunkedArray | None = None
+    vectors: ChunkedArray | None = None
 
-    def with_notes(self, labels: Any, **columns: Any) -> "Piece":
-        notes = {name: as_arrow(values) for name, values in columns.items() if values is not None}
-        if notes:
-            write_tables(self.folder / "notes", self.name, [pa.table(notes)])
-        return replace(
-            self,
-            # A missing id must not pass for a number.
-            notes={n: pa.large_string() if a.null_count else a.type for n, a in notes.items()},
-            labels=None if labels is None else as_arrow(labels).dictionary_encode(),
+    def with_labels(self, labels: Any) -> "Piece":
+        return (
+            self if labels is None else replace(self, labels=as_arrow(labels).dictionary_encode())
         )
+
+    def with_note(self, note: str, given: Any) -> "Piece":
+        if given is None:
+            return self
+        values = as_arrow(given)
+        write_tables(self.folder / f"{note}s", self.name, [pa.table({note: values})])
+        # A missing id must not pass for a number.
+        kind = pa.large_string() if values.null_count else values.type
+        is_negative = self.has_negative_names or (kind == pa.int64() and pc.min(values).as_py() < 0)
+        return replace(self, notes=self.notes | {note: kind}, has_negative_names=is_negative)
+
+    def with_fields(self, table: pa.Table | None, stage: str = "fields") -> "Piece":
+        if table is None or not table.num_columns:
+            return self
+        table = table.unify_dictionaries().combine_chunks()
+        write_tables(self.folder / stage, self.name, [table])
+        empty = [column.chunk(0).take(pa.array([], pa.int64())) for column in table.columns]
+        gaps = frozenset(name for name in table.column_names if table[name].null_count)
+        fields = pa.table(empty, table.column_names)
+        return replace(self, fields=fields, fields_stage=stage, gaps=gaps)
 
     def with_entries(self, block: Sparse, stage: str) -> "Piece":
         table = pa.table(
@@ -121,8 +169,11 @@ class Piece:
     def read_entries(self) -> pa.Table:
         return read_table(self.folder / self.stage, self.name)
 
-    def read_notes(self) -> pa.Table:
-        return read_table(self.folder / "notes", self.name)
+    def read_fields(self) -> pa.Table:
+        return read_table(self.folder / self.fields_stage, self.name)
+
+    def read_note(self, note: str) -> pa.ChunkedArray:
+        return read_table(self.folder / f"{note}s", self.name)[note]
 
     def read(self, width: int | None = None) -> Sparse:
         table = self.read_entries()

@@ -1,214 +1,135 @@
-"""From a reader's source to a corpus."""
+"""From a reader's source to a corpus, as a planned run."""
 
-import contextlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
+import pyarrow as pa
 
-from .._matrix.canonical import check_not_empty, named, unusable_value
 from .._matrix.rows import HeldRows
-from .._matrix.shuffle import shuffle_memory
-from .._matrix.steps import ColumnMap
-from .._runtime import cluster
-from .._runtime.plan import Plan, Step, check_result_fits, make_plan
+from .._runtime.plan import Plan, Step, make_plan
 from .._runtime.run import Run, open_run
-from .._runtime.stage import OnPartition, on_driver, run_stage
-from .._storage import remote
 from .._storage.folders import Folder, open_folder
-from .._storage.record import CORPUS, Record, find_record
-from .._text.tokens import Tokenizer
-from .._text.vocabulary import TermLimits
-from .._types import Array, Location
-from ..errors import InputError
-from . import from_entries, from_matrix, from_text
-from .dataset import Dataset, TextRecipe
-from .sources import BATCH_ENTRIES, Batch, Entries, Partition, Source, check_shape
-from .store import Contents, note_column, read_dataset, write_dataset
+from .._storage.lease import lease
+from .._storage.record import CORPUS, Record, find_record, replace_store
+from .._types import Location
+from .attaching import ENCODED, attach
+from .dataset import Dataset
+from .encoding import ENCODING_TASK_MEMORY
+from .gathering import Treatment, gather, task_memory
+from .sources import BATCH_ENTRIES, Source, Texts, check_shape
+from .store import open_dataset, read_dataset, write_dataset
+from .texts import KeptTexts
 
-_SPOOLERS: dict[str, Callable[..., list[Any]]] = {
-    "text": from_text.spool_texts,
-    "rows": from_matrix.spool_rows,
-    "entries": from_entries.spool_entries,
-}
+__all__ = ["Treatment", "build_dataset", "plan_ingest", "recount"]
 
-
-@dataclass(frozen=True)
-class Treatment:
-    """What ingest does with a source once it is read."""
-
-    tokenizer: Tokenizer | None = None
-    limits: TermLimits = field(default_factory=TermLimits)
-    transpose: bool = False
-    #: Count these terms, instead of choosing some.
-    vocabulary: Array | None = None
+#: The bytes of vectors for each byte of text, in the store and in scratch, were the texts short.
+_VECTOR_BYTES = 40
 
 
-def _task_memory(source: Source) -> int:
-    ceiling = from_text.TEXT_TASK_MEMORY if source.kind == "text" else shuffle_memory()
-    return min(ceiling, 20 * source.size)
-
-
-def plan_ingest(source: Source, store: Location | None) -> Plan:
+def plan_ingest(source: Source, store: Location | None, treatment: Treatment | None = None) -> Plan:
     if source.shape is not None:
         check_shape(source.name, source.shape)
+    treatment = treatment or Treatment()
+    given = treatment.vectors.matrix if treatment.vectors else None
+    given = given or (treatment.parent.vectors if treatment.parent else None)
+    # Entries lie in scratch twice over while they are sorted, and texts are kept whole.
+    copies = {"entries": 4, "text": 3, "rows": 2}[source.kind]
     step = Step(
         "ingest",
         tasks=len(source.parts) + 3 * (1 + source.size // (8 * BATCH_ENTRIES)),
-        task_memory=_task_memory(source),
-        # Entries lie in scratch twice over while they are sorted.
-        stored=(4 if source.kind == "entries" else 2) * source.size,
+        task_memory=task_memory(source),
+        stored=copies * source.size + (4 * given.shape[0] * given.shape[1] if given else 0),
         held=32 * sum(source.shape or ()),
         memory_advice="check the declared shape" if source.shape else "",
     )
-    plan = make_plan([step], store)
-    return plan if source.size_is_known else replace(plan, _in_memory=False)
+    if treatment.reading.encoder is None:
+        plan = make_plan([step], store)
+        return plan if source.size_is_known else replace(plan, _in_memory=False)
+    encoding = replace(step, name="encode", task_memory=ENCODING_TASK_MEMORY, memory_advice="")
+    # The number of texts is not known yet, so the worst case decides only where they are kept.
+    worst = make_plan([replace(encoding, stored=_VECTOR_BYTES * source.size)], store)
+    plan = make_plan([step, encoding], store)
+    return replace(plan, _in_memory=worst._in_memory and source.size_is_known)
 
 
-def _spool_part(
-    kind: str,
-    read: Callable[..., Iterable[Batch]],
-    swap: bool,
-    folder: Folder,
-    part: int,
-    *data: Any,
-) -> list[Any]:
-    batches: Iterable[Any] = read(*data)
-    if swap:
-        batches = (Entries(batch.columns, batch.rows, batch.values) for batch in batches)
-    return _SPOOLERS[kind](batches, folder, part)
-
-
-def _all_exist(paths: list[str], options: dict[str, Any]) -> bool:
-    found = (remote.filesystem(path, options) for path in paths)
-    return all(system.exists(path) for system, path in found)
-
-
-def _spool(source: Source, swap: bool, folder: Folder) -> list[Any]:
-    client = cluster.active_client()
-    if client is not None and source.paths and not source.on_driver:
-        ends = [source.paths[0], source.paths[-1]]
-        cluster.check_visible(
-            client, source.name, partial(_all_exist, ends, remote.public_options())
-        )
-    jobs: list[Any] = [
-        OnPartition(
-            part.delayed, partial(_spool_part, source.kind, part.read, swap, folder, number)
-        )
-        if isinstance(part, Partition)
-        else partial(_spool_part, source.kind, part, swap, folder, number)
-        for number, part in enumerate(source.parts)
-    ]
-    with on_driver() if source.on_driver else contextlib.nullcontext():
-        parts = run_stage("Reading", jobs, _task_memory(source))
-    return [piece for part in parts for piece in part]
-
-
-def _check(source: Source, contents: Contents) -> None:
-    first_row = 0
-    for piece in contents.pieces:
-        if piece.fault is not None:
-            row, column, value = piece.fault
-            place = named(first_row + row, contents.row_names), named(column, contents.column_names)
-            raise unusable_value(source.name, *place, value)
-        first_row += len(piece.lengths)
-    check_not_empty(source.name, (contents.n_rows, contents.n_columns))
-    for what, values, count, unit in (
-        ("row names", contents.row_names, contents.n_rows, "rows"),
-        ("labels", contents.labels, contents.n_rows, "rows"),
-        ("column names", contents.column_names, contents.n_columns, "columns"),
-    ):
-        if values is not None and len(values) != count:
-            raise InputError(
-                f"{source.name} has {count:,} {unit} but {len(values):,} {what}. "
-                "Check that the files belong together and that none is cut off."
-            )
-
-
-def _transposed(source: Source) -> Source:
-    return replace(
-        source,
-        shape=source.shape and source.shape[::-1],
-        row_names=source.column_names,
-        column_names=source.row_names,
-        labels=source.column_labels,
-    )
-
-
-def _gather_text(source: Source, treatment: Treatment, folder: Folder) -> Contents:
-    if treatment.transpose or treatment.tokenizer is None:
-        raise InputError(f"{source.name} holds text, whose rows are documents; drop transpose.")
-    pieces = _spool(source, False, folder)
-    check_not_empty(source.name, (len(pieces), 1))
-    pieces, terms = from_text.count_terms(
-        pieces, treatment.tokenizer, treatment.limits, treatment.vocabulary
-    )
-    recipe = TextRecipe(treatment.tokenizer, terms)
-    return Contents(pieces, len(terms), source.row_names, terms, source.labels, recipe)
-
-
-def _gather_entries(source: Source, treatment: Treatment, folder: Folder) -> Contents:
-    spooled = _spool(source, treatment.transpose, folder)
-    source = _transposed(source) if treatment.transpose else source
-    check_not_empty(source.name, source.shape or (len(spooled), 1))
-    if source.shape is None:
-        pieces, columns = from_entries.sort_named(spooled, folder)
-        return Contents(pieces, len(columns), column_names=columns)
-    pieces = from_entries.sort_numbered(spooled, source.shape, folder)
-    return Contents(pieces, source.shape[1], source.row_names, source.column_names, source.labels)
-
-
-def _gather_rows(source: Source, treatment: Treatment, folder: Folder) -> Contents:
-    pieces = _spool(source, False, folder)
-    width = max([source.shape[1] if source.shape else 0, *(piece.width for piece in pieces)])
-    check_result_fits(
-        f"An index of the {width:,} columns of {source.name}", 32 * width, "check its indices"
-    )
-    contents = Contents(pieces, width, source.row_names, source.column_names, source.labels)
-    if not treatment.transpose:
-        # Only now is it known whether the columns' classes fit the rows too.
-        if source.labels is None and contents.n_rows == width:
-            contents = replace(contents, labels=source.column_labels)
-        return replace(contents, recipe=source.recipe)
-    _check(source, contents)
-    names = contents.row_names
-    if names is None and (kind := contents.note_type("name")) is not None:
-        names = np.concatenate([note_column("name", kind, piece)[0] for piece in pieces])
-    turned = from_matrix.transpose_pieces(pieces, width)
-    return Contents(turned, contents.n_rows, source.column_names, names, source.column_labels)
-
-
-def _limit_columns(contents: Contents, limits: TermLimits) -> Contents:
-    df, totals = from_matrix.count_columns(contents.pieces, contents.n_columns)
-    kept = limits.choose(df, totals, contents.n_rows, for_text=False)
-    choice, recipe = ColumnMap.keeping(kept, len(df)), contents.recipe
-    return replace(
-        contents,
-        pieces=from_matrix.keep_columns(contents.pieces, choice),
-        recipe=recipe and replace(recipe, steps=(*recipe.steps, choice)),
-        n_columns=len(kept),
-        column_names=kept if contents.column_names is None else contents.column_names[kept],
-    )
-
-
-def _write(source: Source, treatment: Treatment, run: Run) -> dict[str, Any]:
-    gather = {"text": _gather_text, "rows": _gather_rows, "entries": _gather_entries}[source.kind]
-    contents = gather(source, treatment, run.work)
-    _check(source, contents)
-    if source.kind != "text" and treatment.limits != TermLimits():
-        contents = _limit_columns(contents, treatment.limits)
-    return write_dataset(contents, run.root)
-
-
-def _identify(source: Source, store: Location) -> str:
+def _identify(source: Source, found: Record | None) -> str:
     """Return the source's digest, or its older stamp if the store knows it by that."""
-    found = find_record(open_folder(store))
     is_old = found is not None and found.format_version == 1 and found.complete
     if found and is_old and source.identify_as_format_1 is not None:
         return found.input if found.input == source.identify_as_format_1() else source.identify()
     return source.identify()
+
+
+def _write(source: Source, treatment: Treatment, run: Run) -> dict[str, Any]:
+    try:
+        contents = attach(gather(source, treatment, run), treatment, source.name, run)
+        return write_dataset(contents, run.root)
+    except BaseException:
+        # Reading again is quick beside encoding, which alone is kept for the next try.
+        names = run.work.names()
+        spent = [run.work / n for n in names if n != ENCODED] if ENCODED in names else [run.work]
+        for folder in (*spent, *(run.root / name for name in ("X", "obs", "obsm", "var"))):
+            folder.remove()
+        raise
+
+
+def _build(
+    source: Source,
+    treatment: Treatment,
+    plan: Plan,
+    store: Location | None,
+    record: Callable[[], Record],
+) -> Dataset:
+    with open_run(plan, store, record, overwrite=False) as run:
+        if run.record is not None and run.record.complete:
+            return read_dataset(run.root, run.record.details)
+        details = _write(source, treatment, run)
+        run.finish(**details)
+    data = read_dataset(run.root, details)
+    if run.root.is_shared:
+        return data
+    data = replace(
+        data,
+        matrix=replace(data.matrix, rows=HeldRows(data.matrix.rows.read())),
+        row_names=None if data.row_names is None else data.row_names[:],
+        snippets=None if data.snippets is None else data.snippets[:],
+    )
+    for name in ("X", "obs/_index", "obs/snippet"):
+        (run.root / name).remove()
+    return data
+
+
+def _rebuild(
+    source: Source, treatment: Treatment, plan: Plan, root: Folder, record: Record
+) -> Dataset:
+    """Build the corpus inside the store that it replaces, which stays whole until then."""
+    work = root / f"work-{record.token}"
+    plan._check()
+    with lease(root) as check:
+        try:
+            _build(source, treatment, plan, str(work / "next"), lambda: record)
+        except BaseException:
+            if not (work / "next" / f"work-{record.token}" / ENCODED).names():
+                work.remove()
+            raise
+        check()
+        replace_store(root, work / "next")
+        work.remove()
+    return open_dataset(str(root))
+
+
+def _with_live_objects(data: Dataset, treatment: Treatment) -> Dataset:
+    """Return the dataset with the user's own encoder and tokenizer, which no store holds."""
+    parent = treatment.parent
+    encoder = treatment.reading.encoder or (parent.reading.encoder if parent else None)
+    if encoder is not None and encoder == data.reading.encoder:
+        data = replace(data, reading=replace(data.reading, encoder=encoder))
+    tokenizer = parent.recipe.tokenizer if parent and parent.recipe else treatment.tokenizer
+    if data.recipe is not None and tokenizer is not None and tokenizer == data.recipe.tokenizer:
+        data = replace(data, recipe=replace(data.recipe, tokenizer=tokenizer))
+    return data
 
 
 def build_dataset(
@@ -218,25 +139,29 @@ def build_dataset(
     parameters: dict[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Dataset:
-    def record() -> Record:
-        identity = source.identify() if overwrite or store is None else _identify(source, store)
-        return Record(CORPUS, parameters or {}, identity)
+    """Ingest a source. If that fails, a finished store that was to be overwritten is unchanged."""
+    plan = plan_ingest(source, store, treatment)
+    found = None if store is None else find_record(open_folder(store))
 
-    with open_run(plan_ingest(source, store), store, record, overwrite) as run:
-        if run.record is not None and run.record.complete:
-            return read_dataset(run.root, run.record.details)
-        try:
-            details = _write(source, treatment, run)
-        except BaseException:
-            run.work.remove()
-            raise
-        run.finish(**details)
-    data = read_dataset(run.root, details)
-    if run.root.is_shared:
-        return data
-    return replace(
-        data,
-        matrix=replace(data.matrix, rows=HeldRows(data.matrix.rows.read())),
-        row_names=None if data.row_names is None else data.row_names[:],
-        snippets=None if data.snippets is None else data.snippets[:],
-    )
+    def record() -> Record:
+        return Record(CORPUS, parameters or {}, _identify(source, None if overwrite else found))
+
+    if store is not None and overwrite and found and (found.complete or found.kind != CORPUS):
+        data = _rebuild(source, treatment, plan, open_folder(store), record())
+    else:
+        data = _build(source, treatment, plan, store, record)
+    return _with_live_objects(data, treatment)
+
+
+def _batch_of(read: Callable[[], pa.Array]) -> Iterator[Texts]:
+    yield Texts(read())
+
+
+def recount(texts: KeptTexts, treatment: Treatment) -> Dataset:
+    """Ingest the texts of a corpus again, in the order of its rows."""
+    readers, places = texts.in_use()
+    parts = [partial(_batch_of, read) for read in readers]
+    is_held = not texts.parts[0].folder.is_shared
+    source = Source("text", "The corpus", parts, texts.n_bytes, str, on_driver=is_held)
+    data = build_dataset(source, treatment)
+    return data if places is None else data.take(places)

@@ -1,8 +1,7 @@
 """A corpus in Zarr, laid out as AnnData: packing pieces into one, and opening it."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+import os
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from typing import Any
 
@@ -11,11 +10,10 @@ import pandas as pd
 import pyarrow as pa
 
 from .._matrix.matrix import BlockMatrix
-from .._matrix.profile import Profile, block_memory, take_profile
+from .._matrix.profile import Profile, take_profile
 from .._matrix.rows import StoredRows, blocks_of, cut_by_entries
 from .._runtime import settings
-from .._runtime.stage import run_stage
-from .._storage.arrays import TEXT, ChunkedArray, create_group, dtype_name
+from .._storage.arrays import ChunkedArray, create_group, dtype_for
 from .._storage.csr import StoredCSR, offsets_of
 from .._storage.folders import Folder, open_folder
 from .._storage.record import CORPUS, find_record, finished_record
@@ -24,12 +22,19 @@ from .._text.tokens import Tokenizer
 from .._types import Array, Location
 from ..errors import StoreError
 from .dataset import Dataset, TextRecipe
-from .names import as_names, decode_labels
-from .pieces import Piece, common_type
+from .fields import write_fields
+from .names import as_names, decode_labels, merge_spellings
+from .packing import anndata_type, new_column, pack, write_column
+from .pieces import Piece, cast_names, common_type, has_numbers
+from .reading import Reading
+from .texts import KeptTexts
+from .vectors import VECTORS
 
 _INDEX = "_index"
 #: Only a view that was worked out has one: its columns no longer tell how text is to be counted.
 _RECIPE = "var/_recipe"
+#: The state of `Dataset.fields`, `texts` and `reading`, and the folder of the texts' parts.
+_ROWS, TEXTS = "obs/_rows", "obs/_texts"
 
 
 @dataclass
@@ -42,30 +47,36 @@ class Contents:
     column_names: Array | None = None
     labels: Array | None = None
     recipe: TextRecipe | None = None
+    texts: KeptTexts | None = None
+    reading: Reading = field(default_factory=Reading)
+    #: The digest of the vectors, which are in the store already.
+    vectors: str | None = None
+    may_be_wider: bool = False
 
     @property
     def n_rows(self) -> int:
         return sum(len(piece.lengths) for piece in self.pieces)
 
     def note_type(self, note: str) -> pa.DataType | None:
-        """The type of the pieces' notes of this name, or None if none has any."""
+        """Return the type of the pieces' notes of this name, or None if none has any."""
         if not any(note in piece.notes for piece in self.pieces):
             return None
-        return common_type({piece.notes.get(note, pa.large_string()) for piece in self.pieces})
+        kinds = {piece.notes.get(note, pa.large_string()) for piece in self.pieces}
+        is_signed = any(piece.has_negative_names for piece in self.pieces)
+        is_unsigned = kinds == {pa.int64(), pa.uint64()} and not is_signed
+        return pa.uint64() if is_unsigned else common_type(kinds)
 
-
-def _encoding(dtype: str) -> dict[str, str]:
-    kind = "string-array" if dtype == TEXT else "array"
-    return {"encoding-type": kind, "encoding-version": "0.2.0"}
-
-
-def _write_column(folder: Folder, values: Array) -> None:
-    ChunkedArray.of(folder, values, _encoding(dtype_name(values)))
+    def all_row_names(self) -> Array | None:
+        """Return the rows' names in memory."""
+        if self.row_names is not None or (kind := self.note_type("name")) is None:
+            return self.row_names
+        names = np.concatenate([_note_column("name", kind, piece)[0] for piece in self.pieces])
+        zone = kind.tz if pa.types.is_timestamp(kind) else None
+        return as_names(pd.DatetimeIndex(names, tz="UTC").tz_convert(zone)) if zone else names
 
 
 def _write_frame(folder: Folder, columns: list[str]) -> None:
-    encoding = {"encoding-type": "dataframe", "encoding-version": "0.2.0"}
-    create_group(folder, encoding | {"_index": _INDEX, "column-order": columns})
+    create_group(folder, anndata_type("dataframe") | {"_index": _INDEX, "column-order": columns})
 
 
 def _entry_columns(piece: Piece) -> list[Array]:
@@ -73,55 +84,19 @@ def _entry_columns(piece: Piece) -> list[Array]:
     return [table["indices"].to_numpy(), table["data"].to_numpy()]
 
 
-def note_column(note: str, kind: pa.DataType, piece: Piece) -> list[Array]:
+def _note_column(note: str, kind: pa.DataType, piece: Piece) -> list[Array]:
     if note not in piece.notes:
         return [np.full(len(piece.lengths), "", object)]
-    values = piece.read_notes()[note].cast(kind)
+    values = cast_names(piece.read_note(note), kind)
     return [(values.fill_null("") if values.null_count else values).to_numpy()]
-
-
-def _pack_span(
-    read: Callable[[Piece], list[Array]],
-    slices: list[tuple[Piece, slice]],
-    arrays: list[ChunkedArray],
-    start: int,
-) -> str:
-    parts = [[column[span].copy() for column in read(piece)] for piece, span in slices]
-    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    for array, values in zip(arrays, columns, strict=True):
-        array.write_rows(start, values)
-    return fingerprint(columns)
-
-
-def _pack(
-    label: str | None,
-    read: Callable[[Piece], list[Array]],
-    pieces: Sequence[Piece],
-    sizes: list[int],
-    arrays: list[ChunkedArray],
-) -> str:
-    """Copy the pieces' columns end to end into arrays, each chunk by one task; return a digest."""
-    offsets, span = offsets_of(sizes), 8 * arrays[0].chunks[0]
-    tasks = []
-    for start in range(0, offsets[-1], span):
-        first, last = np.searchsorted(offsets, [start + 1, min(start + span, offsets[-1])])
-        slices = [
-            (pieces[i], slice(max(start - offsets[i], 0), start + span - offsets[i]))
-            for i in range(first - 1, last)
-        ]
-        tasks.append(partial(_pack_span, read, slices, arrays, start))
-    digests = run_stage(label, tasks, max(block_memory(), 2**26))
-    return hashlib.sha256("".join(digests).encode()).hexdigest()
 
 
 def _pack_note(contents: Contents, note: str, folder: Folder) -> str | None:
     if (kind := contents.note_type(note)) is None:
         return None
-    dtype = TEXT if kind == pa.large_string() else np.dtype(kind.to_pandas_dtype()).name
-    shape, sizes = (contents.n_rows,), [len(piece.lengths) for piece in contents.pieces]
-    chunks = (min(contents.n_rows, 4096),) if note == "snippet" else None
-    array = ChunkedArray.create(folder, shape, dtype, chunks, _encoding(dtype))
-    return _pack(None, partial(note_column, note, kind), contents.pieces, sizes, [array])
+    chunk = 4096 if note == "snippet" else None
+    array = new_column(folder, contents.n_rows, dtype_for(kind), chunk)
+    return pack(None, partial(_note_column, note, kind), contents.pieces, [array])
 
 
 def _label_codes(contents: Contents) -> tuple[Array, Array]:
@@ -129,38 +104,48 @@ def _label_codes(contents: Contents) -> tuple[Array, Array]:
         codes, classes = pd.factorize(contents.labels)
         return codes.astype(np.int32), as_names(classes)
     given = [piece.labels for piece in contents.pieces if piece.labels is not None]
-    kind = common_type({labels.type.value_type for labels in given})
-    dictionaries = [labels.dictionary.cast(kind) for labels in given]
-    classes = pd.Index(pa.chunked_array(dictionaries, kind).unique().drop_null().to_pandas())
+    kinds = {labels.type.value_type for labels in given}
+    kind = common_type(kinds)
+    dictionaries = [cast_names(labels.dictionary, kind) for labels in given]
+    forms = pa.chunked_array(dictionaries, kind).unique().drop_null()
+    merged, places = merge_spellings(forms, has_numbers(kinds))
+    known = pd.Index(forms.to_pandas())
 
     def codes_of(piece: Piece) -> Array:
         if piece.labels is None:
-            return np.full(len(piece.lengths), -1, np.int32)
-        known = classes.get_indexer(piece.labels.dictionary.cast(kind).to_pandas())
-        return np.append(known, -1).astype(np.int32)[piece.labels.indices.fill_null(-1).to_numpy()]
+            return np.full(len(piece.lengths), -1)
+        found = known.get_indexer(cast_names(piece.labels.dictionary, kind).to_pandas())
+        return np.append(found, -1)[piece.labels.indices.fill_null(-1).to_numpy()]
 
-    return np.concatenate([codes_of(piece) for piece in contents.pieces]), as_names(classes)
+    places = np.append(places, -1).astype(np.int32)
+    codes = np.concatenate([places[codes_of(piece)] for piece in contents.pieces])
+    return codes, as_names(merged.to_pandas())
 
 
-def _write_rows_table(contents: Contents, obs: Folder) -> tuple[bool, str]:
-    """Write the rows' names, labels and snippets. Returns whether they have names, and a digest."""
+def _write_rows_table(contents: Contents, root: Folder) -> tuple[bool, str]:
+    """Write `obs`. Return whether the rows have names, and a digest."""
+    obs = root / "obs"
     names: Any = contents.row_names
     if names is not None:
-        _write_column(obs / _INDEX, names)
+        write_column(obs / _INDEX, names)
     elif (names := _pack_note(contents, "name", obs / _INDEX)) is None:
-        _write_column(obs / _INDEX, np.arange(contents.n_rows))
+        write_column(obs / _INDEX, np.arange(contents.n_rows))
     columns = []
     codes, classes = _label_codes(contents)
     if len(classes):
-        encoding = {"encoding-type": "categorical", "encoding-version": "0.2.0", "ordered": False}
-        create_group(obs / "label", encoding)
-        _write_column(obs / "label" / "codes", codes)
-        _write_column(obs / "label" / "categories", classes)
+        create_group(obs / "label", anndata_type("categorical") | {"ordered": False})
+        write_column(obs / "label" / "codes", codes)
+        write_column(obs / "label" / "categories", classes)
         columns.append("label")
     if _pack_note(contents, "snippet", obs / "snippet"):
         columns.append("snippet")
-    _write_frame(obs, columns)
-    return names is not None, fingerprint([names, codes, classes])
+    fields, keys, digests = write_fields(contents.pieces, contents.reading["time"], obs)
+    _write_frame(obs, [*columns, *keys])
+    if contents.texts is not None:
+        create_group(root / TEXTS)
+    state = {"fields": fields, "texts": contents.texts, "reading": contents.reading}
+    save_state(state, root, root / _ROWS)
+    return names is not None, fingerprint([names, codes, classes, *digests])
 
 
 def write_dataset(contents: Contents, root: Folder) -> dict[str, Any]:
@@ -170,23 +155,25 @@ def write_dataset(contents: Contents, root: Folder) -> dict[str, Any]:
     dtype = "float64" if any(piece.dtype == "float64" for piece in pieces) else "float32"
     matrix = StoredCSR.create(root / "X", offsets_of(lengths), contents.n_columns, dtype)
     sizes = [int(piece.lengths.sum()) for piece in pieces]
-    entries = _pack(
-        "Writing the corpus", _entry_columns, pieces, sizes, [matrix.indices, matrix.data]
-    )
-    has_row_names, rows = _write_rows_table(contents, root / "obs")
+    arrays = [matrix.indices, matrix.data]
+    entries = pack("Writing the corpus", _entry_columns, pieces, arrays, sizes)
+    has_row_names, rows = _write_rows_table(contents, root)
 
     cuts = cut_by_entries(lengths, settings.block_entries())
     profile = take_profile(blocks_of(StoredRows(matrix, 0, len(lengths)), cuts))
     names = contents.column_names
-    _write_column(root / "var" / _INDEX, np.arange(contents.n_columns) if names is None else names)
-    _write_column(root / "var" / "df", profile.df)
-    _write_column(root / "var" / "total", profile.column_totals)
+    write_column(root / "var" / _INDEX, np.arange(contents.n_columns) if names is None else names)
+    write_column(root / "var" / "df", profile.df)
+    write_column(root / "var" / "total", profile.column_totals)
     _write_frame(root / "var", ["df", "total"])
     recipe = contents.recipe
     if recipe is not None and recipe.steps:
         save_state(recipe, root, root / _RECIPE)
+    vectors = [] if contents.vectors is None else [contents.vectors]
     return {
-        "fingerprint": fingerprint([matrix.shape, lengths, entries, rows, names]),
+        "fingerprint": fingerprint([matrix.shape, lengths, entries, rows, names, *vectors]),
+        "vectors": contents.vectors,
+        "may_be_wider": contents.may_be_wider,
         "has_row_names": has_row_names,
         "has_column_names": names is not None,
         "first_negative": profile.first_negative,
@@ -221,14 +208,25 @@ def read_dataset(root: Folder, details: dict[str, Any]) -> Dataset:
         recipe = TextRecipe(Tokenizer(**fields), column_names)  # type: ignore[arg-type]
     rows = StoredRows(matrix, 0, matrix.shape[0], check if find_record(root) else None)
     profile = Profile(lengths, column("var/df")[:], column("var/total")[:], negative)
+    vectors = details.get("vectors")
     return Dataset(
         BlockMatrix(rows, lengths, partial(str, details["fingerprint"]), profile),
         row_names=column(f"obs/{_INDEX}") if details["has_row_names"] else None,
         column_names=column_names,
         labels=labels,
         snippets=column("obs/snippet") if "snippet" in has else None,
+        vectors=BlockMatrix.of_vectors(column(VECTORS), vectors) if vectors else None,
         recipe=recipe,
+        may_be_wider=details.get("may_be_wider", False),
+        **(load_state(root, root / _ROWS) if has_state(root / _ROWS) else {}),
     )
+
+
+def is_store(data: Any) -> bool:
+    """Return whether this is the path or URL of something that dcosim wrote."""
+    if not isinstance(data, str | os.PathLike) or any(sign in os.fspath(data) for sign in "*?\n"):
+        return False
+    return find_record(open_folder(data)) is not None
 
 
 def open_dataset(store: Location) -> Dataset:

@@ -7,6 +7,8 @@ from typing import Any, Self
 
 import numcodecs
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from .._types import Array
 from .folders import Folder
@@ -40,7 +42,31 @@ def create_group(folder: Folder, attributes: dict[str, Any] | None = None) -> No
 
 
 def dtype_name(values: Array) -> str:
+    """Return a `ChunkedArray`'s dtype for these values. Dates with a time zone are objects."""
+    present = (each for each in values.flat if each is not pd.NaT)
+    if values.dtype == object and isinstance(first := next(present, None), pd.Timestamp):
+        return dtype_for(pa.array(pd.DatetimeIndex([first])).type)
     return TEXT if values.dtype.kind in "OUT" else values.dtype.name
+
+
+def dtype_for(kind: pa.DataType) -> str:
+    """Return a `ChunkedArray`'s dtype for an Arrow type."""
+    if pa.types.is_timestamp(kind):
+        return f"datetime64[{kind.unit}, {kind.tz}]" if kind.tz else f"datetime64[{kind.unit}]"
+    return TEXT if kind == pa.large_string() else np.dtype(kind.to_pandas_dtype()).name
+
+
+def _without_zone(dtype: str) -> tuple[str, str | None]:
+    plain, _, zone = dtype.partition(", ")
+    return (f"{plain}]", zone[:-1]) if zone else (dtype, None)
+
+
+def _dtype_in(metadata: dict[str, Any]) -> str:
+    kind = metadata["data_type"]
+    if isinstance(kind, str):
+        return TEXT if kind == "string" else kind
+    details = [kind["configuration"]["unit"], metadata["attributes"].get("time-zone")]
+    return f"{kind['name'].removeprefix('numpy.')}[{', '.join(filter(None, details))}]"
 
 
 @dataclass(frozen=True)
@@ -67,7 +93,9 @@ class ChunkedArray:
             cells = TEXTS_PER_CHUNK if dtype == TEXT else NUMBERS_PER_CHUNK
             chunks = (min(shape[0], cells // max(1, int(np.prod(shape[1:])))), *shape[1:])
         chunks = tuple(max(1, int(side)) for side in chunks)
-        metadata = _metadata(shape, chunks, dtype) | {"attributes": attributes or {}}
+        plain, zone = _without_zone(dtype)
+        attributes = (attributes or {}) | ({"time-zone": zone} if zone else {})
+        metadata = _metadata(shape, chunks, plain) | {"attributes": attributes}
         folder.write_json("zarr.json", metadata)
         return cls(folder, shape, chunks, dtype)
 
@@ -75,8 +103,7 @@ class ChunkedArray:
     def open(cls, folder: Folder) -> Self:
         metadata = folder.read_json("zarr.json")
         chunks = metadata["chunk_grid"]["configuration"]["chunk_shape"]
-        dtype = TEXT if metadata["data_type"] == "string" else metadata["data_type"]
-        return cls(folder, tuple(metadata["shape"]), tuple(chunks), dtype)
+        return cls(folder, tuple(metadata["shape"]), tuple(chunks), _dtype_in(metadata))
 
     @classmethod
     def of(
@@ -96,10 +123,12 @@ class ChunkedArray:
 
     @property
     def numpy_dtype(self) -> np.dtype:
-        return np.dtype(object if self.dtype == TEXT else self.dtype)
+        return np.dtype(object if self.dtype == TEXT else _without_zone(self.dtype)[0])
 
     def write_chunk(self, index: tuple[int, ...], values: Array) -> None:
         """Write one chunk. In a memory folder the values are kept, so do not change them after."""
+        if values.dtype == object and self.numpy_dtype.kind == "M":
+            values = pd.to_datetime(values, utc=True).tz_localize(None).to_numpy()
         chunk = np.asarray(values, self.numpy_dtype)
         if chunk.shape != self.chunks:
             chunk = np.full(self.chunks, "" if self.dtype == TEXT else 0, self.numpy_dtype)
@@ -108,11 +137,11 @@ class ChunkedArray:
         self.folder.write(".".join(map(str, ("c", *index))), encoded)
 
     def read_chunk(self, index: tuple[int, ...]) -> Array:
-        """One chunk, padded to full size. It may be the store's own copy: do not change it."""
+        """Return one chunk, at full size. It may be the store's own copy: do not change it."""
         payload = self.folder.read(".".join(map(str, ("c", *index))))
         if self.dtype == TEXT:
             return numcodecs.VLenUTF8().decode(payload).reshape(self.chunks)
-        return payload.view(self.dtype).reshape(self.chunks)
+        return payload.view(self.numpy_dtype).reshape(self.chunks)
 
     def write_rows(self, start: int, values: Array) -> None:
         """Write rows from a chunk's border to another, or to the end."""
@@ -121,6 +150,10 @@ class ChunkedArray:
             self.write_chunk(((start + offset) // step, *others), values[offset : offset + step])
 
     def __getitem__(self, which: slice | Array) -> Array:
+        rows, zone = self._read(which), _without_zone(self.dtype)[1]
+        return pd.DatetimeIndex(rows, tz="UTC").tz_convert(zone).to_numpy() if zone else rows
+
+    def _read(self, which: slice | Array) -> Array:
         step, others = self.chunks[0], (0,) * (len(self.shape) - 1)
         if isinstance(which, slice):
             start, stop, _ = which.indices(len(self))

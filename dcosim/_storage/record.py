@@ -1,6 +1,7 @@
 """The record at the root of every store: its version, what made it, and whether it is whole."""
 
 import contextlib
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
@@ -8,15 +9,16 @@ from typing import Any
 
 from .. import __version__
 from ..errors import MissingFileError, StoreError
+from . import remote
 from .arrays import create_group
-from .folders import Folder
+from .folders import Folder, RemoteFolder, explaining_write_errors
 from .lease import LEASE_FILE, Check, lease
 from .state import fingerprint
 
 FORMAT_VERSION = 2
 CORPUS = "Corpus"
 _DOOMED = "being overwritten"
-_OWN_CONTENT = re.compile(r"X|obs|var|model|(work|results)-[0-9a-f]{16}")
+_OWN_CONTENT = re.compile(r"X|obs|obsm|var|model|(work|results)-[0-9a-f]{16}")
 #: What a killed run, or a file browser, may leave in a folder that is otherwise empty.
 _LITTER = re.compile(rf"{LEASE_FILE}|zarr\.json\.\w+\.partial|\.DS_Store|lost\+found")
 
@@ -35,7 +37,7 @@ class Record:
 
     @property
     def token(self) -> str:
-        """Names this run's folders, so that stray tasks of another run harm nothing."""
+        """A digest that names this run's folders, so that another run's tasks harm nothing."""
         return fingerprint([self.kind, sorted(self.parameters.items()), self.input, self.seed])
 
     def write(self, folder: Folder) -> None:
@@ -57,7 +59,7 @@ class Record:
 
 
 def find_record(folder: Folder) -> Record | None:
-    """The folder's record, or None if it is no dcosim store."""
+    """Return the folder's record, or None if it is no dcosim store."""
     if not folder.exists("zarr.json"):
         return None
     content = folder.read_json("zarr.json").get("attributes", {}).get("dcosim")
@@ -96,15 +98,38 @@ def refuse_foreign(folder: Folder) -> None:
         )
 
 
-def clear(folder: Folder) -> None:
-    """Delete what dcosim wrote, but for the record."""
-    for name in folder.names():
-        if _OWN_CONTENT.fullmatch(name):
+def _clear(folder: Folder, sparing: Folder | None = None) -> None:
+    """Delete what dcosim wrote. The record is marked first, so a crash leaves no half store."""
+    if (found := find_record(folder)) is None:
+        return
+    replace(found, complete=False, input=_DOOMED).write(folder)
+    for name in filter(_OWN_CONTENT.fullmatch, folder.names()):
+        if sparing is None or not sparing.path.startswith(f"{folder / name}/"):
             (folder / name).remove()
 
 
+def _move(source: Folder, target: Folder) -> None:
+    if isinstance(source, RemoteFolder):
+        remote.call(source.path, source.options, "copy", target.path, recursive=True)
+        return
+    with explaining_write_errors(target.path):
+        os.replace(source.path, target.path)
+
+
+def replace_store(target: Folder, finished: Folder) -> None:
+    """Move a finished store into the place of another, whose lease the caller holds."""
+    record = finished_record(finished)
+    _clear(target, sparing=finished)
+    replace(record, complete=False, input=_DOOMED).write(target)
+    replace(record, complete=False, input=_DOOMED).write(finished)
+    for name in filter(_OWN_CONTENT.fullmatch, finished.names()):
+        _move(finished / name, target / name)
+    record.write(target)
+    finished.remove()
+
+
 def _is_disposable(found: Record, wanted: Record) -> bool:
-    """An unfinished corpus holds nothing of value, nor does a store that is half deleted."""
+    """Return whether the store is an unfinished corpus or half deleted, and so may be cleared."""
     return found.input == _DOOMED or (found.kind == wanted.kind == CORPUS and not found.complete)
 
 
@@ -132,9 +157,6 @@ def claim(folder: Folder, wanted: Record, overwrite: bool) -> Iterator[Claim]:
                     f"{folder} holds another run: {'; '.join(differences)}. "
                     "Choose another store, or pass overwrite=True (--overwrite) to start again."
                 )
-        # In this order, a crash never leaves old content under the new record.
-        if found is not None:
-            replace(found, complete=False, input=_DOOMED).write(folder)
-            clear(folder)
+        _clear(folder)
         wanted.write(folder)
         yield Claim(wanted, False, check)

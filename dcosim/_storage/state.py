@@ -44,6 +44,15 @@ def _fields(value: Any) -> list[tuple[str, Any]]:
     return [(each.name, getattr(value, each.name)) for each in dataclasses.fields(value)]
 
 
+def _is_of_one_type(objects: Array) -> bool:
+    """Return whether these are all strings, or all dates in one time zone."""
+    if all(isinstance(each, str) for each in objects.flat):
+        return True
+    dates = (each for each in objects.flat if each is not pd.NaT)
+    zones = {each.tz if isinstance(each, pd.Timestamp) else None for each in dates}
+    return None not in zones and len(set(map(str, zones))) == 1
+
+
 class _Encoder:
     """Turns a value into JSON. Subclasses say what becomes of the bulky parts."""
 
@@ -57,6 +66,8 @@ class _Encoder:
         raise NotImplementedError
 
     def encode(self, value: Any) -> Any:
+        if isinstance(value, np.datetime64 | pd.Timestamp) or value is pd.NaT:
+            return {"type": "date", "value": pd.Timestamp(value).isoformat()}
         if isinstance(value, np.generic):
             value = value.item()
         if isinstance(value, float) and not math.isfinite(value):
@@ -88,7 +99,7 @@ class _Encoder:
             return "csr", self.sparse(scipy.sparse.csr_array(value))
         if hasattr(value, "__array__"):
             values = np.asarray(value)
-            if values.dtype.kind == "O" and not all(isinstance(each, str) for each in values.flat):
+            if values.dtype.kind == "O" and not _is_of_one_type(values):
                 return "objects", self.encode(values.tolist())
             return "array", self.array(values)
         raise InputError(f"A {type(value).__name__} cannot be saved. Use arrays or plain values.")
@@ -132,7 +143,7 @@ class _Summariser(_Encoder):
 
 
 def summarise(value: Any) -> Any:
-    """The value as JSON, with a digest in place of each array."""
+    """Return the value as JSON, with a digest in place of each array."""
     return _Summariser().encode(value)
 
 
@@ -169,6 +180,7 @@ def load_state(root: Folder, target: Folder) -> Any:
 
     decoders: dict[str, Callable[[Any], Any]] = {
         "float": float,
+        "date": pd.Timestamp,
         "tuple": lambda items: tuple(decode(items)),
         "dict": lambda pairs: dict(decode(pairs)),
         "folder": inside,

@@ -1,0 +1,234 @@
+"""Bringing new rows into line with the rows that an estimator was fitted on."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._ingest.dataset import Dataset, TextRecipe
+from .._ingest.names import are_positions, are_strings, match_names
+from .._ingest.pieces import as_text
+from .._ingest.pipeline import Treatment, build_dataset, recount
+from .._ingest.reading import Reading, file_kind
+from .._ingest.sources import Source
+from .._ingest.store import is_store
+from .._matrix.matrix import BlockMatrix
+from .._matrix.steps import ColumnMap, ViewStep, Weighting
+from .._storage.state import fingerprint, stored
+from .._text.encoders import Encoder
+from .._text.tokens import Tokenizer
+from .._text.vocabulary import TermLimits
+from .._types import Array
+from ..errors import InputError
+from .coerce import as_dataset, is_ready
+from .corpus import dataset_of
+from .given_vectors import read_vectors
+from .ingest import ingest, reading_options
+from .rereading import names_fields_of, reopen
+
+#: A list of texts within both limits is counted at once, with no plan, store or stage.
+_FEW_TEXTS, _FEW_CHARACTERS = 64, 2**17
+
+_PLAIN_WORDS = Tokenizer(None, True, (), (1, 1), None)
+
+log = logging.getLogger("dcosim")
+
+
+def _are_few_texts(rows: Any) -> bool:
+    return (
+        isinstance(rows, list | tuple)
+        and 0 < len(rows) <= _FEW_TEXTS
+        and all(isinstance(text, str) for text in rows)
+        and sum(map(len, rows)) <= _FEW_CHARACTERS
+    )
+
+
+def _outline(steps: tuple[ViewStep, ...]) -> list[Any]:
+    return [step.scheme if isinstance(step, Weighting) else type(step) for step in steps]
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    return first is second or fingerprint(first) == fingerprint(second)
+
+
+@stored("columns")
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """What a fitted estimator knows of its input, to read new rows the same way."""
+
+    count: int
+    names: Array | None
+    recipe: TextRecipe | None
+    reading: Reading = field(default_factory=Reading)
+    #: The length of the vectors that the estimator was fitted on, if it used any.
+    vector_width: int | None = None
+    may_be_wider: bool = False
+
+    @classmethod
+    def of(cls, data: Dataset, uses_vectors: bool = False) -> Self:
+        width = data.vectors.shape[1] if uses_vectors and data.vectors else None
+        return cls(
+            data.shape[1], data.column_names, data.recipe, data.reading, width, data.may_be_wider
+        )
+
+    def align(
+        self, rows: Any, user: str, options: dict[str, Any] | None = None, is_raw: bool = False
+    ) -> Dataset:
+        """Return new rows over the training columns, with vectors if the estimator needs them.
+
+        Text gets the training views. So does a matrix if it `is_raw`; otherwise it is taken to
+        have had them. `options` are those of `ingest`, and overrule the ones that are remembered.
+        """
+        if not options and self.recipe and self._tokenizer and _are_few_texts(rows):
+            data = self._count_at_once(rows, self.recipe)
+        elif not options and is_ready(rows) and not names_fields_of(self.reading, rows):
+            data = self._from_dataset(as_dataset(rows), user, is_raw)
+        elif options and is_store(rows):
+            data = self._from_dataset(dataset_of(ingest(rows, **options)), user, is_raw)
+        else:
+            data = self._from_source(rows, user, options or {}, is_raw)
+        self._check_vectors(data, user)
+        return data
+
+    @property
+    def _tokenizer(self) -> Tokenizer | None:
+        return self.recipe.tokenizer if self.recipe else None
+
+    @property
+    def _encoder(self) -> Encoder | None:
+        return self.reading.encoder if self.vector_width else None
+
+    def _count_at_once(self, rows: list[str], recipe: TextRecipe) -> Dataset:
+        texts = as_text(rows, "Document {}".format)
+        block, shown = recipe.rows_of(texts)
+        vectors = self._encoder and BlockMatrix.of_vectors(self._encoder.encode(shown.to_pylist()))
+        matrix = BlockMatrix.held(block)
+        return Dataset(matrix, column_names=self.names, vectors=vectors, recipe=recipe)
+
+    def _from_source(self, rows: Any, user: str, given: dict[str, Any], is_raw: bool) -> Dataset:
+        fitted = self.reading
+        if not self.vector_width:
+            fitted = fitted.using({k: v for k, v in fitted.options.items() if k != "vectors"})
+        vectors = read_vectors(given.get("vectors"))
+        source, reading = reopen(rows, fitted, reading_options(given))
+        if source.kind == "text":
+            encoder = None if vectors or reading["vectors"] else self._encoder
+            treatment = Treatment(reading=replace(reading, encoder=encoder), vectors=vectors)
+            return self._from_text(source, treatment, user)
+
+        def read(transpose: bool) -> Dataset:
+            turned = replace(
+                reading.using(reading.options | {"transpose": transpose}), encoder=None
+            )
+            data = build_dataset(source, Treatment(reading=turned, vectors=vectors))
+            return self._from_dataset(data, user, is_raw)
+
+        if "transpose" in given or not fitted["transpose"] or file_kind(rows) != fitted.suffix:
+            return read(bool(given.get("transpose")))
+        try:
+            return read(transpose=True)
+        except InputError:
+            return read(transpose=False)
+
+    def _from_text(self, source: Source, treatment: Treatment, user: str) -> Dataset:
+        if self.recipe is not None and self._tokenizer is not None:
+            known = replace(treatment, tokenizer=self._tokenizer, vocabulary=self.recipe.vocabulary)
+            return self._through_steps(build_dataset(source, known))
+        if not are_strings(self.names):
+            raise InputError(
+                f"This {user} was fitted on a matrix with no terms for column names, so it "
+                f"cannot read text. Give a matrix with {self.count:,} columns."
+            )
+        every_word = replace(treatment, tokenizer=_PLAIN_WORDS, limits=TermLimits(1, 1.0))
+        return self._from_dataset(build_dataset(source, every_word), user, is_raw=True)
+
+    def _from_dataset(self, data: Dataset, user: str, is_raw: bool) -> Dataset:
+        """Give a corpus or matrix those of the training views that it has not had yet."""
+        data, recipe = self._with_vectors(data), self.recipe
+        if recipe is None or not (is_raw or data.is_text):
+            return self._by_name(data, user)
+        own = data.recipe or TextRecipe(None, data.column_names_or_numbers)
+        done = len(own.steps)
+        if data.recipe and _is_same(own, replace(recipe, steps=recipe.steps[:done])):
+            return self._through_steps(data, done)
+        is_alike = _outline(own.steps) == _outline(recipe.steps[:done])
+        if is_alike and data.texts and (tokenizer := self._usable_tokenizer(own)):
+            # The corpus chose its own terms, and may have dropped some of these.
+            counted = recount(data.texts, Treatment(tokenizer, vocabulary=recipe.vocabulary))
+            return self._through_steps(replace(data, matrix=counted.matrix))
+        if any(isinstance(step, Weighting) for step in own.steps):
+            return self._by_name(data, user)
+        names = None if self.names is None else recipe.vocabulary
+        raw = replace(self, count=len(recipe.vocabulary), names=names)
+        return self._through_steps(raw._by_name(data, user))
+
+    def _usable_tokenizer(self, own: TextRecipe) -> Tokenizer | None:
+        """Return the training tokenizer, unless it was a user's function and is lost."""
+        alike = (t for t in (self._tokenizer, own.tokenizer) if t and t == self._tokenizer)
+        return next((t for t in alike if not t.function_name or vars(t)["function"]), None)
+
+    def _through_steps(self, data: Dataset, done: int = 0) -> Dataset:
+        assert self.recipe is not None
+        matrix = data.matrix
+        for step in self.recipe.steps[done:]:
+            matrix = matrix.through(step)
+        return replace(data, matrix=matrix, column_names=self.names, recipe=self.recipe)
+
+    def _with_vectors(self, data: Dataset) -> Dataset:
+        """Encode a corpus's texts, unless it has vectors that no other encoder made."""
+        encoder, has_own = self._encoder, data.reading.encoder in (None, self._encoder)
+        if encoder is None or data.texts is None or (data.vectors and has_own):
+            return data
+        tokenizer = Tokenizer(
+            None, True, (), (1, 1), None, strip=getattr(self._tokenizer, "strip", None)
+        )
+        no_terms = np.array([""], object)
+        treatment = Treatment(tokenizer, reading=Reading(encoder=encoder), vocabulary=no_terms)
+        return replace(data, vectors=recount(data.texts, treatment).vectors)
+
+    def _check_vectors(self, data: Dataset, user: str) -> None:
+        if self.vector_width and data.vectors is None:
+            means = "raw text, or " if self._encoder else ""
+            raise InputError(
+                f"This {user} was fitted with vectors, and the new rows have none. Give {means}"
+                "a corpus from ingest(..., vectors=...); for the command, --vectors."
+            )
+        if self.vector_width and data.vectors and data.vectors.shape[1] != self.vector_width:
+            raise InputError(
+                f"The new rows' vectors have {data.vectors.shape[1]:,} numbers, but this {user} "
+                f"was fitted on vectors of {self.vector_width:,}. Make them the same way."
+            )
+
+    def _by_name(self, data: Dataset, user: str) -> Dataset:
+        given = data.column_names
+        known = np.arange(self.count) if self.names is None else self.names
+        if given is None and data.is_frame and are_positions(self.names):
+            given = data.column_names_or_numbers
+        if given is None and data.may_be_wider and known.dtype.kind in "iu":
+            # Columns that were never seen are no error if the training file, too, ended early.
+            is_known = self.may_be_wider or data.shape[1] <= self.count
+            given = data.column_names_or_numbers if is_known else None
+        if given is None and data.may_be_wider and data.shape[1] <= self.count:
+            given = known[: data.shape[1]]
+        if given is None or (self.names is None and given.dtype.kind not in "iuf"):
+            if data.shape[1] != self.count:
+                raise InputError(
+                    f"X has {data.shape[1]} features, but {user} is expecting {self.count} "
+                    "features as input. Give the columns of fit, or name them on both sides."
+                )
+            return data
+        if given.dtype == known.dtype and np.array_equal(given, known):
+            return data
+        targets = match_names(given, known).astype(np.int32)
+        unknown = int((targets < 0).sum())
+        if unknown == len(targets):
+            raise InputError(
+                f"None of the columns of X, such as {str(given[0])!r}, is among those that {user} "
+                f"was fitted on, such as {str(known[0])!r}. Check the names, and transpose."
+            )
+        if unknown:
+            log.warning(
+                "Dropped %d of %d columns, which %s has not seen", unknown, len(given), user
+            )
+        return replace(data.through(ColumnMap(targets, self.count)), column_names=self.names)

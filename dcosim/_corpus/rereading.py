@@ -1,0 +1,80 @@
+"""Opening new rows with the options that the fitted ones were read with, where they apply."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from .._ingest.readers import open_source
+from .._ingest.reading import CONTENT, FORM, NOTES, Reading, file_kind, listed
+from .._ingest.sources import Source
+from ..errors import InputError
+
+log = logging.getLogger("dcosim")
+_Options = dict[str, Any]
+
+
+def names_fields_of(reading: Reading, rows: Any) -> bool:
+    """Return whether this is a DataFrame with a field that the reading names."""
+    named = [name for option in (*CONTENT, *NOTES, "keep") for name in listed(reading[option])]
+    return isinstance(rows, pd.DataFrame) and any(name in rows.columns for name in named)
+
+
+@contextlib.contextmanager
+def _unlogged() -> Iterator[None]:
+    """Hold back what readers say of a trial."""
+
+    def refuse(_: logging.LogRecord) -> bool:
+        return False
+
+    log.addFilter(refuse)
+    try:
+        yield
+    finally:
+        log.removeFilter(refuse)
+
+
+def _opens(rows: Any, options: _Options) -> bool:
+    try:
+        open_source(rows, Reading(options).for_readers)
+    except InputError:
+        return False
+    return True
+
+
+def _applicable(rows: Any, fitted: Reading, given: _Options) -> _Options:
+    """Return the given options, with as many of the fitted ones as the rows can be opened with."""
+    is_alike = fitted.suffix is not None and file_kind(rows) == fitted.suffix
+    form = fitted.only(*FORM) if is_alike else {}
+    content = {} if set(given) & set(CONTENT) else fitted.only(*CONTENT)
+    notes = fitted.only(*NOTES, "keep")
+    everything = form | content | notes | given
+    if everything == given or _opens(rows, everything):
+        return everything
+    encoding = fitted.only("encoding") if is_alike else {}
+    choices = [form | content, encoding | content, content, form, {}]
+    found = next((each | given for each in choices if _opens(rows, each | given)), None)
+    if found is None:
+        return form | content | given  # its error names what is missing
+    for option in NOTES:
+        if option in notes and _opens(rows, more := {option: notes[option]} | found):
+            found = more
+    kept = [name for name in listed(notes.get("keep")) if _opens(rows, found | {"keep": [name]})]
+    return ({"keep": kept} if kept else {}) | found
+
+
+def reopen(rows: Any, fitted: Reading, given: _Options) -> tuple[Source, Reading]:
+    """Open new rows, and return how they are read. `given` options overrule the fitted ones."""
+    has_fields = any(hasattr(rows, name) for name in ("columns", "obs")) and not isinstance(
+        rows, pd.Series
+    )
+    options = given
+    if has_fields or file_kind(rows) is not None:
+        with _unlogged():
+            options = _applicable(rows, fitted, given)
+    if "time" in options and options["time"] == fitted["time"]:
+        options = fitted.only("time_format") | options
+    reading = fitted.using(options)
+    return open_source(rows, reading.for_readers), reading

@@ -1,0 +1,188 @@
+"""From a reader's source to pieces of rows in scratch, checked and with their columns chosen."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from .._matrix.canonical import check_not_empty, named, unusable_value
+from .._matrix.shuffle import shuffle_memory
+from .._matrix.steps import ColumnMap
+from .._runtime import cluster
+from .._runtime.plan import check_result_fits
+from .._runtime.run import Run
+from .._runtime.stage import OnPartition, on_driver, run_stage
+from .._storage import remote
+from .._storage.folders import Folder
+from .._text.tokens import Tokenizer
+from .._text.vocabulary import TermLimits
+from .._types import Array
+from ..errors import InputError
+from . import from_entries, from_matrix, from_text
+from .dataset import Dataset, TextRecipe
+from .reading import Reading
+from .sources import Batch, Entries, Partition, Source
+from .store import TEXTS, Contents
+from .texts import KeptTexts
+
+#: Writes a part's batches to a folder, and returns their pieces.
+_Spooler = Callable[[Iterable[Any], Folder, int], list[Any]]
+
+
+@dataclass(frozen=True)
+class Treatment:
+    """What ingest does with a source once it is opened."""
+
+    tokenizer: Tokenizer | None = None
+    limits: TermLimits = field(default_factory=TermLimits)
+    reading: Reading = field(default_factory=Reading)
+    #: Count these terms, instead of choosing some.
+    vocabulary: Array | None = None
+    #: The rows' vectors, with their names if they have any.
+    vectors: Dataset | None = None
+    #: The corpus that the source reads, whose fields, texts and vectors are copied.
+    parent: Dataset | None = None
+
+    @property
+    def transpose(self) -> bool:
+        return bool(self.reading["transpose"])
+
+
+def task_memory(source: Source) -> int:
+    ceiling = from_text.TEXT_TASK_MEMORY if source.kind == "text" else shuffle_memory()
+    return min(ceiling, 20 * source.size)
+
+
+def _spool_part(
+    spool: _Spooler, read: Callable[..., Iterable[Batch]], folder: Folder, part: int, *data: Any
+) -> list[Any]:
+    return spool(read(*data), folder, part)
+
+
+def _spool_swapped(batches: Iterable[Entries], folder: Folder, part: int) -> list[Any]:
+    swapped = (Entries(batch.columns, batch.rows, batch.values) for batch in batches)
+    return from_entries.spool_entries(swapped, folder, part)
+
+
+def _all_exist(paths: list[str], options: dict[str, Any]) -> bool:
+    found = (remote.filesystem(path, options) for path in paths)
+    return all(system.exists(path) for system, path in found)
+
+
+def _spool(source: Source, spool: _Spooler, folder: Folder) -> list[Any]:
+    client = cluster.active_client()
+    if client is not None and source.paths and not source.on_driver:
+        ends = [source.paths[0], source.paths[-1]]
+        cluster.check_visible(
+            client, source.name, partial(_all_exist, ends, remote.public_options())
+        )
+    jobs: list[Any] = [
+        OnPartition(part.delayed, partial(_spool_part, spool, part.read, folder, number))
+        if isinstance(part, Partition)
+        else partial(_spool_part, spool, part, folder, number)
+        for number, part in enumerate(source.parts)
+    ]
+    with on_driver() if source.on_driver else contextlib.nullcontext():
+        parts = run_stage("Reading", jobs, task_memory(source))
+    return [piece for part in parts for piece in part]
+
+
+def _check(source: Source, contents: Contents) -> None:
+    first_row = 0
+    for piece in contents.pieces:
+        if piece.fault is not None:
+            row, column, value = piece.fault
+            place = named(first_row + row, contents.row_names), named(column, contents.column_names)
+            raise unusable_value(source.name, *place, value)
+        first_row += len(piece.lengths)
+    check_not_empty(source.name, (contents.n_rows, contents.n_columns))
+    for what, values, count, unit in (
+        ("row names", contents.row_names, contents.n_rows, "rows"),
+        ("labels", contents.labels, contents.n_rows, "rows"),
+        ("column names", contents.column_names, contents.n_columns, "columns"),
+    ):
+        if values is not None and len(values) != count:
+            raise InputError(
+                f"{source.name} has {count:,} {unit} but {len(values):,} {what}. "
+                "Check that the files belong together and that none is cut off."
+            )
+
+
+def _transposed(source: Source) -> Source:
+    return replace(
+        source,
+        shape=source.shape and source.shape[::-1],
+        row_names=source.column_names,
+        column_names=source.row_names,
+        labels=source.column_labels,
+    )
+
+
+def _gather_text(source: Source, treatment: Treatment, run: Run) -> Contents:
+    if treatment.transpose or treatment.tokenizer is None:
+        raise InputError(f"{source.name} holds text, whose rows are documents; drop transpose.")
+    spool = partial(from_text.spool_texts, run.root / TEXTS, treatment.reading["vectors"])
+    pieces = _spool(source, spool, run.work)
+    check_not_empty(source.name, (len(pieces), 1))
+    pieces, terms = from_text.count_terms(
+        pieces, treatment.tokenizer, treatment.limits, treatment.vocabulary
+    )
+    recipe = TextRecipe(treatment.tokenizer, terms)
+    texts = KeptTexts([p.texts for p in pieces if p.texts], [len(p.lengths) for p in pieces])
+    return Contents(pieces, len(terms), source.row_names, terms, source.labels, recipe, texts)
+
+
+def _gather_entries(source: Source, treatment: Treatment, run: Run) -> Contents:
+    spool, folder = _spool_swapped if treatment.transpose else from_entries.spool_entries, run.work
+    spooled = _spool(source, spool, folder)
+    source = _transposed(source) if treatment.transpose else source
+    check_not_empty(source.name, source.shape or (len(spooled), 1))
+    if source.shape is None:
+        pieces, columns = from_entries.sort_named(spooled, folder)
+        return Contents(pieces, len(columns), column_names=columns)
+    pieces = from_entries.sort_numbered(spooled, source.shape, folder)
+    return Contents(pieces, source.shape[1], source.row_names, source.column_names, source.labels)
+
+
+def _gather_rows(source: Source, treatment: Treatment, run: Run) -> Contents:
+    pieces = _spool(source, partial(from_matrix.spool_rows, treatment.reading["vectors"]), run.work)
+    width = max([source.shape[1] if source.shape else 0, *(piece.width for piece in pieces)])
+    check_result_fits(
+        f"An index of the {width:,} columns of {source.name}", 32 * width, "check its indices"
+    )
+    contents = Contents(pieces, width, source.row_names, source.column_names, source.labels)
+    if not treatment.transpose:
+        # Only now is it known whether the columns' classes fit the rows too.
+        if source.labels is None and contents.n_rows == width:
+            contents = replace(contents, labels=source.column_labels)
+        # A dense table has all its columns, whether or not its shape is declared.
+        is_open = bool(source.paths) and not source.shape and all(p.came_sparse for p in pieces)
+        return replace(contents, recipe=source.recipe, may_be_wider=is_open)
+    _check(source, contents)
+    names = contents.all_row_names()
+    turned = from_matrix.transpose_pieces(pieces, width)
+    return Contents(turned, contents.n_rows, source.column_names, names, source.column_labels)
+
+
+def _limit_columns(contents: Contents, limits: TermLimits) -> Contents:
+    df, totals = from_matrix.count_columns(contents.pieces, contents.n_columns)
+    kept = limits.choose(df, totals, contents.n_rows, for_text=False)
+    choice, recipe = ColumnMap.keeping(kept, len(df)), contents.recipe
+    return replace(
+        contents,
+        pieces=from_matrix.keep_columns(contents.pieces, choice),
+        recipe=recipe and replace(recipe, steps=(*recipe.steps, choice)),
+        n_columns=len(kept),
+        column_names=kept if contents.column_names is None else contents.column_names[kept],
+    )
+
+
+def gather(source: Source, treatment: Treatment, run: Run) -> Contents:
+    """Read the whole source into the run's scratch, and refuse it if it is unusable."""
+    kinds = {"text": _gather_text, "rows": _gather_rows, "entries": _gather_entries}
+    contents = kinds[source.kind](source, treatment, run)
+    _check(source, contents)
+    if source.kind != "text" and treatment.limits != TermLimits():
+        contents = _limit_columns(contents, treatment.limits)
+    return replace(contents, reading=treatment.reading)

@@ -1,0 +1,66 @@
+"""How a corpus was read, and how to read new rows the same way."""
+
+import contextlib
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+
+from .._storage.state import stored
+from .._text.encoders import Encoder
+from .sources import ReadOptions
+
+#: Options for a file's form. They say nothing of a file of another kind.
+FORM = ("format", "encoding", "delimiter", "decimal", "skip_rows", "sheet", "layer", "feature_type")
+#: Options that say where a table's content is, and those for fields that new rows may lack.
+CONTENT = ("text", "row", "column", "value")
+NOTES = ("id", "label", "time", "vectors")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+
+
+def listed(names: Any) -> list[Any]:
+    return [] if names is None else [names] if isinstance(names, str | int) else list(names)
+
+
+def file_kind(source: Any) -> str | None:
+    """Return the suffix of a path or of a list of paths, or None for any other source."""
+    if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
+        source = source[0]
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = PurePath(os.fspath(source).lower())
+    with contextlib.suppress(ValueError):
+        path = path.with_suffix("") if path.suffix in _COMPRESSED else path
+    return path.suffix
+
+
+@stored("reading")
+@dataclass(frozen=True, eq=False)
+class Reading:
+    #: The options of `ingest` that were given, of those that concern reading.
+    options: dict[str, Any] = field(default_factory=dict)
+    #: The `file_kind` of the source.
+    suffix: str | None = None
+    #: Whether the dates had their days first, if they showed it.
+    day_first: bool | None = None
+    encoder: Encoder | None = None
+
+    def __getitem__(self, option: str) -> Any:
+        return self.options.get(option)
+
+    @property
+    def kept(self) -> list[Any]:
+        """The fields that `Corpus.fields` holds."""
+        return list(dict.fromkeys([*listed(self["time"]), *listed(self["keep"])]))
+
+    @property
+    def for_readers(self) -> ReadOptions:
+        names = (*FORM, *CONTENT, "id", "label")
+        carried = tuple(dict.fromkeys([*self.kept, *listed(self["vectors"])])) or None
+        return ReadOptions(**{name: self[name] for name in names}, carried=carried)
+
+    def only(self, *names: str) -> dict[str, Any]:
+        return {name: self.options[name] for name in names if name in self.options}
+
+    def using(self, options: dict[str, Any]) -> "Reading":
+        return replace(self, options=options)

@@ -1,0 +1,202 @@
+"""Vectors that are given, and those that an encoder makes."""
+
+import pickle
+import zlib
+from pathlib import Path
+
+import dask.array
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import unavailable
+from test_cli import printed_table, run
+from test_coclustering import little_texts
+
+import dcosim
+from dcosim.errors import InputError, StoreError
+
+TEXTS = little_texts(0)[0]
+VECTORS = np.random.default_rng(0).normal(size=(30, 5)).astype(np.float32)
+FRAME = pd.DataFrame({"id": [f"d{n}" for n in range(30)], "text": TEXTS})
+MODEL = "Xenova/all-MiniLM-L6-v2"
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+class NeedsVectors(dcosim.SPLBM):
+    _USES_VECTORS = True
+
+
+def vectors_of(texts):
+    rows = [np.random.default_rng(zlib.crc32(text.encode())).normal(size=6) for text in texts]
+    return np.array([row / np.linalg.norm(row) for row in rows])
+
+
+class Recorder:
+    """An encoder that notes its texts, and is interrupted after `patience` calls."""
+
+    def __init__(self, patience=np.inf):
+        self.seen, self.patience = [], patience
+
+    def encode(self, texts):
+        self.patience -= 1
+        if self.patience < 0:
+            raise KeyboardInterrupt
+        self.seen += texts
+        return vectors_of(texts)
+
+
+def assert_vectors(found, expected):
+    found = found.compute() if isinstance(found, dask.array.Array) else found.to_scipy().toarray()
+    np.testing.assert_allclose(found, expected, atol=1e-6)
+
+
+def test_vectors_come_from_arrays_files_and_fields():
+    np.save("vectors.npy", VECTORS)
+    by_name = pd.DataFrame(VECTORS, FRAME.id).iloc[::-1]
+    FRAME.assign(emb=VECTORS.tolist()).to_csv("a.csv", index=False)
+    FRAME.assign(emb=list(VECTORS)).to_parquet("a.parquet")
+    lazy, lists = dask.array.from_array(VECTORS, (7, 5)), pd.Series(list(VECTORS))
+    for given in (VECTORS, VECTORS.tolist(), lists, lazy, by_name, "vectors.npy"):
+        assert_vectors(dcosim.ingest(FRAME, vectors=given).vectors, VECTORS)
+    for source in ("a.csv", "a.parquet", FRAME.assign(emb=list(VECTORS))):
+        corpus = dcosim.ingest(source, vectors="emb")
+        assert_vectors(corpus.vectors, VECTORS)
+        assert corpus.fields.shape == (30, 0)
+
+
+def test_views_and_copies_keep_the_vectors():
+    run_length = 40_000  # more than one task's share, at this width
+    vectors = np.random.default_rng(1).normal(size=(run_length, 64)).astype(np.float32)
+    corpus = dcosim.ingest(np.ones((run_length, 1)), "corpus", vectors=vectors)
+    assert_vectors(dcosim.open_corpus("corpus").vectors, vectors)
+    view = corpus.weighted().select_rows([39_999, 2, 5])
+    for found in (view, dcosim.ingest(view, "copy"), dcosim.ingest("copy")):
+        assert_vectors(found.vectors, vectors[[39_999, 2, 5]])
+
+
+def test_other_vectors_are_other_input():
+    dcosim.SPLBM(3, store="model").fit(dcosim.ingest(FRAME, "corpus", vectors=VECTORS))
+    with pytest.raises(StoreError, match="vectors was"):
+        dcosim.ingest(FRAME, "corpus", vectors=-VECTORS)
+    with pytest.raises(StoreError, match="input data differs"):
+        dcosim.SPLBM(3, store="model").fit(dcosim.ingest(FRAME, vectors=-VECTORS))
+
+
+@pytest.mark.parametrize(
+    ("vectors", "message"),
+    [
+        (VECTORS[1:], "29 vectors for 30 rows"),
+        (VECTORS[:, 0], r"shape \(30,\)"),
+        ([[1, 2], [3]], "one length"),
+        (np.where(np.arange(30)[:, None] == 7, np.nan, VECTORS), "row 7 holds NaN"),
+        (pd.DataFrame(VECTORS, FRAME.id)[1:], "no row named 'd0'"),
+        ("ragged", "from 1 to 2 numbers"),
+        ("gaps", "from 0 to 2 numbers"),
+        ("text", "does not hold vectors"),
+        ("absent", "no field 'absent'"),
+        ("absent.npy", "absent.npy"),
+    ],
+)
+def test_bad_vectors(vectors, message):
+    frame = FRAME.assign(ragged=[[1.0], [1.0, 2.0]] * 15, gaps=[None, [1.0, 2.0]] * 15)
+    with pytest.raises(dcosim.errors.DcosimError, match=message):
+        dcosim.ingest(frame, vectors=vectors)
+
+
+def many_texts():
+    texts = [f"word{n % 700} again" for n in np.random.default_rng(0).permutation(1500)]
+    for part in range(3):
+        Path(f"{part}.txt").write_text("\n".join(texts[500 * part : 500 * part + 500]))
+    return texts
+
+
+def test_copies_are_encoded_once_across_parts():
+    texts, encoder = many_texts(), Recorder()
+    assert_vectors(dcosim.ingest("*.txt", encoder=encoder).vectors, vectors_of(texts))
+    assert sorted(encoder.seen) == sorted(set(texts))
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_encoding_resumes(overwrite):
+    texts, first, second = many_texts(), Recorder(patience=3), Recorder()
+    if overwrite:
+        dcosim.ingest(TEXTS, "corpus")
+    with pytest.raises(KeyboardInterrupt):
+        dcosim.ingest("*.txt", "corpus", encoder=first, overwrite=overwrite)
+    corpus = dcosim.ingest("*.txt", "corpus", encoder=second, overwrite=overwrite)
+    assert_vectors(corpus.vectors, vectors_of(texts))
+    assert first.seen
+    assert sorted(first.seen + second.seen) == sorted(set(texts))
+
+
+def test_a_view_of_a_corpus_can_be_encoded_later():
+    view = dcosim.ingest(TEXTS).select_rows([9, 2, 9])
+    expected = vectors_of([TEXTS[9], TEXTS[2], TEXTS[9]])
+    assert_vectors(dcosim.ingest(view, encoder=Recorder()).vectors, expected)
+    with pytest.raises(InputError, match="no text"):
+        dcosim.ingest(VECTORS, encoder=Recorder())
+
+
+def test_new_rows_are_encoded_as_the_fitted_ones_were():
+    encoder, new = Recorder(), ["<p>moon</p> orbit", "rocket fuel"]
+    corpus = dcosim.ingest(TEXTS, "corpus", encoder=encoder, strip="markup")
+    model, plain = NeedsVectors(3).fit(corpus), dcosim.SPLBM(3).fit(corpus)
+    expected = dcosim.ingest(new, encoder=encoder, strip="markup").vectors.compute()
+    assert not any("<p>" in text for text in encoder.seen)
+    for form in (new, pd.Series(new), dcosim.ingest(new)):
+        assert_vectors(model._align(form).vectors, expected)
+        assert plain._align(form).vectors is None
+    model.save("model")
+    for restored in (dcosim.load("model"), pickle.loads(pickle.dumps(model))):
+        with pytest.raises(InputError, match=r"ingest\(texts, encoder="):
+            restored.predict(new)
+        again = dcosim.ingest(new, encoder=encoder, strip="markup")
+        assert_vectors(restored._align(again).vectors, expected)
+
+
+def test_new_rows_need_vectors_like_the_given_ones():
+    frame = FRAME.assign(emb=list(VECTORS))
+    model = NeedsVectors(3).fit(dcosim.ingest(frame, vectors="emb"))
+    assert_vectors(model._align(frame[:4]).vectors, VECTORS[:4])
+    np.save("vectors.npy", VECTORS)
+    assert_vectors(model._align(TEXTS, {"vectors": "vectors.npy"}).vectors, VECTORS)
+    with pytest.raises(InputError, match="new rows have none"):
+        model.predict(FRAME)
+    with pytest.raises(InputError, match="have 2 numbers"):
+        model.predict(dcosim.ingest(FRAME, vectors=VECTORS[:, :2]))
+
+
+def test_the_command_with_a_real_model(monkeypatch):
+    from dcosim._text.encoders import Encoder
+
+    try:
+        encoder = Encoder.checked(MODEL)
+    except dcosim.errors.DcosimError as error:
+        unavailable(str(error))
+    monkeypatch.setattr(dcosim.Coclustering, "_USES_VECTORS", True)
+    FRAME.to_csv("a.csv", index=False)
+    assert "--encoder" in run("cocluster", "a.csv", "-k", 3, "-o", "out").stderr
+    options = ("-o", "out", "--overwrite", "--encoder", MODEL)
+    assert "--encoder" not in run("cocluster", "a.csv", "-k", 2, *options).stderr
+    assert "Encoding" not in run("cocluster", "a.csv", "-k", 3, *options).stderr
+    assert MODEL in run("info", "out/corpus.zarr").stdout
+    expected = encoder.encode(TEXTS)
+    assert_vectors(dcosim.open_corpus("out/corpus.zarr").vectors, expected)
+    assert_vectors(dcosim.load("out/model.zarr")._align("a.csv").vectors, expected)
+    clusters = printed_table(run("predict", "out", "a.csv"))["cluster"]
+    assert clusters.equals(pd.read_csv("out/rows.csv")["cluster"])
+
+
+def test_the_command_prints_only_the_largest_of_many_clusters(capsys):
+    from dcosim._cli.topics import print_topics
+
+    clusters = [{"cluster": n, "size": n + 1, "top_columns": ["a"]} for n in range(300)]
+    print_topics({"clusters": clusters, "unassigned_rows": 0, "scores": None})
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1].split() == ["299", "300", "a"]
+    assert len(lines) < 50
+    assert "Smaller clusters: 260, with 33,930 rows" in lines[-1]

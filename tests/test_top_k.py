@@ -39,6 +39,12 @@ TEXTS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def candidates_at_any_size(monkeypatch):
+    """On so few rows the exact search is the cheaper, and would take their place."""
+    monkeypatch.setattr("dcosim._neighbors.candidates._OVERHEAD", 0)
+
+
 def untied(seed, shape=None, density=0.4):
     """Values that no two pairs share, so that rounding cannot change which are the best."""
     random = np.random.default_rng(seed)

@@ -77,7 +77,7 @@ class XSim(TransformerMixin, Estimator):
         earlier wins. The similarities are then sparse, and their size is linear.
     neighbors
         With `top_k`: "exact" scores every pair that can be non-zero, "approximate" only likely
-        ones, and "auto" is exact for a side of up to 100,000.
+        ones, and "auto" is exact for a side of up to 50,000.
     expand
         With `top_k`: fill out each row with the columns most related to its own, and compare the
         results directly. In a row of this many entries, the added ones weigh as much as its own.

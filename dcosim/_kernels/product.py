@@ -15,6 +15,10 @@ from .vectors import LANES, add_scaled, load, prefetch, store, transpose_square,
 STRIP = 2 * LANES
 #: How many entries ahead a panel's rows are fetched.
 _AHEAD = uint64(6)
+#: Two strips of this height fit in a core's own cache, and up to the second need no prefetching.
+_SLAB_HEIGHT, _CACHED_HEIGHT = 2_048, 3_072
+#: Slabs repay their sorting only with this many of a row's entries in each, and a panel this wide.
+_LEAST_PER_SLAB, _LEAST_SLAB_WIDTH = 6, 128
 #: Past this density BLAS wins, if the panel is wide enough to repay filling in the zeros.
 _BLAS_DENSITY, _BLAS_WIDTH = 0.5, 512
 
@@ -84,9 +88,10 @@ def unpack_transposed(panel: Array, target: Array) -> None:
 
 @inline
 def _row_times_strip(
-    indices: Array, values: Array, start: uint64, stop: uint64, strip: Array, sums: Array, i: int
-) -> None:
-    low, high = zeros(), zeros()
+    indices: Array, values: Array, start: uint64, stop: uint64, strip: Array, sums: Array, i: int,
+    goes_on: bool,
+) -> None:  # fmt: skip
+    low, high = (load(sums, i, 0), load(sums, i, LANES)) if goes_on else (zeros(), zeros())
     for at in range(start, stop):
         low = add_scaled(low, values[at], load(strip, indices[at], 0))
         high = add_scaled(high, values[at], load(strip, indices[at], LANES))
@@ -97,16 +102,21 @@ def _row_times_strip(
 @inline
 def _row_times_two_strips(
     indices: Array, values: Array, start: uint64, stop: uint64, left: Array, right: Array,
-    sums: Array, i: int,
+    sums: Array, i: int, goes_on: bool, ahead: uint64,
 ) -> None:  # fmt: skip
     """Four sums at once hide each other's latency, and share the work of reading the row."""
     a, b, c, d = zeros(), zeros(), zeros(), zeros()
+    if goes_on:
+        a, b = load(sums, i, 0), load(sums, i, LANES)
+        c, d = load(sums, i, 2 * LANES), load(sums, i, 3 * LANES)
     last = uint64(len(indices) - 1)
     for at in range(start, stop):
-        j, value, soon = indices[at], values[at], indices[min(at + _AHEAD, last)]
-        for lane in (0, LANES):
-            prefetch(left, soon, lane)
-            prefetch(right, soon, lane)
+        j, value = indices[at], values[at]
+        if ahead:
+            soon = indices[min(at + ahead, last)]
+            for lane in (0, LANES):
+                prefetch(left, soon, lane)
+                prefetch(right, soon, lane)
         a, b = add_scaled(a, value, load(left, j, 0)), add_scaled(b, value, load(left, j, LANES))
         c, d = add_scaled(c, value, load(right, j, 0)), add_scaled(d, value, load(right, j, LANES))
     store(sums, i, 0, a)
@@ -117,26 +127,71 @@ def _row_times_two_strips(
 
 @kernel
 def _multiply(
-    indptr: Array, indices: Array, values: Array, panel: Array, tiles: Array, add: bool
-) -> None:
-    n_rows = len(indptr) - 1
+    offsets: Array, indices: Array, values: Array, panel: Array, tiles: Array, add: bool,
+    sums: Array, ahead: uint64,
+) -> None:  # fmt: skip
+    """`offsets` has a row for each slab. With several, `sums` has a line for each sparse row."""
+    n_slabs, n_rows = offsets.shape[0], offsets.shape[1] - 1
     _, width, step = tiles.shape
-    sums = np.empty((LANES, 2 * STRIP), np.float32)
     for s in range(0, len(panel), 2):
         left, right = panel[s], panel[min(s + 1, len(panel) - 1)]
         reach = min(2 * STRIP, width - s * STRIP)
-        for t in range(len(tiles)):
-            for first in range(0, step, LANES):
-                band = min(LANES, step - first)
-                for i in range(band):
-                    row = t * step + first + i
-                    start = uint64(indptr[min(row, n_rows)])
-                    stop = uint64(indptr[min(row + 1, n_rows)])
-                    if reach > STRIP:
-                        _row_times_two_strips(indices, values, start, stop, left, right, sums, i)
-                    else:
-                        _row_times_strip(indices, values, start, stop, left, sums, i)
-                _transpose(sums, 0, 0, band, reach, tiles[t], s * STRIP, first, add)
+        for slab in range(n_slabs):
+            for t in range(len(tiles)):
+                tile, is_last = tiles[t], slab == n_slabs - 1
+                for first in range(0, step, LANES):
+                    top, height = t * step + first, min(LANES, step - first)
+                    line = top if n_slabs > 1 else 0
+                    for i in range(height):
+                        start = uint64(offsets[slab, min(top + i, n_rows)])
+                        stop = uint64(offsets[slab, min(top + i + 1, n_rows)])
+                        # The lines that these sums will go to lie too far apart to be foreseen.
+                        for lane in range(i, reach * is_last, LANES):
+                            prefetch(tile, s * STRIP + lane, first)
+                        if reach > STRIP:
+                            _row_times_two_strips(
+                                indices, values, start, stop, left, right,
+                                sums, line + i, slab > 0, ahead,
+                            )  # fmt: skip
+                        else:
+                            _row_times_strip(
+                                indices, values, start, stop, left, sums, line + i, slab > 0
+                            )
+                    if is_last:
+                        _transpose(sums, line, 0, height, reach, tile, s * STRIP, first, add)
+
+
+@kernel
+def _in_slabs(
+    indptr: Array, indices: Array, values: Array, n_slabs: int, slab_height: int
+) -> tuple[Array, Array, Array]:
+    """Reorder sorted rows so that all entries in one slab of columns come before the next's."""
+    offsets, cursors = np.empty((n_slabs, len(indptr)), indptr.dtype), indptr[:-1].copy()
+    total, filled = indptr[-1] - indptr[0], uint64(0)
+    columns, entries = np.empty(total, indices.dtype), np.empty(total, values.dtype)
+    for slab in range(n_slabs):
+        offsets[slab, 0], limit = filled, (slab + 1) * slab_height
+        for row in range(len(cursors)):
+            at, stop = uint64(cursors[row]), uint64(indptr[row + 1])
+            while at < stop and indices[at] < limit:
+                columns[filled], entries[filled] = indices[at], values[at]
+                at, filled = at + uint64(1), filled + uint64(1)
+            cursors[row], offsets[slab, row + 1] = at, filled
+    return offsets, columns, entries
+
+
+def _sparse_product(block: Sparse, indptr: Array, panel: Array, tiles: Array, add: bool) -> None:
+    """A tall panel is taken in slabs that stay in cache. Each sum keeps its order regardless."""
+    (count, width, step), height = tiles.shape, panel.shape[1]
+    mean_length = int(indptr[-1] - indptr[0]) // max(len(indptr) - 1, 1)
+    n_slabs = min(round(height / _SLAB_HEIGHT), mean_length // _LEAST_PER_SLAB)
+    if n_slabs < 2 or width < _LEAST_SLAB_WIDTH:
+        offsets, indices, values, lines = indptr[None], block.indices, block.data, LANES
+    else:
+        slabs = _in_slabs(indptr, block.indices, block.data, n_slabs, -(-height // n_slabs))
+        (offsets, indices, values), lines = slabs, count * step
+    ahead = _AHEAD if height > _CACHED_HEIGHT * len(offsets) else uint64(0)
+    _multiply(offsets, indices, values, panel, tiles, add, empty(lines, 2 * STRIP), ahead)
 
 
 def multiply(block: Sparse, panel: Array, tiles: Array, add: bool = False, first: int = 0) -> None:
@@ -148,7 +203,7 @@ def multiply(block: Sparse, panel: Array, tiles: Array, add: bool = False, first
     indptr = block.indptr[first : first + count * step + 1]
     cells = (len(indptr) - 1) * block.shape[1]
     if width < _BLAS_WIDTH or indptr[-1] - indptr[0] <= _BLAS_DENSITY * cells:
-        _multiply(indptr, block.indices, block.data, panel, tiles, add)
+        _sparse_product(block, indptr, panel, tiles, add)
         return
     wide = empty(width, panel.shape[1])
     unpack_transposed(panel, wide)
@@ -185,7 +240,7 @@ def panel_of(wide: Array) -> Array:
 def times(block: Sparse, panel: Array, width: int) -> Array:
     """(block @ panel)ᵀ, of shape (width, rows). No column's rounding depends on the others."""
     product = empty(1, width, block.shape[0])
-    _multiply(block.indptr, block.indices, block.data, panel, product, False)
+    _sparse_product(block, block.indptr, panel, product, False)
     return product[0]
 
 

@@ -109,3 +109,27 @@ def entries_of_heaps(heaps: Array) -> tuple[Array, Array, Array]:
             count += key != VACANT
         indptr[row + 1] = count
     return scores[:count], places[:count], indptr
+
+
+@kernel
+def split_off(rows: tuple[Array, Array, Array], places: Array, panel: Array) -> tuple[Array, ...]:
+    """Write the entries of columns with a place into a panel of the rows' transpose.
+
+    Return the others as CSR offsets, indices and values. A place of -1 is none.
+    """
+    indptr, columns, values = rows
+    offsets, kept, rest = np.zeros_like(indptr), np.empty_like(columns), np.empty_like(values)
+    count = 0
+    for row in range(len(indptr) - 1):
+        number, lane = divmod(row, panel.shape[2])
+        if not lane:
+            panel[number] = 0
+        for at in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            place = places[uint32(columns[at])]
+            if place >= 0:
+                panel[number, uint32(place), lane] = values[at]
+            else:
+                kept[count], rest[count] = columns[at], values[at]
+                count += 1
+        offsets[row + 1] = count
+    return offsets, kept, rest

@@ -121,3 +121,18 @@ def telling_entries(
         spent[lowest : highest + 1] = 0
         indptr[row + 1] = filled
     return values[:filled], columns[:filled], indptr
+
+
+@kernel
+def spread_rows(rows: Csr, inner: Csr, capacity: int) -> Csr:
+    """Return rows @ S as values, indices and offsets, with each row's entries in no order."""
+    sums, touched = _room(inner)
+    values, columns = np.empty(capacity, float32), np.empty(capacity, int32)
+    indptr = np.zeros(len(rows[0]), int64)
+    for row in range(len(indptr) - 1):
+        start, count = indptr[row], _spread(rows, row, inner, sums, touched)
+        for at in range(count):
+            column = touched[at]
+            values[start + at], columns[start + at], sums[column] = sums[column], column, 0
+        indptr[row + 1] = start + count
+    return values, columns, indptr

@@ -32,12 +32,27 @@ _LOOKUP_COST = 16
 _RARITY = 0.5
 #: A column whose postings were cut counts by this power of the share that is left.
 _TRUST = 0.25
+#: Finding and scoring candidates costs about this many times their budget.
+_OVERHEAD = 2
 _DENSE = 0.25
 _LANDMARKS_PER_ROOT, _NEAREST_LANDMARKS = 24, 32
 
 
 def candidate_count(count: int) -> int:
     return 2 * count + 20
+
+
+def _budgets(matrix: BlockMatrix, wanted: int) -> Array:
+    least = max(_LEAST_BUDGET, _LOOKUP_COST * wanted)
+    return np.maximum(_BUDGET_PER_ENTRY * matrix.length_bounds.astype(np.int64), least)
+
+
+def saves_work(products: Products, count: int) -> bool:
+    """Return whether candidates can cost less than visiting every posting, as far as is known."""
+    if products.inner is not None:
+        return True
+    postings = np.square(products.df, dtype=float).sum()
+    return bool(postings > _OVERHEAD * _budgets(products.matrix, candidate_count(count)).sum())
 
 
 def _likeness_to(landmarks: Index, block: Sparse) -> Sparse:
@@ -94,8 +109,7 @@ def candidate_readers(products: Products, count: int, folder: Folder) -> list[En
     matrix, wanted = products.matrix, min(candidate_count(count), products.size - 1)
     folder.write("df", products.df.astype(np.int64))
     index = build_index(matrix, products.df, folder / "index", max(MOST_POSTINGS, wanted))
-    least = max(_LEAST_BUDGET, _LOOKUP_COST * wanted)
-    budgets = np.maximum(_BUDGET_PER_ENTRY * matrix.length_bounds.astype(np.int64), least)
+    budgets = _budgets(matrix, wanted)
     cuts = cut_by_entries(budgets // _LOOKUP_COST + 4 * wanted, tile_entries())
     search = partial(_candidate_pairs, index=index, count=wanted, folder=folder)
     return [

@@ -13,13 +13,13 @@ from .._storage.csr import make_csr
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .best import arrays_of, best_entries
-from .candidates import candidate_count, candidate_memory, candidate_readers
+from .candidates import candidate_count, candidate_memory, candidate_readers, saves_work
 from .exact import best_matches
 from .index import Index, build_index, short_tile, tile_entries
 from .products import Products, read_inner
 
 #: Up to this many rows, "auto" scores every pair.
-MOST_EXACT_ROWS = 100_000
+MOST_EXACT_ROWS = 50_000
 #: Rows are shared out among at least this many tasks, if each then has a block's side of them.
 _FEWEST_TASKS = 8
 
@@ -109,6 +109,7 @@ def nearest_graph(
     count, entries = max(1, min(count, products.size - 1)), products.matrix.length_bounds.sum()
     memory = search_memory(int(entries), products.size, count) + products.inner_memory
     approximate = products.size > 1 and is_approximate(neighbors, products.size)
+    approximate = approximate and saves_work(products, count)
     return (_approximate if approximate else _exact)(products, count, folder, memory, label)
 
 

@@ -19,7 +19,9 @@ from .._types import Array, Sparse
 from .best import best_entries
 
 #: Looking up a column in a tile should find about this many postings, to be worth the lookup.
-_POSTINGS_PER_LOOKUP = 32
+_POSTINGS_PER_LOOKUP = 128
+#: However a column's postings are cut, it keeps this many in each tile.
+_FEWEST_POSTINGS = 32
 #: The most blocks of entries, and the most short tiles, that make one tile.
 _BLOCKS_PER_TILE, _TALLEST = 4, 64
 
@@ -107,7 +109,7 @@ def build_index(
     def share(start: int, stop: int) -> int | None:
         if most_postings is None:
             return None
-        return max(_POSTINGS_PER_LOOKUP, -(-most_postings * (stop - start) // matrix.shape[0]))
+        return max(_FEWEST_POSTINGS, -(-most_postings * (stop - start) // matrix.shape[0]))
 
     blocks = zip(blocks_of(matrix.rows, cuts), pairwise(cuts.tolist()), strict=True)
     tasks = [partial(_write_tile, block, share(*borders), folder) for block, borders in blocks]

@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from .._kernels.spread import self_products
+from .._kernels.spread import self_products, spread_rows
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory, row_sums
-from .._matrix.rows import Rows, stack
+from .._matrix.rows import Rows
 from .._runtime.stage import run_stage
 from .._storage.csr import make_csr
 from .._types import Array, Sparse
@@ -29,8 +29,10 @@ def _diagonal(rows: Rows, inner: Rows | None) -> tuple[Array, Array]:
     return self_products(arrays_of(block), arrays_of(inner.read_single()))
 
 
-def _times(inner: Rows, block: Sparse) -> Sparse:
-    return stack([block @ inner.read_single()], block.shape[1])
+def _times(inner: Rows, block: Sparse, lengths: Array) -> Sparse:
+    related, entries = arrays_of(inner.read_single()), int(lengths.sum())
+    values, columns, indptr = spread_rows(arrays_of(block), related, entries)
+    return make_csr(values, columns, indptr, block.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,10 +82,10 @@ class Products:
 
     @property
     def queries(self) -> BlockMatrix:
-        """X S, as a view."""
+        """X S, as a view whose rows' entries are in no order."""
         if self.inner_rows is None:
             return self.matrix
-        view = self.matrix.changed(partial(_times, self.inner_rows))
+        view = self.matrix.changed(partial(_times, self.inner_rows), None, self._query_lengths)
         return replace(view, length_bounds=self._query_lengths)
 
     def over(self, matrix: BlockMatrix) -> Self:

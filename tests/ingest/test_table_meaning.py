@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from dcosim import ingest
-from dcosim._ingest.readers import cells, open_source
+from dcosim._ingest.readers import cells, jsonl, open_source
 from dcosim._ingest.sources import ReadOptions
 from dcosim.errors import InputError
 
@@ -232,3 +232,10 @@ def test_a_number_among_texts(form):
 
 def test_rows_of_numbers_as_strings_are_a_matrix():
     assert read([["1", "2"], ["3", "4"]])[2] == [[1, 2], [3, 4]]
+
+
+def test_a_json_field_that_starts_with_nulls_keeps_its_numbers(tmp_path, monkeypatch):
+    monkeypatch.setattr(jsonl, "BATCH_CHARACTERS", 1)
+    monkeypatch.setattr(jsonl, "_SAMPLE_RECORDS", 1)
+    (tmp_path / "x.jsonl").write_text('{"text": "red", "n": null}\n{"text": "wine", "n": 3}\n')
+    assert ingest(tmp_path / "x.jsonl", keep=["n"]).fields["n"].iloc[1] == 3

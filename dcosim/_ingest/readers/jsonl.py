@@ -107,7 +107,12 @@ def _records(
     total = lacking = 0
 
     def of_table(table: pa.Table, first: int) -> Records:
-        return Records(lambda i: table[names[i]].combine_chunks(), lambda row: file.at(first + row))
+        def column(field: int) -> pa.Array:
+            values = table[names[field]].combine_chunks()
+            # The type of a field that has been null so far is a mere guess.
+            return pa.nulls(len(values)) if values.null_count == len(values) else values
+
+        return Records(column, lambda row: file.at(first + row))
 
     def of_objects(records: list[_Record]) -> Records:
         return Records(partial(_column, records, names), lambda row: _place(file, records[row][0]))
@@ -134,7 +139,7 @@ def _open(names: Sequence[str], fields: Fields, schema: pa.Schema, file: File) -
 
 
 def _sample(file: File) -> list[_Record]:
-    blocks = islice(file.blocks(2**18), BATCH_CHARACTERS // 2**18)
+    blocks = islice(file.blocks(2**18), 32)
     lines = chain.from_iterable(_line_records(file, *block) for block in blocks)
     return list(islice(_listed_records(file) if _is_list(file) else lines, _SAMPLE_RECORDS))
 

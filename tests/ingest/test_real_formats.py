@@ -9,7 +9,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 from sklearn.datasets import load_svmlight_file
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
 from dcosim import ingest
 
@@ -101,7 +101,8 @@ def test_colon_keeps_repeated_names_and_labels_its_tissues(data):
 def test_newsgroups_count_as_in_scikit_learn(data):
     with gzip.open(data / "text/20ng.jsonl.gz", "rt") as lines:
         posts = [json.loads(line) for line in lines]
-    settings = {"min_df": 5, "max_df": 0.5, "max_features": 20_000, "stop_words": "english"}
+    settings = {"min_df": 5, "max_df": 0.5, "max_features": 20_000}
+    settings["stop_words"] = sorted(ENGLISH_STOP_WORDS)
     vectorizer = CountVectorizer(**settings)
     counts = vectorizer.fit_transform(post["text"] for post in posts)
     corpus = ingest(data / "text/20ng.jsonl.gz", token_pattern=vectorizer.token_pattern, **settings)

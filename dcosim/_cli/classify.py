@@ -116,8 +116,9 @@ def predict(place: str, source: str, running: _Options, reading: _Options) -> No
     training rows, where they apply, and gets their terms and weights.
     """
     with session(running, place):
+        from .._display.tables import csv_text
         from .inputs import ingest_options, load_model
-        from .outputs import csv_text, in_pieces, numbered_rows, printable
+        from .outputs import in_pieces, numbered_rows, printable
         from .topics import agreement
 
         model, given = load_model(place), ingest_options(reading)

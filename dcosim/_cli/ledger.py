@@ -16,7 +16,7 @@ class Ledger:
     folder: Folder
 
     def _entries(self) -> dict[str, int | None]:
-        """Checksums by name; None for a file that was being written."""
+        """Return the files' checksums by name; None for a file that was being written."""
         return self.folder.read_json(LEDGER_FILE) if self.folder.exists(LEDGER_FILE) else {}
 
     def _checksum(self, name: str) -> int:

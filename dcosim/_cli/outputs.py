@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from .. import __version__
+from .._display.tables import csv_text, with_texts
 from .._estimators.base import Estimator
 from .._estimators.xsim import UsesXSim
 from .._ingest.dataset import Dataset
@@ -30,33 +30,11 @@ from .terminal import harmless
 
 _ROWS_AT_ONCE = 200_000
 _XSIM_SETTINGS = ("n_iter", "norm", "power", "prune", "decay", "quantile", "group_size")
-#: What a spreadsheet would take for a formula. A plain negative number is none.
-_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
-
-
-def _with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
-    """Return the table with a change to its header, and to each cell that is no number or date."""
-    table = table.copy()
-    for name in table.columns:
-        if table[name].dtype.kind not in "biufM":
-            cells = table[name].astype(object)
-            table[name] = cells.map(lambda cell: change(str(cell)), na_action="ignore")
-    return table.rename(columns=lambda name: change(str(name)))
-
-
-def inert(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the table with an apostrophe before each text that starts like a formula."""
-    return _with_texts(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
 
 
 def printable(table: pd.DataFrame) -> pd.DataFrame:
     """Return the table with escapes in place of characters that steer a terminal."""
-    return _with_texts(table, harmless)
-
-
-def csv_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
-    for number, table in enumerate(tables):
-        yield inert(table).to_csv(index=False, header=number == 0, lineterminator="\n")
+    return with_texts(table, harmless)
 
 
 def in_pieces(n_rows: int, table: Callable[[slice], pd.DataFrame]) -> Iterator[pd.DataFrame]:

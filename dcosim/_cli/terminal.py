@@ -8,7 +8,7 @@ import click
 
 
 def harmless(value: Any) -> str:
-    """The value on one line, with escapes in place of characters that steer a terminal."""
+    """Return the value on one line, with escapes in place of characters that steer a terminal."""
 
     def shown(character: str) -> str:
         steers = unicodedata.category(character) in ("Cc", "Cs", "Zl", "Zp")
@@ -24,7 +24,7 @@ def say(text: Any = "", err: bool = False) -> None:
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Numbers go to the right of their columns, and text to the left."""
+    """Print a table, with numbers to the right of their columns and text to the left."""
     rows = list(rows)
     is_text = [isinstance(cell, str) for cell in (rows[0] if rows else header)]
     lines = [

@@ -101,9 +101,9 @@ class Columns:
 
     def _count_at_once(self, rows: list[str], recipe: TextRecipe) -> Dataset:
         texts = as_text(rows, "Document {}".format)
-        block, shown = recipe.rows_of(texts)
-        vectors = self._encoder and BlockMatrix.of_vectors(self._encoder.encode(shown.to_pylist()))
-        matrix = BlockMatrix.held(block)
+        shown = (recipe.tokenizer.stripped(texts) if recipe.tokenizer else texts).to_pylist()
+        matrix, encoder = BlockMatrix.held(recipe.rows_of(shown)), self._encoder
+        vectors = None if encoder is None else BlockMatrix.of_vectors(encoder.encode(shown))
         return Dataset(matrix, column_names=self.names, vectors=vectors, recipe=recipe)
 
     def _from_source(self, rows: Any, user: str, given: dict[str, Any], is_raw: bool) -> Dataset:

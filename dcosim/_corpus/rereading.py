@@ -74,6 +74,8 @@ def reopen(rows: Any, fitted: Reading, given: _Options) -> tuple[Source, Reading
     if has_fields or file_kind(rows) is not None:
         with _unlogged():
             options = _applicable(rows, fitted, given)
+    if reused := [f"{name}={options[name]!r}" for name in FORM if name in options.keys() - given]:
+        log.info("Reading as the fitted file was read: %s", ", ".join(reused))
     if "time" in options and options["time"] == fitted["time"]:
         options = fitted.only("time_format") | options
     reading = fitted.using(options)

@@ -28,20 +28,20 @@ def cluster_sizes(model: Any) -> Array:
 
 
 def telling_scores(model: Any, data: Dataset) -> Array:
-    """Clusters × columns. Nothing sets a lone cluster apart, so its heaviest columns name it."""
+    """Return the clusters × columns scores. A lone cluster is scored by its heaviest columns."""
     if len(model._column_scores) == 1 and not is_biclustering(model):
         return data.matrix.profile.column_totals[None].astype(np.float32)
     return model._column_scores
 
 
 def best_columns(scores: Array, count: int) -> Array:
-    """At most `count` columns of positive score, best first and in `top_columns`'s order."""
+    """Return at most `count` columns of positive score, in the order of `top_columns`."""
     bar = np.partition(scores, -count)[-count] if count < len(scores) else 0
     good = np.flatnonzero((scores >= bar) & (scores > 0))
     return good[np.argsort(-scores[good], kind="stable")[:count]]
 
 
 def top_names(model: Any, count: int) -> list[Array]:
-    """For each cluster, the names of its best columns."""
+    """Return the names of each cluster's best columns."""
     names = model.column_names_
     return [names[best_columns(scores, count)] for scores in model._column_scores]

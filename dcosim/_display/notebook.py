@@ -14,7 +14,7 @@ _ROWS, _COLUMNS, _CLUSTERS, _TERMS = 5, 12, 30, 8
 
 
 def corpus_html(data: Dataset) -> str:
-    """Its size, its first rows' notes, and its most used columns."""
+    """Return HTML with a corpus's size, first rows and most used columns."""
     (n_rows, n_columns), nnz = data.shape, data.matrix.nnz
     facts = [
         f"{counted(n_rows, 'row')} × {counted(n_columns, 'column')}",
@@ -50,7 +50,7 @@ def _facts(model: Any) -> list[str]:
 
 
 def _listed(model: Any) -> dict[str, list[Any]]:
-    """What an estimator without clusters has learnt."""
+    """Describe what an estimator without clusters has learnt."""
     if hasattr(model, "classes_"):
         return {"Classes": model.classes_.tolist()}
     if hasattr(model, "row_labels_"):
@@ -61,14 +61,14 @@ def _listed(model: Any) -> dict[str, list[Any]]:
 
 
 def _largest_clusters(model: Any) -> tuple[list[tuple[int, int, Any]], int]:
-    """The number, size and top columns of each, and how many clusters are left out."""
+    """Return each cluster's number, size and top columns, and how many are left out."""
     sizes, names = cluster_sizes(model), top_names(model, _TERMS)
     shown = np.sort(np.argsort(-sizes, kind="stable")[:_CLUSTERS]).tolist()
     return [(c, int(sizes[c]), names[c]) for c in shown], len(sizes) - len(shown)
 
 
 def estimator_html(model: Any) -> str:
-    """Its call, what it was fitted on, and what it found."""
+    """Return HTML with an estimator's call, what it was fitted on, and what it found."""
     clusters, more = _largest_clusters(model) if hasattr(model, "row_labels_") else ([], 0)
     return fill(
         __package__,

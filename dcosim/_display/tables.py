@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import pandas as pd
@@ -14,18 +15,22 @@ from .._types import Location
 from ..errors import InputError, StoreError
 
 #: What a spreadsheet would take for a formula. A plain negative number is none.
-_FORMULA = r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])"
+_FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
+
+
+def with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    """Return the table with a change to its header, and to each cell that is no number or date."""
+    table = table.copy()
+    for name in table.columns:
+        if table[name].dtype.kind not in "biufM":
+            cells = table[name].astype(object)
+            table[name] = cells.map(lambda cell: change(str(cell)), na_action="ignore")
+    return table.rename(columns=lambda name: change(str(name)))
 
 
 def inert(table: pd.DataFrame) -> pd.DataFrame:
     """Return the table with an apostrophe before each text that starts like a formula."""
-    table = table.copy()
-    for name in table.columns:
-        if not pd.api.types.is_numeric_dtype(table[name]):
-            texts = table[name].map(str, na_action="ignore").astype(object)
-            risky = texts.fillna("").str.match(_FORMULA)
-            table[name] = texts.mask(risky, "'" + texts[risky])
-    return table
+    return with_texts(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
 
 
 def csv_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:

@@ -16,7 +16,7 @@ def _spelt_out(character: str) -> str:
 
 
 def visible(value: Any, limit: int = 60) -> str:
-    """One line of at most `limit` characters, in which controls are spelt out."""
+    """Return one line of at most `limit` characters, in which controls are spelt out."""
     line = _SPACES.sub(" ", str(value)).strip(" ")
     line = _UNSHOWABLE.sub(lambda found: _spelt_out(found[0]), line[: limit + 1])
     if len(line) <= limit:
@@ -25,7 +25,7 @@ def visible(value: Any, limit: int = 60) -> str:
 
 
 def visible_name(value: Any, limit: int = 60) -> str:
-    """As `visible`, but cut in the middle: paths and ids tend to differ at their ends."""
+    """Return a `visible` line cut in the middle, for paths and ids differ at their ends."""
     line = visible(value, 10_000)
     if len(line) <= limit:
         return line
@@ -34,7 +34,7 @@ def visible_name(value: Any, limit: int = 60) -> str:
 
 
 def marked(line: str, terms: Iterable[Any]) -> list[tuple[str, bool]]:
-    """The line in pieces, each with whether it is one of the terms."""
+    """Return the line in pieces, each with whether it is one of the terms."""
     wanted = {str(term).casefold() for term in terms}
     return [(piece, piece.casefold() in wanted) for piece in _WORDS.split(line) if piece]
 
@@ -45,7 +45,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def percent(share: float) -> str:
-    """Never 0% for some, nor 100% for nearly all."""
+    """Format a share, never as 0% for some nor as 100% for nearly all."""
     if 0 < share < 0.001:
         return "<0.1%"
     if 0.99 < share < 1:
@@ -69,7 +69,7 @@ def _family_with(character: str, preferred: str) -> str | None:
 
 
 def for_matplotlib(lines: list[str]) -> tuple[list[str], dict[str, Any]]:
-    """Visible lines, and the text properties that draw them as they are.
+    """Return visible lines, and the text properties that draw them as they are.
 
     A character that no installed font has is spelt out, since a row of boxes names nothing.
     """

@@ -83,7 +83,7 @@ def _in_row_order(vectors: Dataset, contents: Contents) -> BlockMatrix:
 
 def _encode(contents: Contents, treatment: Treatment, name: str, run: Run) -> BlockMatrix:
     texts, encoder = contents.texts, treatment.reading.encoder
-    tokenizer = contents.recipe and contents.recipe.tokenizer
+    tokenizer = contents.recipe.tokenizer if contents.recipe else None
     if texts is None or tokenizer is None or encoder is None:
         raise InputError(
             f"{name} holds no text for the encoder to read. Leave it out, or give vectors."

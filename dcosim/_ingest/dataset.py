@@ -1,5 +1,6 @@
 """`Dataset`: a matrix with all that ingest learnt about it. A `Corpus` is its public face."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -9,7 +10,8 @@ import pyarrow as pa
 
 from .._matrix.canonical import named
 from .._matrix.matrix import BlockMatrix
-from .._matrix.steps import ColumnMap, ViewStep
+from .._matrix.steps import ViewStep
+from .._storage.csr import make_csr, offsets_of
 from .._storage.state import stored
 from .._text.tokens import Tokenizer
 from .._types import Array, Sparse
@@ -30,23 +32,32 @@ class TextRecipe:
     steps: tuple[ViewStep, ...] = ()
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        """Each term's column, by its key."""
+    def _places(self) -> tuple[dict[str, int], dict[str, int]]:
+        """Each term's column, by its word and by its key."""
         assert self.tokenizer is not None
-        keys = self.tokenizer.keys_of(pa.array(self.vocabulary, pa.large_string()))
-        return {key: place for place, key in reversed(list(enumerate(keys.to_pylist())))}
+        keys = self.tokenizer.keys_of(pa.array(self.vocabulary, pa.large_string())).to_pylist()
+        by_key = {key: place for place, key in reversed(list(enumerate(keys)))}
+        return dict(zip(self.vocabulary, map(by_key.__getitem__, keys), strict=True)), by_key
 
-    def rows_of(self, texts: pa.Array) -> tuple[Sparse, pa.Array]:
-        """Return the rows for a few texts, counted in memory, and the texts as stripped."""
+    def rows_of(self, texts: list[str]) -> Sparse:
+        """Return the rows for a few stripped texts. At this size, plain Python is quickest."""
         assert self.tokenizer is not None
-        texts = self.tokenizer.stripped(texts)
-        table, counts = self.tokenizer.tally(texts)
-        words, keys = (table[name].to_pylist()[: counts.shape[1]] for name in ("term", "key"))
-        places = [self._places.get(key or word, -1) for word, key in zip(words, keys, strict=True)]
-        block = ColumnMap(np.array(places, np.int32), len(self.vocabulary))(counts)
+        by_word, by_key = self._places
+        words = [*map(self.tokenizer._splitter().analyser(), texts)]
+        places = {word: by_word.get(word, -1) for each in words for word in each}
+        keys = others = [word for word, place in places.items() if place < 0]
+        if others and (self.tokenizer.stem or not all(map(str.isascii, others))):
+            keys = self.tokenizer.keys_of(pa.array(others, pa.large_string())).to_pylist()
+        places.update(zip(others, (by_key.get(key, -1) for key in keys), strict=True))
+        rows = [
+            sorted(Counter(places[w] for w in each if places[w] >= 0).items()) for each in words
+        ]
+        entries = np.array([entry for row in rows for entry in row], np.int32).reshape(-1, 2)
+        indptr, indices = offsets_of([len(row) for row in rows]), entries[:, 0].copy()
+        block = make_csr(entries[:, 1].astype(np.float32), indices, indptr, len(self.vocabulary))
         for step in self.steps:
             block = step(block)
-        return block, texts
+        return block
 
 
 @dataclass(frozen=True, eq=False, repr=False)

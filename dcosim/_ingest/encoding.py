@@ -68,8 +68,8 @@ def encode_texts(
         partial(_encode_chunk, texts.readers(distinct[at : at + step]), tokenizer, encoder)
         for at in range(0, len(distinct), step)
     ]
-    tasks = [partial(chunk, folder, step, number) for number, chunk in enumerate(chunks)]
-    widths = run_stage("Encoding", tasks, ENCODING_TASK_MEMORY)
+    jobs = [partial(chunk, folder, step, number) for number, chunk in enumerate(chunks)]
+    widths = run_stage("Encoding", jobs, ENCODING_TASK_MEMORY)
     if min(widths) != max(widths):
         folder.remove()
         raise InputError(

@@ -167,7 +167,8 @@ def write_fields(
 ) -> tuple[KeptFields | None, list[str], list[str]]:
     """Write the pieces' fields. Return them, their keys in `obs`, and digests of their content."""
     tables = (piece.fields for piece in pieces if piece.fields is not None)
-    columns, keys, digests = {}, [], []
+    keys: list[str] = []
+    columns, digests = {}, []
     for number, name in enumerate(dict.fromkeys(n for t in tables for n in t.column_names)):
         is_free = name.lower() not in map(str.lower, keys)
         keys.append(name if is_free and _SAFE_KEY.fullmatch(name.lower()) else f"field_{number}")

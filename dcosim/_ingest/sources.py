@@ -121,7 +121,7 @@ class Source:
 
 
 def in_batches(items: Iterable[_Item], length: Callable[[_Item], int]) -> Iterator[list[_Item]]:
-    """Runs of items that hold about one batch of characters each."""
+    """Yield runs of items that hold about one batch of characters each."""
     batch: list[_Item] = []
     characters = 0
     for item in items:

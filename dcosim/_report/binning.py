@@ -33,7 +33,7 @@ class Side:
     def of(
         cls, clusters: Array, items: Sequence[Array], extents: Array, n_items: int, n_bins: int
     ) -> Self:
-        """For each cluster, `items` are its members in order, and `extents` its length."""
+        """Cut the clusters into bins, given their members in order and their lengths."""
         borders = np.r_[0, np.cumsum(extents)]
         bins: list[Array] = []
         edges = [np.zeros(1)]
@@ -66,7 +66,7 @@ class Grid:
 
 
 def _diagonal_order(scores: Array, column_labels: Array) -> Array:
-    """The column clusters, each at the place of the row cluster that it suits best."""
+    """Return the column clusters, each at the place of the row cluster that it suits best."""
     clusters = np.unique(column_labels[column_labels >= 0])
     affinity = np.array([scores[:, column_labels == c].sum(axis=1) for c in clusters])
     places = affinity.argmax(axis=1)
@@ -91,7 +91,7 @@ def _column_side(sample: Sample, labels: Array, row_clusters: Array, n_bins: int
 def bin_matrix(
     sample: Sample, column_labels: Array, clusters: Array | None = None, even: bool = False
 ) -> Grid:
-    """The grid of these row clusters, by default all. `even` gives each the same height."""
+    """Return the grid of these row clusters, by default all. `even` makes them equally high."""
     clusters = np.arange(len(sample.sizes)) if clusters is None else clusters
     clusters = clusters[sample.sizes[clusters] > 0]
     affordable = np.sqrt(sample.matrix.nnz / _ENTRIES_PER_CELL)

@@ -41,7 +41,7 @@ class Card:
 
 
 def _look_up(notes: Any, rows: Array) -> dict[int, Any]:
-    """In one request, since each chunk of a stored array is read whole."""
+    """Return the values for all these rows from one read, for chunks are read whole."""
     return {} if notes is None else dict(zip(rows.tolist(), notes[rows], strict=True))
 
 
@@ -74,7 +74,7 @@ def _typical_rows(data: Dataset, sample: Sample, terms: list[Array]) -> list[lis
 
 
 def _biclusters(model: Any) -> dict[int, dict[str, Any]]:
-    """By row cluster, best first."""
+    """Return the biclusters by row cluster, best first."""
     widths = np.bincount(
         model.column_labels_[model.column_labels_ >= 0], minlength=model.block_means_.shape[1]
     )
@@ -92,7 +92,7 @@ def _biclusters(model: Any) -> dict[int, dict[str, Any]]:
 def make_cards(
     model: Any, data: Dataset, sample: Sample, comparison: ClassTable | None
 ) -> list[Card]:
-    """One for each cluster that has rows, by number; biclusters come by rank."""
+    """Return a card for each cluster that has rows, by number; biclusters come by rank."""
     best = [best_columns(scores, _TERMS) for scores in sample.scores]
     names = [data.column_names_or_numbers[columns] for columns in best]
     rows = _typical_rows(data, sample, names)
@@ -113,6 +113,6 @@ def make_cards(
 
 
 def column_clusters(model: Any) -> dict[int, Array]:
-    """The names in each column cluster."""
+    """Return the names in each column cluster."""
     labels, names = model.column_labels_, model.column_names_
     return {int(cluster): names[labels == cluster] for cluster in np.unique(labels[labels >= 0])}

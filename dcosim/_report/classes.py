@@ -21,7 +21,7 @@ class ClassTable:
 
     @classmethod
     def of(cls, labels: Array, clusters: Array, n_clusters: int) -> Self | None:
-        """None if no row has both a class and a cluster."""
+        """Count the rows by class and cluster; return None if no row has both."""
         codes, names = pd.factorize(labels)
         both = (codes >= 0) & (clusters >= 0)
         if not both.any():
@@ -30,14 +30,14 @@ class ClassTable:
         return cls(names, scipy.sparse.csc_array(cells, shape=(len(names), n_clusters)))
 
     def main_class(self, cluster: int) -> tuple[object, float] | None:
-        """The commonest class among a cluster's labelled rows, and its share of them."""
+        """Return the commonest class among a cluster's labelled rows, and its share of them."""
         own = self.counts[:, [cluster]]
         if not own.nnz:
             return None
         return self.names[own.indices[own.data.argmax()]], own.data.max() / own.data.sum()
 
     def table(self) -> tuple[list[object], Array]:
-        """The largest classes, ordered to make a diagonal, and then the others as one."""
+        """Return the largest classes, ordered to make a diagonal, and then the others as one."""
         sizes = self.counts.sum(axis=1)
         largest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
         kept = largest if len(largest) <= MOST_CLASSES else largest[: MOST_CLASSES - 1]

@@ -22,7 +22,7 @@ _MOST_RULED = 40
 
 
 def _tinted(grid: Grid) -> Array:
-    """Each cell in its row cluster's colour, from white for the usual to full for the densest."""
+    """Return each cell's colour: its row cluster's, from white if usual to full if densest."""
     # The blocks of k clusters cover about 1/k of the grid: their denser part sets the scale.
     low, high = np.quantile(grid.values, [0.2, 1 - 0.2 / max(len(grid.rows.clusters), 4)])
     high = high if high > low else grid.values.max()

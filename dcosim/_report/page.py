@@ -30,7 +30,7 @@ def nouns_of(data: Dataset) -> tuple[str, str]:
 
 
 def _picture(kind: str, size: tuple[float, float], draw: Callable[..., None], *data: Any) -> str:
-    """A figure as a data URL: the same bytes each time, whatever the user's matplotlibrc says."""
+    """Return a figure as a data URL, with the same bytes whatever matplotlibrc says."""
     with matplotlib.style.context(["default", {"svg.hashsalt": "dcosim"}]):
         figure, file = Figure(size, layout="constrained"), io.BytesIO()
         draw(figure.add_subplot(), *data)
@@ -39,7 +39,7 @@ def _picture(kind: str, size: tuple[float, float], draw: Callable[..., None], *d
 
 
 def _pictures(model: Any, data: Dataset, sample: Sample) -> dict[str, str]:
-    """No user's text is drawn in them: a browser has fonts for every script, Matplotlib not."""
+    """Return the figures. They hold no user's text, for Matplotlib lacks most scripts' fonts."""
     found = {"matrix": _picture("png", _SQUARE, draw_matrix, model, sample, nouns_of(data))}
     if is_biclustering(model):
         found["biclusters"] = _picture("png", _SQUARE, draw_biclusters, model, sample)
@@ -51,13 +51,13 @@ def _pictures(model: Any, data: Dataset, sample: Sample) -> dict[str, str]:
 
 
 def _title(source: Any) -> str:
-    """The input's file name. A glob's folder says more than its pattern does."""
+    """Return the input's file name. A glob's folder says more than its pattern does."""
     parts = PurePath(str(source)).parts
     return "/".join(parts[-2 if "*" in "".join(parts[-1:]) else -1 :]) or str(source)
 
 
 def render(model: Any, data: Dataset, summary: dict[str, Any]) -> str:
-    """The page for a fitted clusterer, the corpus that it was fitted on, and the run's summary."""
+    """Return the report for a fitted clusterer, its corpus and the run's summary."""
     sample, comparison = Sample.of(model, data), None
     if data.labels is not None:
         comparison = ClassTable.of(data.labels, model.row_labels_, len(sample.sizes))

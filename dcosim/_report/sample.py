@@ -24,7 +24,7 @@ _FEWEST_PER_CLUSTER = 4
 
 
 def choose_rows(matrix: BlockMatrix, labels: Array) -> Array:
-    """A mask: evenly spaced runs of rows, and a few rows of each cluster that the runs miss."""
+    """Return a mask of evenly spaced runs of rows, and some rows of each cluster they miss."""
     n_rows = len(labels)
     mean_length = max(1.0, float(matrix.length_bounds.mean()))
     count = min(MOST_ROWS, max(_RUNS, int(MOST_ENTRIES / mean_length)))
@@ -64,7 +64,7 @@ class Sample:
 
     @classmethod
     def of(cls, model: Any, data: Dataset) -> Self:
-        """Biclustering's rows are standardised. Counts are damped, so that no burst prevails."""
+        """Return the sample, standardised for biclustering and otherwise with damped counts."""
         is_signed = is_biclustering(model) or data.matrix.profile.first_negative is not None
         rows = with_standard_rows(data.matrix) if is_biclustering(model) else data.matrix
         chosen = choose_rows(rows, model.row_labels_)
@@ -76,7 +76,7 @@ class Sample:
 
     @cached_property
     def by_typicality(self) -> list[Array]:
-        """For each cluster, its rows' places in the sample, by falling cosine with its scores."""
+        """Return each cluster's rows in the sample, by falling cosine with its scores."""
         scores = self.scores if self.is_signed else np.maximum(self.scores, 0)
         lengths = np.sqrt(row_sums(self.matrix, np.square(self.matrix.data, dtype=float)))
         # Without a floor, a row that holds one top term and nothing else would come first.

@@ -87,7 +87,7 @@ class ChunkedArray:
         chunks: tuple[int, ...] | None = None,
         attributes: dict[str, Any] | None = None,
     ) -> Self:
-        """By default, chunks are runs of whole rows."""
+        """Write an empty array's metadata. By default, its chunks are runs of whole rows."""
         shape = tuple(int(side) for side in shape)
         if chunks is None:
             cells = TEXTS_PER_CHUNK if dtype == TEXT else NUMBERS_PER_CHUNK

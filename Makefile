@@ -16,6 +16,7 @@ lint: .venv/.installed-tools
 	$(BIN)/mypy
 
 benchmark: .venv/.installed-tools
+	$(BIN)/pip install --quiet --editable '.[benchmark]'
 	$(BIN)/python -m benchmarks
 
 $(BIN)/pip:

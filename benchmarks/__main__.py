@@ -2,9 +2,15 @@
 
 import argparse
 
-from . import quality, scale, speed, workers
+from . import neighbors, quality, scale, speed, workers
 
-GROUPS = {"speed": speed, "scale": scale, "workers": workers, "quality": quality}
+GROUPS = {
+    "speed": speed,
+    "scale": scale,
+    "workers": workers,
+    "neighbors": neighbors,
+    "quality": quality,
+}
 CASES = {case.__name__: case for group in GROUPS.values() for case in group.CASES}
 
 if __name__ == "__main__":

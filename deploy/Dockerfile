@@ -5,7 +5,7 @@ ARG BASE=python:3.12-slim
 FROM ${BASE} AS build
 COPY pyproject.toml README.md /source/
 COPY dcosim /source/dcosim
-RUN python -m venv /opt/dcosim && /opt/dcosim/bin/pip install --no-cache-dir "/source[s3,hdf5]"
+RUN python -m venv /opt/dcosim && /opt/dcosim/bin/pip install --no-cache-dir "/source[s3]"
 
 FROM ${BASE}
 RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home dcosim

@@ -25,6 +25,12 @@ model = dcosim.XSim(group_size=1024, sides="columns").fit(corpus)
 assert model.plan(corpus).disk > 800 * 2**20
 assert model.column_neighbors(1, of=[501])["neighbor"][0] % 5 == 1
 """,
+    "XSim with top_k": """
+corpus = make_corpus(60_000, 30_000, 5, mean_length=12, random_state=0).weighted()
+model = dcosim.XSim(top_k=10).fit(corpus)
+near = model.row_neighbors(1)
+assert (corpus.labels[near["name"]] == corpus.labels[near["neighbor"]]).mean() > 0.4
+""",
     "SPLBM and Coclustering": """
 corpus = make_corpus(1_000_000, 5_000, 5, "corpus", mean_length=170, random_state=0)
 assert 8 * corpus.nnz > 800 * 2**20

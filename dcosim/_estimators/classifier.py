@@ -31,7 +31,7 @@ log = logging.getLogger("dcosim")
 
 
 def _encode(y: Any, data: Dataset) -> tuple[Array, Array]:
-    """Each row's class number, -1 where it has none; and the classes."""
+    """Return each row's class number, -1 where it has none; and the classes."""
     if y is None and data.labels is None:
         raise InputError(
             "XSimClassifier requires y to be passed, but the target y is None and X has no "
@@ -114,7 +114,7 @@ class XSimClassifier(ClassifierMixin, UsesXSim):
         return as_dask_array(self._similarity)[: self._columns.count, : self._columns.count]
 
     def decision_function(self, X: Any) -> Array:
-        """Rows × classes of scores. With two classes, the second's score minus the first's."""
+        """Return rows × classes of scores; with two classes, the second's minus the first's."""
         data = self._align(X)
         size = 8 * data.shape[0] * len(self.classes_)
         check_result_fits("The table of scores", size, "give fewer rows at a time (select_rows)")
@@ -122,7 +122,7 @@ class XSimClassifier(ClassifierMixin, UsesXSim):
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def predict(self, X: Any) -> Array:
-        """The class of each row, which may be raw text. With no evidence, the largest class."""
+        """Return the class of each row or text. With no evidence, it is the largest class."""
         return self._best(X)[0]
 
     def _best(self, X: Any) -> tuple[Array, Array]:

@@ -28,7 +28,7 @@ def half_step(
     quantile: str = "approximate",
     value_similarity: Any = None,
 ) -> "dask.array.Array":
-    """One χ-Sim half step: the similarities of A's rows, given those of its columns.
+    """Compute one χ-Sim half step: the similarities of A's rows, given those of its columns.
 
     A is anything that `fit` takes. S is symmetric: a NumPy, SciPy or dask array, such as the
     result of another half step; None is the identity. The settings are those of `XSim`.

@@ -74,7 +74,7 @@ class MultiXSim(UsesXSim):
         return {kind: as_dask_array(each) for kind, each in self._similarities.items()}
 
     def cluster(self, kind: Any, n_clusters: int) -> Array:
-        """Ward's labels for the items of one kind; -1 for one with no entries in any relation."""
+        """Label the items of one kind by Ward; -1 for one with no entries in any relation."""
         check_count("n_clusters", n_clusters)
         similarity, present = self._of(kind), self._present[kind]
         if n_clusters > len(present):
@@ -88,7 +88,7 @@ class MultiXSim(UsesXSim):
     def neighbors(
         self, kind: Any, n: int = 10, of: Any = None, min_score: float | None = None
     ) -> pd.DataFrame:
-        """As `XSim.row_neighbors`, for the items of one kind."""
+        """Return the nearest items of one kind, as `XSim.row_neighbors` does."""
         return neighbor_table(self._of(kind), self._names.get(kind), str(kind), n, of, min_score)
 
     def _of(self, kind: Any) -> Similarity:

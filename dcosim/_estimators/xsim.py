@@ -175,7 +175,7 @@ class XSim(TransformerMixin, Estimator):
     def column_neighbors(
         self, n: int = 10, of: Any = None, min_score: float | None = None
     ) -> pd.DataFrame:
-        """As `row_neighbors`, for columns."""
+        """Return each column's `n` nearest, as `row_neighbors` does."""
         similarity = self._side(COLUMNS, "column_neighbors")
         return neighbor_table(similarity, self._columns.names, "column", n, of, min_score)
 
@@ -224,7 +224,7 @@ class XSim(TransformerMixin, Estimator):
         return with_snippets(table, texts, rows)
 
     def similarity(self, X: Any, Y: Any = None) -> Array:
-        """Unpruned similarities of the rows of X to those of Y, by default X. Both may be text."""
+        """Return the unpruned similarities of the rows or texts X to Y, by default to X."""
         comparison, _ = self._row_chain("similarity")
         first = self._align(X).matrix
         return cross_similarity(first, first if Y is None else self._align(Y).matrix, comparison)
@@ -245,7 +245,7 @@ class XSim(TransformerMixin, Estimator):
         return self._derived["projection"].transform(data.matrix.changed(unit_sum_rows))
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
-        """`fit`, then `transform`, reading X once."""
+        """Fit and then transform, reading X once."""
         data = as_dataset(X)
         return self.fit(data).transform(data)
 

@@ -14,7 +14,7 @@ _ROOT_HALF_BITS = int(float32(math.sqrt(0.5)).view(int32))
 
 @inline
 def log2(value: float32) -> float32:
-    """For a positive normal float, to single precision."""
+    """Return the base-2 logarithm of a positive normal float, to single precision."""
     bits = bits_of(value)
     exponent = int32(int32(bits - _ROOT_HALF_BITS) >> 23)
     mantissa = float_of(int32(bits - (exponent << 23)))
@@ -28,7 +28,7 @@ def log2(value: float32) -> float32:
 
 @inline
 def exp2(value: float32) -> float32:
-    """For a value from -126 to 127, to single precision."""
+    """Return 2 to a power from -126 to 127, to single precision."""
     whole = np.floor(value + float32(0.5))
     rest = (value - whole) * float32(LN2)
     series = float32(1 / 120) + rest * float32(1 / 720)
@@ -41,7 +41,7 @@ def exp2(value: float32) -> float32:
 
 @inline
 def uniform(key: uint64, item: int) -> float32:
-    """A draw from [0, 1) that depends on the key and the item's number alone (SplitMix64)."""
+    """Draw from [0, 1) by SplitMix64, from the key and the item's number alone."""
     state = key + uint64(item) * uint64(0x9E3779B97F4A7C15)
     state = (state ^ (state >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> uint64(27))) * uint64(0x94D049BB133111EB)

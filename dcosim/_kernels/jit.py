@@ -22,7 +22,7 @@ def kernel(function: Kernel) -> Kernel:
 
 
 def summing_kernel(function: Kernel) -> Kernel:
-    """A kernel whose sums may be split among vector lanes."""
+    """Compile a kernel whose sums may be split among vector lanes."""
     return _compile(function, {"contract", "reassoc"})
 
 

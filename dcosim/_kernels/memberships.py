@@ -18,7 +18,7 @@ _NEGLIGIBLE = float32(-40)
 
 @summing_kernel
 def dot(first: Array, second: Array) -> float:
-    """A dot product summed in double precision."""
+    """Return a dot product summed in double precision."""
     total = 0.0
     for i in range(len(first)):
         total += float64(first[i]) * float64(second[i])
@@ -27,7 +27,7 @@ def dot(first: Array, second: Array) -> float:
 
 @kernel
 def row_dots(first: Array, second: Array) -> Array:
-    """The dot product of each row of `first` with the same row of `second`, or its only row."""
+    """Return each row of `first` dotted with the same row of `second`, or with its only row."""
     return np.array([dot(first[k], second[k % len(second)]) for k in range(len(first))])
 
 

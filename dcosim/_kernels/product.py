@@ -24,7 +24,7 @@ _BLAS_DENSITY, _BLAS_WIDTH = 0.5, 512
 
 
 def empty(*shape: int) -> Array:
-    """Floats that start on a cache line; a vector astride two lines costs two loads."""
+    """Allocate floats that start on a cache line; a vector astride two lines costs two loads."""
     size = int(np.prod(shape))
     raw = np.empty(size + LANES, np.float32)
     skip = -raw.ctypes.data % (4 * LANES) // 4
@@ -70,7 +70,7 @@ def pack(tile: Array, panel: Array, top: int) -> None:
 
 @kernel
 def pack_transposed(tile: Array, panel: Array, top: int) -> None:
-    """As `pack`, for the transpose of `tile`."""
+    """Copy the transpose of `tile` into the panel's rows from `top` on."""
     height = min(tile.shape[1], panel.shape[1] - top)
     for s in range(len(panel)):
         width = min(STRIP, len(tile) - s * STRIP)
@@ -104,7 +104,7 @@ def _row_times_two_strips(
     indices: Array, values: Array, start: uint64, stop: uint64, left: Array, right: Array,
     sums: Array, i: int, goes_on: bool, ahead: uint64,
 ) -> None:  # fmt: skip
-    """Four sums at once hide each other's latency, and share the work of reading the row."""
+    """Multiply a sparse row by two strips. Four sums at once hide each other's latency."""
     a, b, c, d = zeros(), zeros(), zeros(), zeros()
     if goes_on:
         a, b = load(sums, i, 0), load(sums, i, LANES)
@@ -130,7 +130,7 @@ def _multiply(
     offsets: Array, indices: Array, values: Array, panel: Array, tiles: Array, add: bool,
     sums: Array, ahead: uint64,
 ) -> None:  # fmt: skip
-    """`offsets` has a row for each slab. With several, `sums` has a line for each sparse row."""
+    """Multiply slab by slab. With several slabs, `sums` has a line for each sparse row."""
     n_slabs, n_rows = offsets.shape[0], offsets.shape[1] - 1
     _, width, step = tiles.shape
     for s in range(0, len(panel), 2):
@@ -181,7 +181,7 @@ def _in_slabs(
 
 
 def _sparse_product(block: Sparse, indptr: Array, panel: Array, tiles: Array, add: bool) -> None:
-    """A tall panel is taken in slabs that stay in cache. Each sum keeps its order regardless."""
+    """Multiply, taking a tall panel in slabs that stay in cache. The sums' order is the same."""
     (count, width, step), height = tiles.shape, panel.shape[1]
     mean_length = int(indptr[-1] - indptr[0]) // max(len(indptr) - 1, 1)
     n_slabs = min(round(height / _SLAB_HEIGHT), mean_length // _LEAST_PER_SLAB)
@@ -231,21 +231,21 @@ def _scatter(indptr: Array, indices: Array, values: Array, panel: Array, sums: A
 
 
 def panel_of(wide: Array) -> Array:
-    """The panel that holds `wide`ᵀ."""
+    """Return the panel that holds `wide`ᵀ."""
     panel = empty_panel(wide.shape[1], len(wide))
     pack_transposed(np.ascontiguousarray(wide, np.float32), panel, 0)
     return panel
 
 
 def times(block: Sparse, panel: Array, width: int) -> Array:
-    """(block @ panel)ᵀ, of shape (width, rows). No column's rounding depends on the others."""
+    """Return (block @ panel)ᵀ, as width × rows. No column's rounding depends on the others."""
     product = empty(1, width, block.shape[0])
     _sparse_product(block, block.indptr, panel, product, False)
     return product[0]
 
 
 def transposed_times(block: Sparse, wide: Array) -> Array:
-    """wide @ block, without transposing the block."""
+    """Return wide @ block, without transposing the block."""
     sums = empty_panel(block.shape[1], len(wide))
     _scatter(block.indptr, block.indices, block.data, panel_of(wide), sums)
     product = empty(len(wide), block.shape[1])

@@ -91,7 +91,7 @@ def score_pairs(rows: Csr, inner: Csr, targets: Csr, first: int, pairs: Csr) -> 
 def telling_entries(
     rows: Csr, inner: Csr, merits: Array, costs: Array, budgets: Array, capacity: int
 ) -> Csr:
-    """Return, of each row of (rows @ S), the entries of highest priority that its budget pays for.
+    """Return the entries of rows @ S that each row's budget pays for, by priority.
 
     An entry's priority is its square times its column's merit. Gives values, indices, offsets.
     """

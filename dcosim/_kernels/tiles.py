@@ -16,7 +16,7 @@ _SMALLEST = float32(1e-30)
 
 @inline
 def _key(value: float32) -> uint32:
-    """The float's bits, rearranged to sort as the floats do. Adding 0 turns -0 into 0."""
+    """Return the float's bits, rearranged to sort as the floats do. Adding 0 turns -0 into 0."""
     bits = bits_of(value + float32(0))
     return uint32(bits ^ (int32(bits >> 31) | int32(-(2**31))))
 
@@ -73,7 +73,7 @@ def count_fine(tile: Array, height: int, on_diagonal: bool, coarse_bin: int, cou
 
 @kernel
 def prune_and_root(raw: Array, cut: float32, root: float32, factor: float32, out: Array) -> None:
-    """out = factor · sign(raw) · |raw|^root where raw reaches the cut, and 0 elsewhere."""
+    """Write factor · sign(raw) · |raw|^root to `out` where raw reaches the cut, and 0 elsewhere."""
     source, target = raw.reshape(-1), out.reshape(-1)
     if root == 1:
         for i in range(len(source)):

@@ -84,7 +84,7 @@ def prefetch(_typing: Any, array: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def add_scaled(_typing: Any, total: Any, scale: Any, vector: Any) -> Any:
-    """total + scale * vector"""
+    """Return total + scale * vector"""
 
     def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         total, scale, vector = arguments

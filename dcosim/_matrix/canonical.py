@@ -14,7 +14,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 
 
 def narrowed(values: Array) -> Array:
-    """Single precision if that loses nothing, else double. Small integers would overflow."""
+    """Return the values in single precision if that loses nothing, and otherwise in double."""
     if values.dtype == np.float32:
         return values
     with np.errstate(over="ignore"):
@@ -45,7 +45,7 @@ def _as_numbers(matrix: Any, name: str) -> Any:
 
 
 def canonical(matrix: Any, name: str) -> Sparse:
-    """CSR with sorted indices, no repeats and no stored zeros. The argument is never changed."""
+    """Return CSR with sorted indices, no repeats and no stored zeros. The argument is untouched."""
     given = _as_numbers(matrix, name)
     if scipy.sparse.issparse(given) and given.format == "coo":
         given = given.astype(np.float64)  # converting sums repeats, which could overflow
@@ -67,7 +67,7 @@ def canonical(matrix: Any, name: str) -> Sparse:
 
 
 def first_unusable(block: Sparse) -> tuple[int, int, float] | None:
-    """The row, column and value of the first NaN, infinity or value too large to compute with."""
+    """Return the row, column and value of the first NaN, infinity or value that is too large."""
     if not block.nnz or -_LARGEST <= block.data.min() <= block.data.max() <= _LARGEST:
         return None
     entry = int(np.argmin(np.abs(block.data) <= _LARGEST))
@@ -82,7 +82,7 @@ def unusable_value(name: str, row: Any, column: Any, value: float) -> InputError
 
 
 def named(position: int, names: Any) -> str:
-    """A position for a message, with its name if it has one."""
+    """Format a position for a message, with its name if it has one."""
     return str(position) if names is None else f"{position} ({str(names[position])!r})"
 
 

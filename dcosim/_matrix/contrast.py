@@ -14,7 +14,7 @@ def cluster_means(matrix: BlockMatrix, labels: Array, n_clusters: int) -> Array:
 
 
 def scores_of_sums(sums: Array) -> Array:
-    """p log(p / q), where p is a column's share of a cluster and q its share of the matrix.
+    """Score each column by p log(p / q): p is its share of a cluster, and q of the matrix.
 
     Where p < q it is p - q instead, so that a column which the cluster lacks ranks lowest.
     """
@@ -24,7 +24,7 @@ def scores_of_sums(sums: Array) -> Array:
 
 
 def column_scores(matrix: BlockMatrix, labels: Array, n_clusters: int) -> Array:
-    """Clusters × columns. For signed data, the cluster's mean minus the matrix's."""
+    """Score clusters × columns. Signed data gets the cluster's mean minus the matrix's."""
     if matrix.profile.first_negative is None:
         return scores_of_sums(sum_by_class(matrix, labels, n_clusters).toarray())
     overall = matrix.profile.column_totals / matrix.shape[0]

@@ -14,17 +14,17 @@ from .rows import Block
 
 
 def block_memory() -> int:
-    """What a task needs to read one block of rows through its views."""
+    """Return the bytes that a task needs to read one block of rows through its views."""
     return 40 * settings.block_entries()
 
 
 def row_sums(block: Sparse, values: Array | None = None) -> Array:
-    """Each row's sum of `values`, by default its own, in double precision."""
+    """Return each row's sum of `values`, by default its own, in double precision."""
     return sum_rows(block.indptr, block.data if values is None else values)
 
 
 def position_of(block: Sparse, entry: int) -> tuple[int, int]:
-    """The row and column of the block's entry with this number."""
+    """Return the row and column of the block's entry with this number."""
     return int(np.searchsorted(block.indptr, entry, "right")) - 1, int(block.indices[entry])
 
 

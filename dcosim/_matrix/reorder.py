@@ -98,7 +98,7 @@ class _ShuffledRows(Rows):
 
 
 def _is_scattered(chosen: Array, cuts: Array, parent_cuts: Array) -> bool:
-    """Whether reading block by block would read the parent's blocks several times each."""
+    """Return whether reading block by block would read the parent's blocks many times."""
     homes = np.searchsorted(parent_cuts, chosen, "right")
     reads = sum(len(np.unique(homes[start:stop])) for start, stop in pairwise(cuts.tolist()))
     return reads > 2 * (len(cuts) + len(parent_cuts))

@@ -22,7 +22,7 @@ from .._types import Array, Sparse
 def cut_by_entries(
     lengths: Array, entries: int | None = None, most_rows: int | None = None
 ) -> Array:
-    """Borders of runs of rows that hold about as many non-zeros each, and at most `entries`."""
+    """Return the borders of blocks that hold about as many non-zeros each, `entries` at most."""
     entries = entries or settings.block_entries()
     most_rows = most_rows or 32 * settings.block_size()
     offsets = offsets_of(lengths)
@@ -64,18 +64,18 @@ class Rows(ABC):
 
     @abstractmethod
     def window(self, start: int, stop: int) -> "Rows":
-        """Some of the rows, as an object small enough to send to a task."""
+        """Return some of the rows, as an object small enough to send to a task."""
 
     @abstractmethod
     def read(self) -> Sparse:
-        """All of the rows. They may share memory with their source: do not change them."""
+        """Return all of the rows. They may share memory with their source: do not change them."""
 
     def for_workers(self, client: Any) -> "Rows":
-        """The same rows, where a cluster's workers can read them."""
+        """Return the same rows, where a cluster's workers can read them."""
         return self
 
     def read_single(self) -> Sparse:
-        """All of the rows, in the single precision that the kernels use."""
+        """Return all of the rows, in the single precision that the kernels use."""
         block = self.read()
         data = block.data.astype(np.float32, copy=False)
         return make_csr(data, block.indices, block.indptr, block.shape[1])

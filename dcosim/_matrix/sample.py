@@ -13,7 +13,7 @@ _FEWEST_ROWS = 2_000
 
 
 def sample_size(matrix: BlockMatrix, most_rows: int = SAMPLE_ROWS) -> tuple[int, int]:
-    """The sample's number of rows, and about its number of non-zeros."""
+    """Return the sample's number of rows, and about its number of non-zeros."""
     filled = max(1, matrix.profile.n_filled_rows)
     mean_length = max(1.0, matrix.nnz / filled)
     count = min(filled, most_rows, max(_FEWEST_ROWS, int(SAMPLE_ENTRIES / mean_length)))
@@ -23,7 +23,7 @@ def sample_size(matrix: BlockMatrix, most_rows: int = SAMPLE_ROWS) -> tuple[int,
 def draw_sample(
     matrix: BlockMatrix, run: Run, most_rows: int = SAMPLE_ROWS, step: ViewStep | None = None
 ) -> BlockMatrix:
-    """Rows that have entries, drawn by the run's seed, put through `step`, and kept."""
+    """Draw rows that have entries by the run's seed, put them through `step`, and keep them."""
     which, count = np.flatnonzero(matrix.profile.row_lengths), sample_size(matrix, most_rows)[0]
     if count < len(which):
         which = np.sort(run.random("sample").choice(which, count, replace=False))

@@ -19,7 +19,7 @@ RULES = ("df", "umi", "smi", "pam")
 
 
 def _information(table: Sparse, column_totals: Array) -> Array:
-    """Each column's share of the mutual information, from some rows of the table."""
+    """Return each column's share of the mutual information, from some rows of the table."""
     total = column_totals.sum()
     expected = row_sums(table).repeat(np.diff(table.indptr)) * column_totals[table.indices] / total
     terms = table.data / total * np.log(table.data / expected)
@@ -37,7 +37,7 @@ def _class_sums(block: Block, classes: Array, n_classes: int) -> Sparse:
 
 
 def sum_by_class(matrix: BlockMatrix, classes: Array, n_classes: int) -> Sparse:
-    """The sum of each class's rows; rows of class -1 are left out."""
+    """Return the sum of each class's rows; rows of class -1 are left out."""
     tasks = [
         partial(_class_sums, block, classes[block.start : block.stop], n_classes)
         for block in matrix.blocks()
@@ -101,7 +101,7 @@ def _extremes(block: Block) -> Array:
 def varying_rows(
     matrix: BlockMatrix, least_ratio: float | None, least_range: float | None
 ) -> Array:
-    """A mask of the rows whose max / min and max - min reach these limits: the gene filter."""
+    """Return a mask of the rows whose max / min and max - min reach these limits."""
     tasks = [partial(_extremes, block) for block in matrix.blocks()]
     low, high = np.hstack(run_stage(None, tasks, block_memory())).astype(np.float64)
     kept = high - low >= (least_range or 0)

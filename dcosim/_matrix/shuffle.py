@@ -41,7 +41,7 @@ class Bucket:
     slices: Array
 
     def read(self) -> Sparse:
-        """The rows, with repeated entries summed."""
+        """Return the rows, with repeated entries summed."""
         total = None
         # In rounds, so that a cell which is repeated very often is summed as it comes.
         rounds = np.cumsum(self.slices[:, 2] - self.slices[:, 1]) // shuffle_memory()

@@ -19,7 +19,7 @@ def with_values(block: Sparse, values: Array) -> Sparse:
 
 
 def reciprocal(values: Array) -> Array:
-    """1 / values, with 0 for whatever is not positive."""
+    """Return 1 / values, with 0 for whatever is not positive."""
     return np.divide(1.0, values, out=np.zeros(np.shape(values)), where=values > 0)
 
 

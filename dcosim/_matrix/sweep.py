@@ -19,7 +19,7 @@ from .rows import Rows
 
 
 def rows_per_block(width: int) -> int:
-    """So that a block's rows × width products are no larger than its entries."""
+    """Return the most rows for which a block's rows × width products are no larger than it."""
     return max(1, min(32 * settings.block_size(), settings.block_entries() // max(width, 1)))
 
 
@@ -43,7 +43,7 @@ def apply_narrow(
     finish: Callable[[Sparse, Array], Any],
     label: str | None = None,
 ) -> list[Any]:
-    """For each block, finish(block, wide @ blockᵀ)."""
+    """Return finish(block, wide @ blockᵀ) for each block."""
     with unnamed_run(in_memory=True) as run:
         run.work.write("narrow", wide)
         blocks = matrix.blocks(rows_per_block(len(wide)))

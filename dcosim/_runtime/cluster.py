@@ -26,7 +26,7 @@ _RESUME = "Repeat the call when the cluster is well; a named store resumes where
 
 
 def active_client() -> Any:
-    """The client that dask would use now, or None. Inside a task, work stays where it is."""
+    """Return the client that dask would use now; None if there is none, or inside a task."""
     distributed = sys.modules.get("distributed")
     if distributed is None:
         return None
@@ -45,7 +45,7 @@ def active_client() -> Any:
 
 
 def stop_unsafe_profiler(worker: Any) -> None:
-    """On Python 3.11, a garbage collection inside dask's sampling freezes a worker for good.
+    """Stop dask's profiler on Python 3.11, where it can deadlock with the garbage collector.
 
     See https://github.com/python/cpython/issues/106883.
     """
@@ -55,7 +55,7 @@ def stop_unsafe_profiler(worker: Any) -> None:
 
 
 def can_travel(task: Any) -> bool:
-    """False for a task on results in this process's memory, which it would have to carry whole."""
+    """Return whether a task can go to a worker: not if it reads this process's memory."""
     return all(folder.is_shared for folder in folders_in(task))
 
 
@@ -80,7 +80,7 @@ def _no_workers() -> ClusterError:
 
 
 def workers(client: Any) -> dict[str, dict[str, Any]]:
-    """The cluster's workers by address, once it has some."""
+    """Return the cluster's workers by address, once it has some."""
     deadline = time.monotonic() + settings.worker_timeout()
     with _talking_to(client):
         while not (found := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
@@ -91,7 +91,7 @@ def workers(client: Any) -> dict[str, dict[str, Any]]:
 
 
 def parallel_tasks() -> int:
-    """How many tasks can run at once, memory aside."""
+    """Return how many tasks can run at once, memory aside."""
     client = active_client()
     if client is None:
         return thread_count()
@@ -99,7 +99,7 @@ def parallel_tasks() -> int:
 
 
 def task_room(spare_here: int) -> int:
-    """The most that one task may hold."""
+    """Return the most bytes that one task may hold."""
     client = active_client()
     if client is None:
         return spare_here

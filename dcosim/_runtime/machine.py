@@ -20,7 +20,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 @cache
 def machine_memory() -> int:
-    """The machine's memory, or the tightest limit of the control groups that hold this process.
+    """Return the machine's memory, or the tightest limit of this process's control groups.
 
     Dask reads only the outermost group, and so misses the limit of a batch job or a nested cap.
     """
@@ -47,7 +47,7 @@ def _glibc() -> ctypes.CDLL | None:
 
 
 def release_free_memory() -> None:
-    """glibc and Arrow keep what was freed, which would pass for memory in use."""
+    """Hand freed memory back to the system, for glibc and Arrow would keep it."""
     pyarrow.default_memory_pool().release_unused()
     if glibc := _glibc():
         glibc.malloc_trim(0)
@@ -66,7 +66,7 @@ def reuse_free_memory() -> None:
 
 @contextlib.contextmanager
 def releasing_memory() -> Iterator[None]:
-    """Arrow keeps what it frees, so large hash tables would add up, one after another."""
+    """Release Arrow's freed memory before and after, lest large hash tables add up."""
     pyarrow.default_memory_pool().release_unused()
     yield
     pyarrow.default_memory_pool().release_unused()

@@ -41,7 +41,7 @@ def _vacate(folder: Folder, process: int) -> None:
 
 
 def scratch_folder() -> Folder:
-    """A new folder in scratch, removed when nothing refers to it any more."""
+    """Make a new folder in scratch, which is removed when nothing refers to it any more."""
     folder, tenant = open_folder(settings.scratch()) / f"dcosim-{uuid.uuid4().hex}", _Tenant()
     if isinstance(folder, LocalFolder):
         with explaining_write_errors(folder.path):
@@ -51,7 +51,7 @@ def scratch_folder() -> Folder:
 
 
 def share_with_workers(folder: Folder) -> None:
-    """On a cluster, make sure that the workers have this dcosim and see this folder."""
+    """Check that a cluster's workers have this dcosim and see this folder."""
     if (client := cluster.active_client()) is None:
         return
     cluster.check_versions(client)
@@ -75,7 +75,7 @@ class Run:
     check_lease: Check = lambda: None
 
     def temporary(self, name: str) -> "Run":
-        """A part of the work whose results are not kept."""
+        """Return a part of the run whose results are not kept."""
         return replace(self, work=self.work / name, results=self.work / name / "results")
 
     def once(self, name: str, compute: Callable[[], _Result]) -> _Result:
@@ -97,7 +97,7 @@ class Run:
         return load_state(self.root, marker) if self.record and has_state(marker) else None
 
     def key(self, *purpose: object) -> int:
-        """A 64-bit number that depends on the seed and the purpose alone."""
+        """Return a 64-bit number that depends on the seed and the purpose alone."""
         return int(fingerprint([self.seed, *purpose]), 16)
 
     def random(self, *purpose: object) -> np.random.Generator:
@@ -112,7 +112,7 @@ class Run:
 
 @contextlib.contextmanager
 def unnamed_run(in_memory: bool, seed: int = 0) -> Iterator[Run]:
-    """A run with no store of its own, which leaves nothing behind if it fails."""
+    """Open a run with no store of its own, which leaves nothing behind if it fails."""
     root = MemoryFolder() if in_memory and not cluster.active_client() else scratch_folder()
     run = Run(root, root / "work", root / "results", seed)
     try:
@@ -126,7 +126,7 @@ def unnamed_run(in_memory: bool, seed: int = 0) -> Iterator[Run]:
 
 @contextlib.contextmanager
 def named_run(store: Location, wanted: Record, overwrite: bool) -> Iterator[Run]:
-    """A run on a named store, which keeps its finished stages if it fails."""
+    """Open a run on a named store, which keeps its finished stages if it fails."""
     root = open_folder(store)
     with claim(root, wanted, overwrite) as held:
         record = held.record

@@ -81,7 +81,7 @@ def block_size() -> int:
 
 
 def block_entries() -> int:
-    """How many non-zeros make one block of rows."""
+    """Return how many non-zeros make one block of rows."""
     return max(2 * block_size() ** 2, 256)
 
 

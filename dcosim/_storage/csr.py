@@ -15,7 +15,7 @@ _OFFSETS_PER_CHUNK = 1 << 16
 
 
 def make_csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Sparse:
-    """A block with the 32-bit indices that the kernels are compiled for, where they suffice."""
+    """Wrap arrays as a CSR block, with the kernels' 32-bit indices where they suffice."""
     index = np.int32 if len(data) < 2**31 else np.int64
     # Given the arrays, the constructor would copy any that is a small view of a larger one.
     block = scipy.sparse.csr_array((len(indptr) - 1, n_columns), dtype=data.dtype)
@@ -26,7 +26,7 @@ def make_csr(data: Array, indices: Array, indptr: Array, n_columns: int) -> Spar
 
 
 def offsets_of(lengths: Array | list[int]) -> Array:
-    """Where each of these runs starts, and where the last one ends."""
+    """Return where each of these runs starts, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
     return offsets

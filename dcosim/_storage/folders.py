@@ -75,11 +75,11 @@ class Folder(ABC):
 
     @abstractmethod
     def names(self) -> list[str]:
-        """The files and folders directly inside."""
+        """List the files and folders directly inside."""
 
     @abstractmethod
     def files(self) -> list[str]:
-        """Every file beneath, by relative path."""
+        """List every file beneath, by relative path."""
 
     @abstractmethod
     def remove(self) -> None:
@@ -264,7 +264,7 @@ class RemoteFolder(Folder):
 
 
 def open_folder(location: Location) -> Folder:
-    """The folder at a path or URL. It need not exist yet."""
+    """Return the folder at a path or URL. It need not exist yet."""
     name = os.fspath(location).removeprefix("file://")
     if not remote.is_url(name):
         return LocalFolder(os.path.abspath(os.path.expanduser(name)))

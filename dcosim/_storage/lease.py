@@ -28,7 +28,7 @@ def _in_use(folder: Folder) -> StoreError:
 
 @contextlib.contextmanager
 def _file_lock(folder: Folder) -> Iterator[Check]:
-    """The operating system drops this lock the moment its holder dies."""
+    """Hold a local store by a file lock, which the system drops the moment its holder dies."""
     lock = filelock.FileLock(str(folder / LEASE_FILE), blocking=False)
     with explaining_write_errors(folder.path):
         os.makedirs(folder.path, exist_ok=True)

@@ -35,7 +35,7 @@ def _real_path(folder: Folder) -> str:
 
 
 def refuse_own_input(store: Folder, inputs: Any) -> None:
-    """Writing a store clears it first, which must never take what is about to be read."""
+    """Refuse a store that holds the call's own input, for writing a store clears it first."""
     if any(_real_path(folder).startswith(_real_path(store)) for folder in folders_in(inputs)):
         raise StoreError(
             f"{store} holds data that this very call reads, so it cannot be written over. "

@@ -40,14 +40,14 @@ def _public(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def public_options() -> dict[str, Any]:
-    """The storage options that may travel to workers."""
+    """Return the storage options that may travel to workers."""
     own = _own_options()
     client = _public(own.get("client_kwargs") or {})
     return _public(own) | ({"client_kwargs": client} if client else {})
 
 
 def filesystem(url: str, options: dict[str, Any] | None = None) -> tuple[Any, str]:
-    """The fsspec file system for a path or URL, with this process's credentials, and the path."""
+    """Return a URL's fsspec file system, with this process's credentials, and its path."""
     if not is_url(url):
         return fsspec.url_to_fs(url)
     if _PASSWORD.search(url):

@@ -119,13 +119,13 @@ class Training:
         ]
 
     def column_similarity(self, run: Run) -> Similarity:
-        """The last C, with the class columns at its end."""
+        """Return the last C, with the class columns at its end."""
         contributions = self._class_by_class(run) if self._classes_are_apart else self._damped(run)
         last = (self.settings.n_iter, COLUMNS)
         return iterate(contributions, self.settings.measure, {last}, run).similarities[last]
 
     def class_profiles(self, similarity: Similarity) -> Array:
-        """C yᵀ / |y|₁ for the sum y of each class's rows: all that the nearest class needs."""
+        """Return C yᵀ / |y|₁ for the sum y of each class's rows, which scoring needs."""
         sums = unit_sum_rows(sum_by_class(self.matrix, self.classes, self.n_classes))
         memory = smoother_memory(similarity.size) + 16 * self.n_classes * similarity.size
         return run_stage(None, [partial(_smoothed, sums, similarity)], memory)[0]
@@ -160,7 +160,7 @@ def neighbor_votes(
     matrix: BlockMatrix, training: StoredCSR, classes: Array, similarity: Similarity, count: int,
     finish: Finish,
 ) -> list[Any]:  # fmt: skip
-    """For each row and class, the summed scores of that class among the best training rows."""
+    """Sum, for each row and class, that class's scores among the nearest training rows."""
     widen = ColumnMap(np.arange(matrix.shape[1], dtype=np.int32), similarity.size)
     comparison = Comparison(_SCORING, similarity)
     candidates = Candidates.of(BlockMatrix.stored(training).through(widen), comparison)
@@ -173,5 +173,5 @@ def neighbor_votes(
 
 
 def best_class(fallback: int, scores: Array) -> tuple[Array, Array]:
-    """Each row's class and its score. A row that scores 0 for all gets the fallback."""
+    """Return each row's class and its score. A row that scores 0 for all gets the fallback."""
     return np.where(scores.any(axis=1), scores.argmax(axis=1), fallback), scores.max(axis=1)

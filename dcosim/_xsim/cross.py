@@ -142,7 +142,7 @@ class Candidates:
         return cls(comparison, matrix.blocks(8 * settings.block_size()), scales, factor)
 
     def compare(self, rows: Sparse, factor: float) -> Iterator[tuple[int, Array]]:
-        """The rows' similarities to the candidates, as (first candidate, values)."""
+        """Yield the rows' similarities to the candidates, as (first candidate, values)."""
         probe = self.comparison.probe(rows, factor)
         for block in self.blocks:
             factors = self.comparison.right_factors(block.rows.read(), self.factor)

@@ -36,7 +36,7 @@ def _times_sparse(symmetric: Sparse, vectors: Array) -> Array:
 
 
 def smoother(similarity: Similarity) -> Callable[[Array], Array] | None:
-    """The function that multiplies row vectors by the similarity."""
+    """Return the function that multiplies row vectors by the similarity."""
     if isinstance(similarity, Identity):
         return None
     if isinstance(similarity, SparseSimilarity):
@@ -79,7 +79,7 @@ def _project(rows: Rows, inner: Similarity, count: int, key: int, zeroed: bool) 
 
 
 def embed(matrix: BlockMatrix, inner: Similarity, count: int, run: Run) -> Projection:
-    """The map from rows of unit sum to `count` dimensions."""
+    """Learn the map from rows of unit sum to `count` dimensions."""
     if not matrix.nnz:
         return Projection(
             np.zeros((count, matrix.shape[1]), np.float32), np.zeros(count, np.float32)
@@ -109,7 +109,7 @@ def _nearest(offset: Array, centres: Array, block: Sparse, products: Array) -> A
 def cluster_embedding(
     matrix: BlockMatrix, inner: Similarity, counts: tuple[int, int], run: Run
 ) -> tuple[Array, Array]:
-    """Row and column labels by k-means, in two dimensions for each row cluster."""
+    """Return row and column labels by k-means, in two dimensions for each row cluster."""
     rows, used = draw_sample(matrix, run).whole(), matrix.profile.df > 0
     task = partial(_cluster_sample, rows, inner, counts, used, run.key("k-means"))
     memory = embedding_step(matrix, 2 * counts[0]).task_memory

@@ -29,7 +29,7 @@ class _Sliceable:
         return self.similarity.size, self.similarity.size
 
     def __getitem__(self, index: tuple[slice | int, slice | int]) -> Array:
-        """Dask asks for one tile, or part of one."""
+        """Return one tile, or part of one, which is all that dask asks for."""
         size, step = self.similarity.size, self.similarity.step
         rows, columns = (np.array(range(size)[part], dtype=np.intp) for part in index)
         if not rows.size or not columns.size:
@@ -53,7 +53,7 @@ def as_dask_array(similarity: Similarity) -> "dask.array.Array":
 
 
 def ward_step(size: int, what: str, advice: str) -> Step:
-    """SciPy holds the distances twice, in double precision."""
+    """Price Ward's linkage. SciPy holds the distances twice, in double precision."""
     return Step(
         f"Ward on {size:,} {what}",
         1,
@@ -79,13 +79,13 @@ def _ward(similarity: Similarity, present: Array) -> Array:
 
 
 def ward_linkage(similarity: Similarity, present: Array) -> Array:
-    """Ward's tree over the items `present`, on the largest similarity minus each."""
+    """Return Ward's tree over the items `present`, on the largest similarity minus each."""
     memory = ward_step(len(present), "", "").task_memory
     return run_stage("Ward", [partial(_ward, similarity, present)], memory)[0]
 
 
 def cut_tree(tree: Array, present: Array, size: int, n_clusters: int) -> Array:
-    """Labels for all `size` items, numbered by first appearance; -1 for those not present."""
+    """Label all `size` items, with clusters numbered by first appearance; -1 if not present."""
     count = len(present)
     roots = np.arange(2 * count)
     for merge in reversed(range(max(count - n_clusters, 0))):

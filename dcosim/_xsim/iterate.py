@@ -40,7 +40,7 @@ def terms_of(pairs: Sequence[tuple[Any, Any]], source: Hashable) -> list[tuple[A
 
 
 def schedule(sources: Mapping[Any, Collection[Any]], wanted: Collection[Node]) -> list[Node]:
-    """The matrices that lead to the wanted ones, in an order in which they can be computed."""
+    """List the matrices that lead to the wanted ones, in an order in which to compute them."""
     needed = set(wanted)
     last = max(iteration for iteration, _ in needed)
     for iteration in range(last, 0, -1):

@@ -20,7 +20,7 @@ def ceil_div(total: int, part: int) -> int:
 
 
 def tile_side(size: int) -> int:
-    """The side of equal tiles that cover `size`, in whole vectors where they are large enough."""
+    """Return the side of equal tiles that cover `size`, in whole vectors if they are large."""
     most = settings.block_size()
     side = ceil_div(size, ceil_div(size, most))
     return min(most, ceil_div(side, 2 * LANES) * 2 * LANES) if side > LANES else side
@@ -46,7 +46,7 @@ class Axis:
 
     @classmethod
     def of_rows(cls, lengths: Array, step: int | None = None, members: int | None = None) -> Self:
-        """Ranges that are short in non-zeros too."""
+        """Cut rows into ranges that are limited in non-zeros as well as in tiles."""
         step, side = step or tile_side(len(lengths)), settings.block_size()
         most_tiles = max(1, TILES_PER_RANGE * side * min(side, step) // step**2)
         entries = np.add.reduceat(lengths, np.arange(0, len(lengths), step), dtype=np.int64)
@@ -72,12 +72,12 @@ class Axis:
         return slice(first * self.step, min(stop * self.step, self.size))
 
     def locate(self, tile: int) -> tuple[int, int]:
-        """The tile's range, and its first item's place within that range."""
+        """Return the tile's range, and its first item's place within that range."""
         number = int(np.searchsorted(self.cuts, tile, "right")) - 1
         return number, (tile - self.cuts[number]) * self.step
 
     def height(self, tile: int) -> int:
-        """The number of real items in a tile."""
+        """Return the number of real items in a tile."""
         if self.members is None:
             return min(self.step, self.size - tile * self.step)
         return group_height(self.members, self.n_tiles, tile)
@@ -99,7 +99,7 @@ class Axis:
         return 4 * count * self.step**2
 
     def lower_bands(self) -> list[tuple[int, int, range]]:
-        """The lower triangle as (tile row, range, tiles of that range), longest first."""
+        """List the lower triangle's bands as (tile row, range, its tiles), longest first."""
         bands = [
             (i, number, range(self.cuts[number], min(self.cuts[number + 1], i + 1)))
             for i in range(self.n_tiles)
@@ -109,7 +109,7 @@ class Axis:
         return sorted(bands, key=lambda band: -len(band[2]))
 
     def batches(self, fewest: int = 1) -> list[Batch]:
-        """The lower bands in even batches of about a range's worth of tiles, to share their reads.
+        """Deal the lower bands into even batches of about a range's worth of tiles.
 
         A band computes the same in any batch, so `fewest` may follow the number of threads.
         """
@@ -135,7 +135,7 @@ def group_height(members: int, n_groups: int, group: int) -> int:
 def deal_into_groups(
     lengths: Array, group_size: int, random: np.random.Generator
 ) -> tuple[Axis, Array]:
-    """An axis of random groups whose sizes differ by one at most, and each row's place on it."""
+    """Return an axis of random groups of nearly equal size, and each row's place on it."""
     n_groups = ceil_div(len(lengths), group_size)
     step = ceil_div(len(lengths), n_groups)
     seats, groups = np.divmod(random.permutation(len(lengths)), n_groups)

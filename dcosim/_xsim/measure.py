@@ -35,14 +35,14 @@ def _extremes(block: Block) -> tuple[float, float]:
 
 
 def _peaks(block: Block) -> Array:
-    """Each column's largest value, then minus the least of the rows' largest."""
+    """Return each column's largest value, then minus the least of the rows' largest."""
     sizes = abs(block.rows.read())
     rows = sizes.max(axis=1).data
     return np.append(sizes.max(axis=0).toarray(), -rows.min(initial=np.inf))
 
 
 def safe_scale(matrix: BlockMatrix, power: float) -> float:
-    """A power of two that brings the values near 1, lest float32 overflow. It cancels out."""
+    """Return a power of two that brings the values near 1, lest float32 overflow."""
     blocks = matrix.blocks()
     found = run_stage(None, [partial(_extremes, block) for block in blocks], block_memory())
     least, largest = min(low for low, _ in found), max(high for _, high in found)
@@ -79,20 +79,20 @@ class Measure:
         return reciprocal(norms).astype(np.float32)
 
     def factors(self, scale: float) -> list[tuple[Change, Change]]:
-        """For each term of G = Σ L S Mᵀ, the changes that give L and M from rows of A."""
+        """Return, for each term of G = Σ L S Mᵀ, the changes that give L and M from rows of A."""
         if self.table is not None:
             return self.table.factors()
         powered = partial(_powered, self.power, scale)
         return [(powered, powered)]
 
     def entry_bounds(self, matrix: BlockMatrix) -> Array:
-        """At least the number of non-zeros in each row of any factor."""
+        """Return a bound on the number of non-zeros in each row of any factor."""
         if self.table is not None and self.table.zero_matters:
             return np.full(matrix.shape[0], matrix.shape[1])
         return matrix.length_bounds
 
     def raw(self, similarity: float) -> float:
-        """A similarity as it was before the root and the decay."""
+        """Return a similarity as it was before the root and the decay."""
         return float(np.sign(similarity) * (abs(similarity) / self.decay) ** self.power)
 
     def rooted(self, raw: float) -> float:

@@ -34,7 +34,7 @@ class Operand:
 
     @classmethod
     def held(cls, block: Sparse, inner: Axis) -> Self:
-        """One block of rows, in this task's memory."""
+        """Make an operand of one block of rows, in this task's memory."""
         operand = cls(MemoryFolder(), Axis.even(block.shape[0], block.shape[0]), inner, block.nnz)
         for k, part in enumerate(_split_columns(block, inner)):
             operand.write(0, k, part)
@@ -47,7 +47,7 @@ class Operand:
         return read_block(self.folder, f"{outer}.{inner}")
 
     def holding(self, outer: int) -> Self:
-        """The same operand, with one range of its rows in this task's memory and no others."""
+        """Return the operand with one range of its rows in this task's memory, and no others."""
         held = replace(self, folder=MemoryFolder())
         for name in (f"{outer}.{k}" for k in self.inner.ranges):
             held.folder.write(name, self.folder.read(name))
@@ -56,7 +56,7 @@ class Operand:
     def with_panels(
         self, outer: int, width: int, ranges: range
     ) -> Iterator[tuple[int, Sparse, Array]]:
-        """Each range's number and block, and an empty panel to multiply it by."""
+        """Yield each range's number and block, and an empty panel to multiply it by."""
         # One allocation serves all ranges: fresh memory costs a page fault for each page.
         room = empty_panel(self.inner.longest_range, width)
         strips, _, lanes = room.shape
@@ -197,7 +197,7 @@ def prepare_operands(
 
 
 def range_entries(lengths: Array, rows: Axis) -> int:
-    """About the most non-zeros in one range of rows."""
+    """Return about the most non-zeros in one range of rows."""
     if rows.members is not None:
         return int(min(lengths.sum(), 1.1 * lengths.mean() * rows.longest_range))
     firsts = np.array(rows.cuts[:-1]) * rows.step

@@ -167,7 +167,7 @@ class Spanned(Product):
 
     @classmethod
     def task_memory(cls, outer: Axis, inner: Axis, entries: int) -> int:
-        """A task also holds a batch of bands, and the groups of one range."""
+        """Add a batch of bands, and the groups of one range."""
         batch = 4 * outer.step**2 * min(TILES_PER_RANGE, outer.n_tiles * (outer.n_tiles - 1) // 2)
         groups = 4 * inner.step * inner.longest_range if inner.members else 0
         return super().task_memory(outer, inner, entries) + batch + groups

@@ -26,7 +26,7 @@ class Relations:
     sizes: dict[Any, int]
 
     def present(self, kind: Any) -> Array:
-        """The items that have an entry in some relation."""
+        """Return the items that have an entry in some relation."""
         used = np.zeros(self.sizes[kind], bool)
         for pair, matrix in self.matrices.items():
             used |= pair[0] == kind and matrix.profile.row_lengths > 0
@@ -34,7 +34,7 @@ class Relations:
         return np.flatnonzero(used)
 
     def steps(self, settings: Settings) -> list[Step]:
-        """Each relation's steps, while the others hold all that they ever do."""
+        """Return each relation's steps, while the others hold all that they ever do."""
         each = {pair: settings.workload(matrix).steps() for pair, matrix in self.matrices.items()}
         peaks = {pair: max(step.stored for step in steps) for pair, steps in each.items()}
         return [

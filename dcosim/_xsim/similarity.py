@@ -22,7 +22,7 @@ class Similarity:
     step: int
 
     def tile(self, i: int, j: int) -> Array:
-        """Tile (i, j), where j <= i, padded to step × step. Do not change it."""
+        """Return tile (i, j), where j <= i, padded to step × step. Do not change it."""
         raise NotImplementedError
 
     def discard(self) -> None:
@@ -37,7 +37,7 @@ class Similarity:
         return Axis.even(self.size, self.step)
 
     def any_tile(self, i: int, j: int) -> Array:
-        """Tile (i, j) of either triangle, without its padding."""
+        """Return tile (i, j) of either triangle, without its padding."""
         tile = self.tile(i, j) if j <= i else self.tile(j, i).T
         return tile[: self.size - i * self.step, : self.size - j * self.step]
 
@@ -50,7 +50,7 @@ class Similarity:
                 pack_transposed(self.tile(j, i), panel, place * self.step)
 
     def rows(self, which: Array) -> Iterator[tuple[int, Array]]:
-        """Some rows that share a tile, as (first column, values) from left to right."""
+        """Yield rising rows that share a tile, as (first column, values) from left to right."""
         i = int(which[0]) // self.step
         for j in range(ceil_div(self.size, self.step)):
             yield j * self.step, self._tile_rows(i, j, which % self.step)

@@ -16,7 +16,7 @@ from .._types import Array, Sparse
 
 
 def _scales(means: Array, variances: Array) -> Array:
-    """1 / the standard deviation, or 0 where all that varies is rounding."""
+    """Return 1 / the standard deviation, or 0 where all that varies is rounding."""
     return reciprocal(np.sqrt(variances) * (variances > 1e-24 * means**2))
 
 
@@ -53,7 +53,7 @@ def block_means(row_cluster_means: Array, column_labels: Array, n_column_cluster
 
 
 def rank_biclusters(means: Array) -> pd.DataFrame:
-    """Each row cluster with the column cluster of its largest mean, by falling contrast."""
+    """Pair each row cluster with the column cluster of its largest mean, by falling contrast."""
     table = pd.DataFrame(
         {
             "row_cluster": np.arange(len(means)),

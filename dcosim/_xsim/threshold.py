@@ -74,7 +74,7 @@ def count_tiles_within(
 
 
 def _find(counts: Array, position: float) -> tuple[int, float]:
-    """The bin that holds the entry at this position, and the entry's position within it."""
+    """Return the bin that holds the entry at this position, and the entry's position within it."""
     filled = np.cumsum(counts)
     found = min(int(np.searchsorted(filled, position, "right")), int(np.flatnonzero(counts)[-1]))
     return found, position - (filled[found] - counts[found])

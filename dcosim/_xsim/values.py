@@ -69,7 +69,7 @@ class ValueTable:
 
     @classmethod
     def checked(cls, given: Any, present: Array) -> Self:
-        """From a dict of pairs, a DataFrame or a function. One order of each pair is enough."""
+        """Read a dict of pairs, a DataFrame or a function. One order of each pair is enough."""
         if callable(given):
             given = {(a, b): given(a, b) for a in present.tolist() for b in present.tolist()}
         pairs = _pairs_of(given)
@@ -97,7 +97,7 @@ class ValueTable:
         return bool(self.likeness[self.values == 0].any())
 
     def factors(self) -> list[tuple[Callable[[Sparse], Sparse], Callable[[Sparse], Sparse]]]:
-        """For each value e, the changes that give 1[A = e] and f(e, A)."""
+        """Return, for each value e, the changes that give 1[A = e] and f(e, A)."""
         indicators = np.eye(len(self.values), dtype=np.float32)
         pairs = [pair for pair in zip(indicators, self.likeness, strict=True) if pair[1].any()]
         return [

@@ -23,15 +23,15 @@ from .exact import best_matches
 from .index import Index, build_index, tile_entries
 from .products import Products, read_inner
 
-MOST_POSTINGS = 1_024
+MOST_POSTINGS = 512
 #: How many postings a row may visit: so many for each of its entries, and at least so many.
-_BUDGET_PER_ENTRY, _LEAST_BUDGET = 64, 4_096
+_BUDGET_PER_ENTRY, _LEAST_BUDGET = 48, 2_048
 #: Looking a column up costs as much as this many postings.
 _LOOKUP_COST = 16
 #: An entry's priority is its square over this power of the number of rows that use its column.
-_RARITY = 0.5
+_RARITY = 0.8
 #: A column whose postings were cut counts by this power of the share that is left.
-_TRUST = 0.25
+_TRUST = 0.5
 #: Finding and scoring candidates costs about this many times their budget.
 _OVERHEAD = 2
 _DENSE = 0.25
@@ -39,7 +39,7 @@ _LANDMARKS_PER_ROOT, _NEAREST_LANDMARKS = 24, 32
 
 
 def candidate_count(count: int) -> int:
-    return 2 * count + 20
+    return 2 * count + 40
 
 
 def _budgets(matrix: BlockMatrix, wanted: int) -> Array:

@@ -1,7 +1,6 @@
 """How good `Coclustering`'s clusters are. Labels are used for scoring alone."""
 
 import warnings
-from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,6 @@ from sklearn.decomposition import NMF, LatentDirichletAllocation
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import dcosim
-from dcosim._blockmodel import profiles
-from dcosim._recipe import consensus, recipe, space, spherical
 
 from .baselines import lsa_kmeans
 from .common import corpus, most_frequent, posts, seconds, show
@@ -43,49 +40,6 @@ def recipe_nmi():
     _show_means("Coclustering", ours)
     show("Its standard deviation", **ours.std())
     _show_means("LSA with k-means", _scores(lsa_kmeans))
-
-
-def ablations():
-    """The same, with each part of the recipe removed."""
-    points = space.Space.points
-    removals = {
-        "χ-Sim's view": mock.patch.object(space.Space, "points", lambda s, _: points(s, 0)),
-        "the rarity view": mock.patch.object(space.Space, "points", lambda s, _: points(s, 1)),
-        "SPLBM's ranking (all vote)": mock.patch.multiple(
-            consensus, gain=lambda _: 0.0, _VOTERS=consensus.CANDIDATES
-        ),
-        "the vote (the best alone)": mock.patch.object(consensus, "_VOTERS", 1),
-        "the closing EM, but for its last step": mock.patch.object(
-            recipe, "_SWEEPS", recipe.Schedule("soft", 0, 0)
-        ),
-    }
-    for part, removal in removals.items():
-        with removal:
-            _show_means(f"Without {part}", _scores(coclustering))
-
-
-def left_out():
-    """The recipe's main constants, each chosen on seven corpora and scored on the eighth."""
-    rivals = {
-        (space, "XSIM_COLUMNS"): [2_500, 10_000],
-        (space, "_POWER"): [0, 0.5],
-        (space, "_REGULARISER"): [0.03, 0.3],
-        (spherical, "_MERGE_POWER"): [0, 1],
-        (consensus, "_ENTROPY_POWER"): [0.5, 1],
-        (consensus, "_VOTERS"): [3, 16],
-        (profiles, "_TOKENS"): [10, 40],
-        (profiles, "_LEAN"): [0, 2 / 3],
-    }
-    as_shipped = _scores(coclustering).mean()
-    for (module, name), values in rivals.items():
-        means = {getattr(module, name): as_shipped}
-        for value in values:
-            with mock.patch.object(module, name, value):
-                means[value] = _scores(coclustering).mean()
-        table = pd.DataFrame(means).sort_index(axis=1)
-        unseen = [table.loc[left, table.drop(left).mean().idxmax()] for left in CORPORA]
-        at = {f"at {value:.4g}": mean for value, mean in table.mean().items()}
-        show(name, **at, left_out=np.mean(unseen))
 
 
 def recipe_time():
@@ -156,4 +110,4 @@ def groups_nmi():
     show("NMI", **scores)
 
 
-CASES = [recipe_nmi, ablations, left_out, recipe_time, automatic_count, topics, groups_nmi]
+CASES = [recipe_nmi, recipe_time, automatic_count, topics, groups_nmi]

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import entr
 
 from .._kernels.memberships import SOFT, assign, row_dots
 from .._kernels.product import empty
+from .._matrix.matrix import BlockMatrix
 from .._storage.arrays import ChunkedArray
 from .._storage.folders import Folder
 from .._types import Array
@@ -63,6 +65,10 @@ class BlockUpdate(Update):
         state = State.read(checkpoint, self.model)
         return state.scorer(self.model), state.splits
 
+    def scale(self, matrix: BlockMatrix) -> float:
+        """Lift the mean non-zero value to 1. On smaller values, log π would outweigh the rows."""
+        return max(1.0, matrix.nnz / float(matrix.profile.column_totals.sum()))
+
     def _proportions(self, sizes: Array) -> Array:
         shares = np.ones(len(sizes)) if self.equal_proportions else sizes
         return shares / shares.sum()
@@ -87,6 +93,7 @@ class BlockUpdate(Update):
             if turn.may_refill and not chosen.all() and np.count_nonzero(totals) >= len(chosen):
                 columns, refilled = refill_columns(columns, sums, a, totals, model), True
                 w, b = columns.sum(axis=1, dtype=np.float64), row_dots(columns, totals[None])
+                column_entropy = float(entr(columns).sum(dtype=np.float64))
             gamma, fit = model.estimate(sums, columns, a, b)
             entropy += column_entropy
 

@@ -45,11 +45,6 @@ class Fit:
     scorer: Scorer
 
 
-def scale_of(matrix: BlockMatrix) -> float:
-    """What lifts the mean non-zero value to 1. On smaller values, log π would outweigh the rows."""
-    return max(1.0, matrix.nnz / float(matrix.profile.column_totals.sum()))
-
-
 def check_scale(matrix: BlockMatrix) -> None:
     totals = matrix.profile.column_totals
     if totals.max() > 1e30 or totals.sum() < 1e-30 * matrix.nnz:
@@ -74,7 +69,8 @@ class _Loop:
         self, matrix: BlockMatrix, update: Update, schedule: Schedule, n_starts: int, run: Run
     ) -> None:
         self.update, self.schedule, self.run = update, schedule, run
-        self.layout, self.scale = SweepLayout(matrix, update.shape[1], n_starts), scale_of(matrix)
+        self.layout = SweepLayout(matrix, update.shape[1], n_starts)
+        self.scale = update.scale(matrix)
         rows = self._scaled(matrix)
         if _is_cached(matrix) and not isinstance(rows.rows, HeldRows):
             rows = rows.cached(run.work / "rows", self.layout.most_rows)
@@ -115,7 +111,7 @@ class _Loop:
 
         def task(span: Sequence[Block], team: Sequence[int]) -> Callable[[], Statistics]:
             labels = seeds.labels[list(team), span[0].start : span[-1].stop]
-            return partial(sweep_labels, span, labels, self.update.shape[0])
+            return partial(sweep_labels, span, labels, self.update)
 
         self._pass(turns, self.layout.spans(self._scaled(seeds.matrix)), task)
         return starts

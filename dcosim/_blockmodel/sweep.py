@@ -6,7 +6,6 @@ import numpy as np
 
 from .._kernels.memberships import assign
 from .._kernels.product import empty, panel_of, times, transposed_times
-from .._matrix.profile import row_sums
 from .._matrix.rows import Block
 from .._types import Array, Sparse
 from .scorer import Scorer
@@ -65,7 +64,7 @@ def sweep(blocks: Sequence[Block], team: Sequence[Turn], update: Update) -> Stat
     total = _Accumulator(len(team), count)
     for block in blocks:
         matrix = block.rows.read_single()
-        totals = row_sums(matrix)
+        totals = update.row_totals(matrix)
         evidence = times(matrix, panel, len(team) * count).reshape(len(team), count, -1)
         memberships = empty(*evidence.shape)
         for s, (turn, (offsets, rates, splits)) in enumerate(zip(team, rules, strict=True)):
@@ -78,12 +77,14 @@ def sweep(blocks: Sequence[Block], team: Sequence[Turn], update: Update) -> Stat
     return total.statistics()
 
 
-def sweep_labels(blocks: Sequence[Block], labels: Array, n_clusters: int) -> Statistics:
+def sweep_labels(blocks: Sequence[Block], labels: Array, update: Update) -> Statistics:
     """The same sums from given labels: starts × the rows of these blocks, with -1 for none."""
+    n_clusters = update.shape[0]
     total, first = _Accumulator(len(labels), n_clusters), blocks[0].start
     for block in blocks:
         matrix = block.rows.read_single()
-        totals, own = row_sums(matrix), labels[:, None, block.start - first : block.stop - first]
+        totals = update.row_totals(matrix)
+        own = labels[:, None, block.start - first : block.stop - first]
         members = (own == np.arange(n_clusters)[:, None]) & (totals > 0)
         sizes = members.sum(axis=2)
         total.tallies += np.stack([sizes, members @ totals, sizes], axis=1)

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._kernels.memberships import HARD
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import row_sums
 from .._storage.folders import Folder
-from .._types import Array
+from .._types import Array, Sparse
 from .scorer import Scorer
 
 
@@ -64,6 +66,14 @@ class Update(ABC):
     @abstractmethod
     def update(self, turn: Turn, sums: Array, tallies: Array, entropy: float) -> Report:
         """Write the start's next checkpoint."""
+
+    def row_totals(self, block: Sparse) -> Array:
+        """Return each row's mass. A row with none belongs to no cluster."""
+        return row_sums(block)
+
+    def scale(self, matrix: BlockMatrix) -> float:
+        """Return the factor by which the values are multiplied before they are scored."""
+        return 1.0
 
     def finish(self, team: Sequence[Turn], statistics: Statistics) -> list[Report]:
         shares = zip(team, statistics.sums, statistics.tallies, statistics.entropies, strict=True)

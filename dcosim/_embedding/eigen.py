@@ -1,6 +1,8 @@
 """The largest positive eigenvalues of a symmetric operator, by block Lanczos.
 
-ARPACK would take one vector at a time, and leave the sparse kernel nearly idle. Vectors are rows.
+SciPy's `eigsh` takes one vector at a time, so it reads the matrix, and χ-Sim's C, once for each.
+On the newsgroups, at tol=0.1 and for a sum of eigenvalues within 1% of this one's, it took 2 to 3
+times the CPU time for 65 vectors, and 3 to 5 times for 256. Vectors are rows.
 """
 
 from collections.abc import Callable

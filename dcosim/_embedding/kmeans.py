@@ -1,15 +1,86 @@
-"""scikit-learn's k-means, made to give the same answer on any machine."""
+"""k-means, in space or on the unit sphere. Points are rows.
 
-import warnings
+scikit-learn's has no spherical form, and its threads add up their parts in any order.
+"""
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import ThreadpoolController
+import scipy.sparse
 
-from .._types import Array
+from .._types import Array, Sparse
+from .projection import unit_rows
 
-_OPENMP = ThreadpoolController().select(user_api="openmp")
+#: Seeds are chosen among this many points, or so many for each centre.
+_SEEDING_POINTS, _SEEDING_POINTS_EACH = 3_000, 8
+_SEEDING_TRIALS, _SEEDED_AT_ONCE = 4, 12
+_ITERATIONS = 100
+#: Iterations stop once no more than this share of the points moves.
+_SETTLED = 0.002
+#: The most products of points with centres that are held at once.
+_PRODUCTS = 2**20
+
+
+def members(labels: Array, count: int, weights: Array | None = None) -> Sparse:
+    """Return clusters × points, whose product with the points is each cluster's sum."""
+    values = np.ones(len(labels), np.float32) if weights is None else weights.astype(np.float32)
+    arrays = (values, labels, np.arange(len(labels) + 1))
+    return scipy.sparse.csc_array(arrays, shape=(count, len(labels)))
+
+
+def nearest_centre(points: Array, centres: Array) -> Array:
+    halves, step = np.square(centres).sum(axis=1) / 2, max(1, _PRODUCTS // len(centres))
+    labels = np.empty(len(points), np.int32)
+    for at in range(0, len(points), step):
+        products = points[at : at + step] @ centres.T
+        products -= halves
+        labels[at : at + step] = products.argmax(axis=1)
+    return labels
+
+
+def _seeds(points: Array, count: int, weights: Array, random: np.random.Generator) -> Array:
+    """Return centres by greedy k-means++."""
+    some = random.permutation(len(points))[: max(_SEEDING_POINTS, _SEEDING_POINTS_EACH * count)]
+    points, weights = points[some], weights[some]
+    squares = np.square(points).sum(axis=1)
+
+    def costs(centres: Array) -> Array:
+        products = points[centres] @ points.T
+        return np.maximum(squares + squares[centres, None] - 2 * products, 0) * weights
+
+    chosen, [least] = [0], costs(np.array([0]))
+    while len(chosen) < count:
+        # Later centres share their trials, so that the points are read once for several.
+        batch = min(1 + len(chosen) // 4, _SEEDED_AT_ONCE, count - len(chosen))
+        filled = np.cumsum(least)
+        trials = np.searchsorted(filled[:-1], random.random(_SEEDING_TRIALS * batch) * filled[-1])
+        offers = costs(trials)
+        for _ in range(batch):
+            best = np.minimum(least, offers).sum(axis=1).argmin()
+            chosen.append(trials[best])
+            least = np.minimum(least, offers[best])
+    return points[chosen]
+
+
+def settle(
+    points: Array,
+    centres: Array,
+    iterations: int,
+    spherical: bool = False,
+    weights: Array | None = None,
+) -> tuple[Array, Array]:
+    """Return labels and centres after Lloyd's iterations. An empty cluster takes a far point."""
+    labels = np.full(len(points), -1)
+    for _ in range(iterations):
+        before, labels = labels, nearest_centre(points, centres)
+        if np.count_nonzero(before != labels) <= _SETTLED * len(labels):
+            break
+        shares = members(labels, len(centres), weights)
+        sizes = shares.sum(axis=1)
+        means = (shares @ points) / np.where(sizes > 0, sizes, 1)[:, None]
+        if len(empty := np.flatnonzero(sizes == 0)):
+            distances = np.square(points - means[labels]).sum(axis=1)
+            means[empty] = points[np.argsort(-distances, kind="stable")[: len(empty)]]
+        centres = unit_rows(means) if spherical else means
+    return labels, centres
 
 
 def kmeans(
@@ -18,20 +89,19 @@ def kmeans(
     random: np.random.Generator,
     n_init: int = 1,
     weights: Array | None = None,
+    spherical: bool = False,
+    iterations: int = _ITERATIONS,
 ) -> tuple[Array, Array]:
-    """Labels and centres. With fewer distinct points than clusters, some clusters are empty."""
-    seed = int(random.integers(2**31))
-    model = KMeans(min(n_clusters, len(points)), n_init=n_init, max_iter=100, random_state=seed)
-    # Threads would add up their parts in whichever order they finished.
-    with (
-        _OPENMP.limit(limits=1),
-        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
-    ):
-        model.fit(points, sample_weight=weights)
-    return model.labels_, model.cluster_centers_
+    """Return the labels and centres of the best of `n_init` runs.
 
-
-def nearest_centre(points: Array, centres: Array) -> Array:
-    return np.argmax(points @ centres.T - np.square(centres).sum(axis=1) / 2, axis=1).astype(
-        np.int32
-    )
+    With fewer distinct points than clusters, some clusters are empty.
+    """
+    count = min(n_clusters, len(points))
+    shares = np.ones(len(points), np.float32) if weights is None else weights / weights.mean()
+    runs = [
+        settle(points, _seeds(points, count, shares, random), iterations, spherical, shares)
+        for _ in range(n_init)
+    ]
+    if n_init == 1:
+        return runs[0]
+    return min(runs, key=lambda run: shares @ np.square(points - run[1][run[0]]).sum(axis=1))

@@ -1,5 +1,6 @@
 """What every estimator that gives row and column labels shares."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count
 from .._ingest.dataset import Dataset
+from .._storage.state import stored
 from .._types import Array
 from ..errors import InputError
 from .base import Estimator
@@ -27,12 +29,35 @@ def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None
         )
 
 
+@stored("spread_table")
+@dataclass(frozen=True, eq=False)
+class SpreadTable:
+    """A table that holds only its columns in use, and gives rows with zeros in the others."""
+
+    values: Array
+    columns: Array
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, key: Any) -> Array:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        values = self.values[rows]
+        full = np.zeros((*values.shape[:-1], self.width), values.dtype)
+        full[..., self.columns] = values
+        return full[..., columns]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self[:], dtype)
+
+
 class Clusterer(ClusterMixin, Estimator):
     #: The cluster of each row and column; -1 for one with no entries.
     row_labels_: Array
     column_labels_: Array
     #: Row clusters × columns: how well each column sets each cluster apart.
-    _column_scores: Array
+    _column_scores: Array | SpreadTable
     _confidence: Array | None = None
 
     @property
@@ -59,6 +84,9 @@ class Clusterer(ClusterMixin, Estimator):
         check_count("n", n)
         names, scores = self.column_names_, self._column_scores
         in_use = np.unique(self.row_labels_[self.row_labels_ >= 0])
+        used = np.arange(len(names))
+        if isinstance(scores, SpreadTable):
+            scores, used = scores.values, scores.columns
         best = np.array([np.argsort(-scores[cluster], kind="stable")[:n] for cluster in in_use])
         places, ranks = np.indices(best.shape).reshape(2, -1)
         clusters, columns = in_use[places], best.reshape(-1)
@@ -66,7 +94,7 @@ class Clusterer(ClusterMixin, Estimator):
             {
                 "cluster": clusters,
                 "rank": ranks + 1,
-                "name": names[columns],
+                "name": names[used[columns]],
                 "score": scores[clusters, columns],
             }
         )

@@ -1,79 +1,108 @@
-"""Choosing the number of clusters, on a sample of bounded size.
+"""Choosing the number of clusters, by merging many clusters of a sample down to two."""
 
-Clusters are found from three quarters of the entries, and SPLBM judges them by the rest. Entries
-are held out, not rows: a short row can always be filed under its own commonest term.
-"""
-
-import operator
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from .._embedding.projection import projection_memory, unit_rows
-from .._matrix.matrix import BlockMatrix
-from .._matrix.rows import Rows
-from .._matrix.steps import with_values
+from .._embedding.kmeans import kmeans
 from .._runtime.run import Run
-from .._runtime.stage import Reduction, run_stage
+from .._runtime.stage import run_stage
 from .._types import Array
-from .judge import gain, sums_of
-from .space import rarity_projection
-from .spherical import cluster_sums, merged, settle, spherical_kmeans
+from .judge import cohesion, entropy, explained, gain, neighbour_information, sums_of
+from .merging import merged, settled
+from .survey import Survey, smoothed
 
-COUNTING_ROWS = 8_192
-MOST_CLUSTERS = 60
-_FOLDS = 4
-_MOST_TRIALS = 16
-#: Each further cluster must add this share to the gain.
-_PENALTY = 0.0075
+#: The first round looks at up to this many clusters, and each later one at so many times more.
+FIRST_MOST, GROWTH = 256, 4
+_ROWS_PER_CLUSTER = 5
+#: The ratio of each number that is tried to the one before. Those near the best are filled in.
+_LADDER = 1.15
+_FILLED_IN = 8
+#: The fit is divided by this power of the number of clusters, and by this power of the share of
+#: the variance that is left inside them.
+_PENALTY, _TIGHTNESS_POWER = 0.55, 2.25
+#: Past this share of the variance, tighter clusters earn no more. Points in few dimensions can
+#: be cut ever finer with no sign of an end.
+_TIGHTEST = 0.6
+#: The share of a split's entropy that neighbours must agree on: for clusters that are apart
+#: beyond doubt, and for clusters that can be told apart.
+_APART, _DISTINCT = 0.88, 0.55
+#: Distinct clusters are taken only if they are at most so many times as many as the best.
+_REACH = 3
 
 
 def most_clusters(n_rows: int) -> int:
-    return min(max(min(MOST_CLUSTERS, n_rows // 5), 2), n_rows)
+    return min(max(n_rows // _ROWS_PER_CLUSTER, 2), n_rows)
 
 
-def _dimensions(count: int) -> int:
-    return 3 * count // 2 + 12
+def counting_dimensions(most: int) -> int:
+    return 64 if most <= FIRST_MOST else 256
 
 
-def _trials(n_rows: int) -> int:
-    """Two for a full sample, and more for fewer rows, on which each is noisier."""
-    return min(int(2 * (COUNTING_ROWS / n_rows) ** 0.5), _MOST_TRIALS)
+def _deciding_scores(measures: pd.DataFrame) -> pd.Series:
+    """Return the scores, by number of clusters, of the criterion that decides."""
+    information, spread = measures["information"], measures["entropy"]
+    agreement = information / np.maximum(spread, 1e-9)
+    scores = measures["fit"] * agreement**2 / measures.index**_PENALTY
+    apart, distinct = (information - share * spread for share in (_APART, _DISTINCT))
+    if apart.idxmax() > scores.idxmax() and apart.max() > 0:
+        scores = apart
+    # A best near the top of the range shows no end to the splitting, only to the rows.
+    reach = min(_REACH * scores.idxmax(), measures.index[-1] / 4)
+    return distinct if scores.idxmax() < distinct.idxmax() <= reach else scores
 
 
-def counting_memory(n_rows: int, n_entries: int, n_columns: int) -> int:
-    width = _dimensions(most_clusters(n_rows))
-    return 16 * n_entries + projection_memory(n_rows, n_entries, n_columns, width)
+class _Walk:
+    """Clusterings of the sample into falling numbers of clusters, and their measures."""
+
+    def __init__(self, survey: Survey, most: int, key: int) -> None:
+        self.terms, self.graph, self.points = survey.terms(), survey.graph(), survey.space.points()
+        rows, n_terms = survey.rows.read_single(), survey.space.n_terms
+        self.raw = rows[:, n_terms:] if survey.space.vector_width else self.terms
+        self.smooth, random = smoothed(self.points, self.graph, 2), np.random.default_rng(key)
+        finest = kmeans(self.smooth, round(1.3 * most), random, spherical=True, iterations=8)[0]
+        self.labels = {most + 1: finest}
+        self.measures: dict[int, dict[str, float]] = {}
+
+    def _measure(self, labels: Array) -> dict[str, float]:
+        loose = 1 - min(explained(self.raw, labels), _TIGHTEST)
+        fit = gain(sums_of(self.terms, labels)) * cohesion(self.points, labels)
+        return {
+            "fit": fit**0.5 / loose**_TIGHTNESS_POWER,
+            "information": neighbour_information(self.graph, labels),
+            "entropy": entropy(labels),
+        }
+
+    def visit(self, counts: Array) -> pd.DataFrame:
+        for count in sorted(set(counts.tolist()) - set(self.labels), reverse=True):
+            finer = self.labels[min(known for known in self.labels if known > count)]
+            labels = settled(self.smooth, merged(self.smooth, finer, count), 2)
+            self.labels[count] = np.unique(labels, return_inverse=True)[1]
+            self.measures[count] = self._measure(self.labels[count])
+        return pd.DataFrame.from_dict(self.measures, orient="index").sort_index()
 
 
-def _held_out_gains(rows: Rows, fold: int, key: int) -> Array:
-    """For 2, 3, … clusters, by one walk down from the most."""
-    matrix, random = rows.read_single(), np.random.default_rng(key)
-    held = random.integers(_FOLDS, size=matrix.nnz) == fold
-    seen, unseen = (with_values(matrix, matrix.data * part).copy() for part in (~held, held))
-    seen.eliminate_zeros()
-    unseen.eliminate_zeros()
-    most, gains = most_clusters(matrix.shape[0]), []
-    embedding = rarity_projection(seen, _dimensions(most), key).points(seen)
-    labels = spherical_kmeans(embedding, most, random)
-    for count in range(most, 1, -1):
-        points = unit_rows(embedding[:, : _dimensions(count)])
-        labels = settle(points, cluster_sums(points, merged(points, labels, count), count), 3)
-        gains.append(gain(sums_of(unseen, labels, count), sums_of(seen, labels, count)))
-    return np.array(gains[::-1])
+def _measure_counts(survey: Survey, most: int, key: int) -> pd.DataFrame:
+    walk, steps = _Walk(survey, most, key), int(np.log(most / 2) / np.log(_LADDER)) + 2
+    counts = np.geomspace(2, most, steps).round().astype(int)
+    while set(counts.tolist()) - set(walk.measures):
+        measures = walk.visit(counts)
+        tried, best = measures.index, int(_deciding_scores(measures).argmax())
+        low, high = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+        counts = np.linspace(low, high, _FILLED_IN).round().astype(int)
+    return measures
 
 
-def score_counts(sample: BlockMatrix, run: Run) -> pd.DataFrame:
-    """A score for each number of clusters; the highest is the best."""
-    if sample.shape[0] == 1:
+def score_counts(survey: Survey, most: int, run: Run) -> pd.DataFrame:
+    """Return a score for some numbers of clusters up to `most`. The highest is the best."""
+    if most == 1:
         return pd.DataFrame({"n_clusters": [1], "score": [0.0]})
-    rows, trials = sample.whole(), _trials(sample.shape[0])
-    tasks = [
-        partial(_held_out_gains, rows, trial % _FOLDS, run.key("count", trial // _FOLDS))
-        for trial in range(trials)
-    ]
-    memory = counting_memory(sample.shape[0], int(sample.length_bounds.sum()), sample.shape[1])
-    [gains] = run_stage("Choosing the number of clusters", [Reduction(tasks, operator.add)], memory)
-    counts = np.arange(2, len(gains) + 2)
-    return pd.DataFrame({"n_clusters": counts, "score": gains / trials / (1 + _PENALTY * counts)})
+    task = partial(_measure_counts, survey, most, run.key("count"))
+    [measures] = run_stage("Choosing the number of clusters", [task], survey.memory(2 * most))
+    scores = _deciding_scores(measures)
+    return pd.DataFrame({"n_clusters": scores.index.to_numpy(), "score": scores.to_numpy()})
+
+
+def best_count(scores: pd.DataFrame) -> int:
+    return int(scores["n_clusters"][scores["score"].idxmax()])

@@ -1,31 +1,63 @@
-"""SPLBM as the judge of a clustering of the rows."""
+"""Measures of a clustering of the rows. None of them sees a label."""
 
 import numpy as np
+from scipy.special import entr, xlogy
 
-from .._blockmodel.models import Diagonal
-from .._blockmodel.refill import one_hot
-from .._kernels.memberships import row_dots
-from .._kernels.product import transposed_times
+from .._embedding.kmeans import members
+from .._matrix.profile import row_sums
 from .._matrix.steps import reciprocal
 from .._types import Array, Sparse
 
 
-def sums_of(matrix: Sparse, labels: Array, count: int) -> Array:
-    """T = Zᵀ A."""
-    return transposed_times(matrix, (labels == np.arange(count)[:, None]).astype(np.float32))
+def sums_of(rows: Sparse, labels: Array) -> Sparse:
+    """Return each cluster's sum of the rows."""
+    return members(labels, labels.max() + 1).tocsr() @ rows
 
 
-def gain(sums: Array, learnt_from: Array | None = None) -> float:
-    """How much better SPLBM explains these sums than independence does, per unit of weight.
+def gain(sums: Sparse) -> float:
+    """Return how much better SPLBM explains these sums than independence does, in nats a token.
 
-    The column clusters come from `learnt_from`, by default the sums themselves.
+    Each column goes to the cluster that it is the largest share of.
     """
-    source = sums if learnt_from is None else learnt_from
-    used, model = source.max(axis=0) > 0, Diagonal(len(sums), len(sums))
-    ratios = source * reciprocal(source.sum(axis=1)).astype(np.float32)[:, None]
-    columns, sums = one_hot(ratios.argmax(axis=0)[used], used, len(sums)), sums * used
-    a, totals = sums.sum(axis=1, dtype=np.float64), sums.sum(axis=0, dtype=np.float64)
-    if not a.any():
+    (count, width), columns, masses = sums.shape, sums.indices, row_sums(sums)
+    clusters = np.arange(count).repeat(np.diff(sums.indptr))
+    shares, best = sums.data * reciprocal(masses)[clusters], np.zeros(width)
+    np.maximum.at(best, columns, shares)
+    owners, is_best = np.zeros(width, np.intp), shares == best[columns]
+    owners[columns[is_best]] = clusters[is_best]
+    homes, total = owners[columns], max(masses.sum(), 1e-300)
+    inside = np.bincount(clusters, sums.data * (homes == clusters), count) / total
+    expected = masses * np.bincount(homes, sums.data, count) / total**2
+    inside, expected = (np.append(part, max(1 - part.sum(), 0)) for part in (inside, expected))
+    return max(float(xlogy(inside, np.maximum(inside * reciprocal(expected), 1e-300)).sum()), 0.0)
+
+
+def cohesion(points: Array, labels: Array) -> float:
+    """Return how much nearer unit points are to their cluster's centre than to that of all."""
+    sums = (members(labels, labels.max() + 1) @ points).astype(np.float64)
+    excess = np.linalg.norm(sums, axis=1).sum() - np.linalg.norm(sums.sum(axis=0))
+    return max(float(excess) / len(points), 0.0)
+
+
+def entropy(labels: Array) -> float:
+    return float(entr(np.bincount(labels) / len(labels)).sum())
+
+
+def neighbour_information(graph: Sparse, labels: Array) -> float:
+    """Return the mutual information of a row's cluster and its neighbour's."""
+    own, others = labels.repeat(np.diff(graph.indptr)), labels[graph.indices]
+    pairs = np.unique(own.astype(np.int64) * (labels.max() + 1) + others, return_inverse=True)[1]
+    weights = graph.data / max(graph.data.sum(dtype=float), 1e-300)
+    first, second, both = (entr(np.bincount(x, weights)).sum() for x in (own, others, pairs))
+    return float(first + second - both)
+
+
+def explained(rows: Sparse, labels: Array) -> float:
+    """Return the share of the rows' variance that lies between clusters, beyond chance."""
+    sums, sizes, n_rows = sums_of(rows, labels), np.bincount(labels), len(labels)
+    squares = np.square(rows.data, dtype=float).sum()
+    within = squares - row_sums(sums, np.square(sums.data)) @ reciprocal(sizes)
+    total = squares - np.square(sums.sum(axis=0), dtype=float).sum() / n_rows
+    if total <= 1e-6 * squares or len(sizes) >= n_rows:
         return 0.0
-    _, fit = model.estimate(sums, columns, a, row_dots(columns, totals[None]))
-    return float(fit / a.sum() + 1 + np.log(a.sum()))
+    return float(1 - within / (n_rows - len(sizes)) * (n_rows - 1) / total)

@@ -1,85 +1,165 @@
-"""The stages of `Coclustering`. All but the last sweeps work on a sample, so time stays linear."""
+"""The stages of `Coclustering`. All but the sweeps work on a sample, so time stays linear."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from .._blockmodel.em import Fit, Seeds, em_step, run_em
-from .._blockmodel.profiles import ProfileUpdate
 from .._blockmodel.schedule import Schedule
+from .._blockmodel.scorer import Scorer
 from .._matrix.matrix import BlockMatrix
-from .._matrix.sample import draw_sample, sample_size
-from .._matrix.steps import Weighting
+from .._matrix.selection import sum_by_class
 from .._runtime.plan import Step
 from .._runtime.run import Run
+from .._types import Array
 from .._xsim.costs import Extent, xsim_steps
 from .._xsim.learn import Settings
 from .._xsim.operands import COLUMNS
-from .consensus import candidate_memory, consensus, most_dimensions
-from .count import COUNTING_ROWS, counting_memory, most_clusters, score_counts
-from .space import JoinedAxes, embedding_memory, frequent_columns, learn_space
+from .candidates import best_candidate, dimensions_for, most_centres
+from .count import FIRST_MOST, GROWTH, best_count, counting_dimensions, most_clusters, score_counts
+from .merging import FEWEST_ROWS
+from .misfits import MISFIT_DIMENSIONS, find_newcomers, fit_of_rows, make_room, worst_rows
+from .rule import SOFTENING, ClusterSums, SumsUpdate
+from .space import XSIM_COLUMNS, JoinedAxes, Space, embedding_memory
+from .survey import Survey, draw_rows, keep_rows, sample_size, survey_memory, take_survey
 
-_SWEEPS = Schedule("soft", max_iter=5, tol=0)
-#: EM's own probabilities are nearly all 1. Scores times this give ones that can be believed.
-_SOFTENING = 0.25
+_SWEEPS, _LATER_SWEEPS = Schedule("soft", max_iter=5, tol=0), Schedule("soft", max_iter=2, tol=0)
+#: The misfits are looked at again for as long as that finds clusters, but no more often than this.
+_MOST_LOOKS = 3
 _FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
 
 
 @dataclass(frozen=True, eq=False)
+class Clustering:
+    fit: Fit
+    scorer: Scorer
+    labels: Array
+    confidence: Array
+    #: Counted from the labels.
+    clusters: ClusterSums
+    axes: JoinedAxes
+
+
+@dataclass(frozen=True, eq=False)
 class Recipe:
-    counts: BlockMatrix
+    #: As `Features.rows` gives them: so many terms, and then the vector.
+    rows: BlockMatrix
+    n_terms: int
     settings: Settings
 
-    @cached_property
-    def weighting(self) -> Weighting:
-        return Weighting.tfidf(self.counts.profile.df, self.counts.shape[0])
-
-    @cached_property
-    def weighted(self) -> BlockMatrix:
-        return self.counts.through(self.weighting)
-
     def steps(self, n_clusters: int | None) -> list[Step]:
-        (n_rows, n_entries), n_columns = sample_size(self.counts), self.counts.shape[1]
-        count = n_clusters or most_clusters(n_rows)
+        """Return the plan's steps. With "auto", they are those for a usual number of clusters."""
+        count = n_clusters or min(most_clusters(self.rows.profile.n_filled_rows), 60)
+        n_rows, n_entries = sample_size(self.rows, self.n_terms, count)
         lengths = np.full(n_rows, -(-n_entries // n_rows))
         wanted = {(self.settings.n_iter - 1, COLUMNS)}
-        extent = Extent(lengths, frequent_columns(self.counts).n_columns, n_entries)
+        extent = Extent(lengths, min(self.n_terms, XSIM_COLUMNS), n_entries)
         steps = xsim_steps(extent, self.settings.measure, wanted, self.settings.group_size)
-        width = most_dimensions(count)
-        kept = 16 * n_entries + 8 * width * (n_rows + n_columns)
-        held = 32 * self.counts.shape[0]
-        embedding = embedding_memory(n_rows, n_entries, n_columns, width)
-        clustering = candidate_memory(n_rows, n_entries, n_columns, count)
+        width = dimensions_for(count)
+        kept = 16 * n_entries + 8 * width * (n_rows + self.n_terms)
+        held = 32 * self.rows.shape[0] + 24 * width * n_rows
+        embedding = embedding_memory(n_rows, n_entries, self.n_terms, width)
+        clustering = survey_memory(n_rows, n_entries, width, most_centres(count))
         if n_clusters is None:
-            memory = counting_memory(*sample_size(self.counts, COUNTING_ROWS), n_columns)
-            steps.insert(0, Step("choose n_clusters", 4, memory, kept, held, "give n_clusters"))
+            memory = survey_memory(n_rows, n_entries, counting_dimensions(count), 2 * FIRST_MOST)
+            steps.insert(0, Step("choose n_clusters", 1, memory, kept, held, "give n_clusters"))
         return [
             *steps,
             Step("embedding", 2, embedding, kept + steps[-1].stored, held, _FEWER),
-            Step("cluster the sample", 12, clustering, kept, held, _FEWER),
-            em_step(self.counts, count, _SWEEPS, 1),
+            Step("cluster the sample", 16, clustering, kept, held, _FEWER),
+            em_step(self.rows, count, _SWEEPS, 1),
         ]
 
-    def score_counts(self, run: Run) -> pd.DataFrame:
-        def compute() -> pd.DataFrame:
-            part = run.temporary("counting")
-            return score_counts(draw_sample(self.counts, part, COUNTING_ROWS, self.weighting), run)
+    def _survey(self, sample: BlockMatrix, width: int, run: Run) -> Survey:
+        return take_survey(sample, self.n_terms, self.settings, width, run)
 
-        scores = run.once("counts", compute)
-        (run.work / "counting").remove()
+    def _score_up_to(self, most: int, run: Run) -> pd.DataFrame:
+        part = run.temporary(f"counting-{most}")
+        sample = draw_rows(self.rows, self.n_terms, most // 2, part)
+        survey = self._survey(sample, counting_dimensions(most), part)
+        scores = score_counts(survey, most, run)
+        part.work.remove()
         return scores
 
-    def cluster(self, n_clusters: int, run: Run) -> tuple[Fit, JoinedAxes]:
-        part, width = run.temporary("space"), most_dimensions(n_clusters)
-        sample = draw_sample(self.counts, part, step=self.weighting)
-        space = learn_space(sample, frequent_columns(self.counts), self.settings, width, part)
+    def score_counts(self, run: Run) -> pd.DataFrame:
+        """Return scores for numbers of clusters, in a range that grows until the best is inside."""
+        limit = most_clusters(self.rows.profile.n_filled_rows)
+        most = min(FIRST_MOST, limit)
+        while True:
+            scores = run.once(f"counts-{most}", partial(self._score_up_to, most, run))
+            if most == limit or best_count(scores) < 0.8 * most:
+                return scores
+            most = min(GROWTH * most, limit)
 
-        def seeds() -> Seeds:
-            labels = run.once("consensus", lambda: consensus(sample, space, n_clusters, run))
-            return Seeds(sample, labels[None])
+    def _with_newcomers(
+        self, fit: Fit, update: SumsUpdate, may_grow: bool, run: Run
+    ) -> Array | None:
+        """Return labels for all the rows with the misfits' clusters among them, if any join."""
+        clusters, n_filled = update.clusters(fit.checkpoint), self.rows.profile.n_filled_rows
+        labels, fits = fit_of_rows(self.rows, fit.scorer, clusters)
+        worst = worst_rows(fits, n_filled, sample_size(self.rows, self.n_terms, 1)[0])
+        survey = self._survey(keep_rows(self.rows, worst, run), MISFIT_DIMENSIONS, run)
+        typical = float(np.median(fits[labels >= 0]))
+        newcomers = find_newcomers(survey, labels[worst], fits[worst], typical, clusters, run)
+        run.work.remove()
+        if newcomers is None:
+            return None
+        count, moved = update.n_clusters, newcomers.groups >= 0
+        homes = np.arange(count + len(newcomers.hosts))
+        if not may_grow:
+            homes = make_room(clusters, newcomers, self.n_terms)
+            if (
+                np.array_equal(homes[count:], newcomers.hosts)
+                and (homes[:count] == range(count)).all()
+            ):
+                return None
+        labels[worst[moved]] = count + newcomers.groups[moved]
+        return np.append(homes, -1).astype(np.int32)[labels]
 
-        update = ProfileUpdate(n_clusters)
-        fit = run_em(self.weighted, update, _SWEEPS, 1, seeds, run.temporary("em"))
-        return replace(fit, scorer=fit.scorer.softened(_SOFTENING)), space.axes(2 * n_clusters)
+    def _refine(self, seeds: Seeds, n_clusters: int, space: Space, may_grow: bool, run: Run) -> Fit:
+        """Run EM over all the rows, and again whenever the misfits give new clusters."""
+        update = SumsUpdate(n_clusters, space)
+        fit = run_em(self.rows, update, _SWEEPS, 1, lambda: seeds, run.temporary("sweeps"))
+        if seeds.matrix.shape[0] == self.rows.profile.n_filled_rows or (
+            n_clusters == 1 and not may_grow
+        ):
+            return fit
+        for look in range(_MOST_LOOKS):
+            look_again = partial(
+                self._with_newcomers, fit, update, may_grow, run.temporary(f"misfits-{look}")
+            )
+            if (labels := run.once(f"newcomers-{look}", look_again)) is None:
+                break
+            update = replace(update, n_clusters=max(update.n_clusters, int(labels.max()) + 1))
+            start = partial(Seeds, self.rows, labels[None])
+            fit = run_em(
+                self.rows, update, _LATER_SWEEPS, 1, start, run.temporary(f"sweeps-{look}")
+            )
+        return fit
+
+    def _label(self, scorer: Scorer, may_shrink: bool) -> tuple[Scorer, Array, Array]:
+        """Label the rows, with no cluster empty; or if the number is free, with no stray one."""
+        if not may_shrink:
+            return scorer.label_using_all(self.rows)
+        while True:
+            labels, confidence = scorer.label(self.rows)
+            sizes = np.bincount(labels + 1, minlength=len(scorer.offsets) + 1)[1:]
+            if (kept := sizes >= min(FEWEST_ROWS, sizes.max())).all():
+                return scorer, labels, confidence
+            scorer = Scorer(scorer.weights[kept], scorer.offsets[kept], scorer.rates[kept])
+
+    def cluster(self, n_clusters: int, is_exact: bool, run: Run) -> Clustering:
+        """Find so many clusters. Unless the number is exact, small ones may join or leave."""
+        part = run.temporary("survey")
+        sample = draw_rows(self.rows, self.n_terms, n_clusters, part)
+        survey = self._survey(sample, dimensions_for(n_clusters), part)
+        labels = run.once("candidates", partial(best_candidate, survey, n_clusters, run))
+        seeds = Seeds(sample, labels[None])
+        fit = self._refine(seeds, n_clusters, survey.space, not is_exact, run)
+        scorer, labels, confidence = self._label(fit.scorer.softened(SOFTENING), not is_exact)
+        count = len(scorer.offsets)
+        sums = sum_by_class(self.rows, labels, count).astype(np.float32).toarray()
+        clusters = ClusterSums(np.bincount(labels + 1, minlength=count + 1)[1:], sums)
+        return Clustering(fit, scorer, labels, confidence, clusters, survey.space.axes())

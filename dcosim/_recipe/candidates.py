@@ -1,0 +1,106 @@
+"""Many clusterings of the sample, of which the one with the highest merit is kept."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._embedding.kmeans import kmeans
+from .._runtime.run import Run
+from .._runtime.stage import Reduction, run_stage
+from .._types import Array, Sparse
+from .judge import cohesion, entropy, gain, sums_of
+from .merging import merged
+from .space import TERM_VIEWS
+from .survey import Survey, smoothed
+
+_MOST_DIMENSIONS = 256
+_MOST_CANDIDATES, _FEWEST_CANDIDATES = 24, 2
+#: Fewer candidates are made when rows × clusters × dimensions × candidates would pass this.
+_BUDGET = 2**33
+_CANDIDATES_PER_TASK = 3
+_ITERATIONS = 15
+_SMOOTHING_ROUNDS = (2, 0)
+_VIEWS = (TERM_VIEWS, *((view,) for view in TERM_VIEWS))
+#: The most centres that are merged down from, for each cluster.
+_SURPLUS = 2.2
+#: Merit is divided by this power of the entropy of the sizes. Otherwise a large class would be
+#: cut up to make the sizes even.
+_ENTROPY_POWER = 0.75
+
+
+def dimensions_for(n_clusters: int) -> int:
+    return min(2 * n_clusters + 25, _MOST_DIMENSIONS)
+
+
+def most_centres(n_clusters: int) -> int:
+    return round(_SURPLUS * n_clusters + 2)
+
+
+@dataclass(frozen=True)
+class _Design:
+    number: int
+    views: tuple[str, ...]
+    rounds: int
+    dimensions: int
+    n_centres: int
+
+
+def _designs(n_rows: int, n_clusters: int) -> list[_Design]:
+    """Return designs that cycle through the views, the smoothing and the surplus of centres."""
+    most = dimensions_for(n_clusters)
+    count = np.clip(_BUDGET // (n_rows * n_clusters * most), _FEWEST_CANDIDATES, _MOST_CANDIDATES)
+    centres = np.linspace(most_centres(n_clusters), n_clusters, 4).round().astype(int)[[1, 3, 0, 2]]
+    return [
+        _Design(
+            number,
+            _VIEWS[number // 2 % len(_VIEWS)],
+            _SMOOTHING_ROUNDS[number % 2],
+            # The golden ratio spreads any number of them evenly.
+            round(most - (most - min(n_clusters, most)) * (0.618 * number % 1)),
+            int(centres[number // 6]),
+        )
+        for number in range(count)
+    ]
+
+
+def merit(terms: Sparse, points: Array, labels: Array) -> float:
+    """Return how good a clustering is, by SPLBM's gain and by the points' cohesion.
+
+    The gain alone favours clusters of rare terms, and cohesion alone those of common ones.
+    """
+    fit = (gain(sums_of(terms, labels)) * cohesion(points, labels)) ** 0.5
+    return fit / max(entropy(labels), 1e-9) ** _ENTROPY_POWER
+
+
+def _best_of(
+    survey: Survey, designs: list[_Design], n_clusters: int, key: int
+) -> tuple[float, int, Array]:
+    terms, graph, whole, found = survey.terms(), survey.graph(), survey.space.points(), []
+    for design in designs:
+        points = survey.space.points(design.dimensions, design.views)
+        points, random = (
+            smoothed(points, graph, design.rounds),
+            np.random.default_rng([key, design.number]),
+        )
+        labels = kmeans(points, design.n_centres, random, spherical=True, iterations=_ITERATIONS)[0]
+        labels = merged(points, labels, n_clusters)
+        found.append((merit(terms, whole, labels), -design.number, labels))
+    return max(found)
+
+
+def _by_size(best: tuple[float, int, Array]) -> Array:
+    labels = best[2]
+    return np.argsort(np.argsort(-np.bincount(labels), kind="stable")).astype(np.int32)[labels]
+
+
+def best_candidate(survey: Survey, n_clusters: int, run: Run) -> Array:
+    """Return labels for the sample's rows, with the largest cluster first."""
+    designs = _designs(survey.n_rows, n_clusters)
+    n_tasks = min(len(designs), _MOST_CANDIDATES // _CANDIDATES_PER_TASK)
+    tasks = [
+        partial(_best_of, survey, designs[first::n_tasks], n_clusters, run.key("candidates"))
+        for first in range(n_tasks)
+    ]
+    job = Reduction(tasks, max, _by_size)
+    return run_stage("Clustering the sample", [job], survey.memory(most_centres(n_clusters)))[0]

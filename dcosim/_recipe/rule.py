@@ -1,0 +1,117 @@
+"""From the clusters' sums to the rule that labels rows, and EM's update by that rule.
+
+A row scores, for each cluster, the log-likelihood of its terms under the cluster's profile, plus
+its products with the cluster's direction in each view. All of it is linear in the row.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._blockmodel.refill import NO_SPLITS
+from .._blockmodel.scorer import Scorer
+from .._blockmodel.state import log_of
+from .._blockmodel.turn import Report, Turn, Update
+from .._embedding.projection import unit_rows
+from .._kernels.memberships import row_dots
+from .._matrix.steps import reciprocal
+from .._storage.folders import Folder
+from .._storage.state import stored
+from .._types import Array, Sparse
+from .space import JoinedAxes, Space
+
+#: How many independent tokens the mean row counts as. Its terms are far from independent; at its
+#: full length a row would be sure of whichever cluster it started in.
+_TOKENS = 20
+#: A profile is half smoothing, and a small cluster's more, which favours uneven sizes. The lean
+#: fades as rows near their centres, for then it would outweigh the differences between clusters.
+#: Past so many times a cluster's own mass, smoothing would dissolve it.
+_LEAN, _MOST_SMOOTHING = 1.0, 4
+#: The nats that a cosine of 1 is worth: in the views of the terms, if centres are half of the
+#: rows' square length, and for a vector.
+_VIEW_CONCENTRATION, _VECTOR_CONCENTRATION = 30, 100
+_TIGHTEST = 0.98
+#: EM's own probabilities are nearly all 1. Scores times this give ones that can be believed.
+SOFTENING = 0.15
+
+
+@stored("cluster_sums")
+@dataclass(frozen=True, eq=False)
+class ClusterSums:
+    """All that is known of the clusters. Both fields add up when clusters or batches are joined."""
+
+    sizes: Array
+    #: Clusters × features: the sums of the weighted terms, and then of the vectors.
+    sums: Array
+
+    def scorer(self, axes: JoinedAxes) -> Scorer:
+        """Return the rule that labels rows. Sums without vectors give that for terms alone."""
+        terms, vectors = np.hsplit(self.sums, [axes.axes.shape[2]])
+        placed = [terms @ view.T for view in axes.axes]
+        tightness = float(np.mean([_tightness(sums, self.sizes) for sums in placed]))
+        weights = _log_profiles(terms, self.sizes, _LEAN * (1 - tightness))
+        concentration = _VIEW_CONCENTRATION * tightness / (1 - tightness) / len(placed)
+        for sums, view in zip(placed, axes.axes, strict=True):
+            directions = unit_rows(sums) * np.float32(concentration)
+            weights += (directions - directions.mean(axis=0)) @ view
+        weights = np.hstack([weights, unit_rows(vectors) * np.float32(_VECTOR_CONCENTRATION)])
+        return Scorer(weights, log_of(self.sizes / self.sizes.sum()), np.zeros(len(self.sizes)))
+
+
+def _tightness(placed: Array, sizes: Array) -> float:
+    """Return the centres' share of the rows' mean square length in a view, which is 1."""
+    return min(row_dots(placed, placed) @ reciprocal(sizes) / sizes.sum(), _TIGHTEST)
+
+
+def _log_profiles(terms: Array, sizes: Array, lean: float) -> Array:
+    """Return the logs of smoothed profiles, times the tokens that a unit of weight counts as."""
+    masses = terms.sum(axis=1, dtype=np.float64)
+    if not masses.any():
+        return np.zeros_like(terms)
+    masses = np.maximum(masses, 1e-6 * masses.mean())
+    added = masses * np.minimum((masses.mean() / masses) ** lean, _MOST_SMOOTHING)
+    used = terms.any(axis=0)
+    logs = terms + (added / used.sum()).astype(np.float32)[:, None]
+    logs /= (masses + added).astype(np.float32)[:, None]
+    np.log(logs, out=logs)
+    # Centred, so that single precision keeps the differences between clusters.
+    logs -= logs.mean(axis=0)
+    logs *= used * np.float32(_TOKENS * sizes.sum() / masses.sum())
+    return logs
+
+
+@dataclass(frozen=True)
+class SumsUpdate(Update):
+    n_clusters: int
+    space: Space
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.n_clusters, self.n_clusters
+
+    def row_totals(self, block: Sparse) -> Array:
+        """Count the entries, for a vector's values may add up to anything."""
+        return np.diff(block.indptr).astype(np.float64)
+
+    def _table(self, checkpoint: Folder, name: str) -> Array:
+        return checkpoint.read(name).view(np.float32).reshape(self.n_clusters, -1)
+
+    def clusters(self, checkpoint: Folder) -> ClusterSums:
+        return ClusterSums(
+            checkpoint.read("sizes").view(np.float64), self._table(checkpoint, "sums")
+        )
+
+    def row_rule(self, checkpoint: Folder) -> tuple[Scorer, Array]:
+        offsets = checkpoint.read("offsets").view(np.float64)
+        return Scorer(
+            self._table(checkpoint, "weights"), offsets, np.zeros(len(offsets))
+        ), NO_SPLITS
+
+    def update(self, turn: Turn, sums: Array, tallies: Array, entropy: float) -> Report:
+        sizes, _, winners = tallies
+        scorer = ClusterSums(sizes, sums).scorer(self.space.axes())
+        kept = {"weights": scorer.weights, "offsets": scorer.offsets, "sizes": sizes, "sums": sums}
+        for name, values in kept.items():
+            turn.target.write(name, np.ascontiguousarray(values))
+        criterion = sizes @ scorer.offsets + row_dots(sums, scorer.weights).sum() + entropy
+        return Report(float(criterion), bool(winners.all()))

@@ -1,0 +1,109 @@
+"""A sample with its points and their neighbour graph: what every choice of clusters is made on."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from .._embedding.projection import unit_rows
+from .._matrix.matrix import BlockMatrix
+from .._matrix.rows import Rows
+from .._matrix.steps import with_values
+from .._neighbors.graph import nearest_graph
+from .._neighbors.products import Products
+from .._runtime.run import Run
+from .._runtime.stage import run_stage
+from .._storage.folders import Folder
+from .._storage.scratch import read_block, write_block
+from .._types import Array, Sparse
+from .._xsim.learn import Settings
+from .space import TERM_VIEWS, VECTOR_DIMENSIONS, Space, learn_space, terms_in
+
+SAMPLE_ROWS = 32_768
+#: Bounds on the sample's non-zero counts, and on the numbers in its vectors.
+_SAMPLE_ENTRIES, _VECTOR_ENTRIES = 2**22, 2**24
+#: The sample passes those bounds rather than have fewer rows than this, or than so many a cluster.
+_FEWEST_ROWS, _ROWS_PER_CLUSTER = 2_000, 30
+_NEIGHBOURS = 15
+
+
+def sample_size(rows: BlockMatrix, n_terms: int, n_clusters: int) -> tuple[int, int]:
+    """Return the sample's number of rows, and about its number of non-zeros."""
+    filled = max(1, rows.profile.n_filled_rows)
+    length, width = max(1.0, rows.profile.df[:n_terms].sum() / filled), rows.shape[1] - n_terms
+    affordable = min(SAMPLE_ROWS, int(_SAMPLE_ENTRIES / length), _VECTOR_ENTRIES // max(width, 1))
+    count = min(filled, max(affordable, _FEWEST_ROWS, _ROWS_PER_CLUSTER * n_clusters))
+    return count, int(count * (length + width))
+
+
+def survey_memory(n_rows: int, n_entries: int, width: int, n_centres: int) -> int:
+    """Return what a task needs to cluster the sample and judge the result."""
+    dimensions = len(TERM_VIEWS) * width + VECTOR_DIMENSIONS
+    return 32 * n_entries + 28 * n_rows * dimensions + 24 * n_centres**2 + 2**23
+
+
+@dataclass(frozen=True)
+class Survey:
+    rows: Rows
+    n_entries: int
+    space: Space
+    folder: Folder
+
+    @property
+    def n_rows(self) -> int:
+        return self.rows.shape[0]
+
+    def terms(self) -> Sparse:
+        return terms_in(self.rows, self.space.n_terms)
+
+    def graph(self) -> Sparse:
+        """Return rows × rows: the cosines of each row's nearest."""
+        return read_block(self.folder, "graph")
+
+    def memory(self, n_centres: int) -> int:
+        return survey_memory(self.n_rows, self.n_entries, self.space.width, n_centres)
+
+
+def smoothed(points: Array, graph: Sparse, rounds: int) -> Array:
+    """Return unit points that were averaged with their neighbours so many times."""
+    for _ in range(rounds):
+        points = unit_rows(points + graph @ points)
+    return points
+
+
+def _keep_graph(nearest: Rows, folder: Folder) -> None:
+    graph = nearest.read_single()
+    write_block(folder, "graph", with_values(graph, np.maximum(graph.data, 0)))
+
+
+def keep_rows(rows: BlockMatrix, chosen: Array, run: Run) -> BlockMatrix:
+    """Return the rows with these rising numbers, worked out and kept in the run's folder."""
+    view = rows if len(chosen) == rows.shape[0] else rows.take(chosen)
+    return view.cached(run.work / "sample")
+
+
+def draw_rows(rows: BlockMatrix, n_terms: int, n_clusters: int, run: Run) -> BlockMatrix:
+    """Return a sample of the rows that have entries, large enough for so many clusters."""
+    filled, count = (
+        np.flatnonzero(rows.profile.row_lengths),
+        sample_size(rows, n_terms, n_clusters)[0],
+    )
+    return keep_rows(rows, np.sort(run.random("sample").choice(filled, count, replace=False)), run)
+
+
+def take_survey(
+    sample: BlockMatrix, n_terms: int, settings: Settings, width: int, run: Run
+) -> Survey:
+    """Embed the sample, with `width` dimensions a view, and find each row's neighbours."""
+    space = learn_space(sample, n_terms, settings, width, run)
+
+    def link() -> None:
+        # In a small sample, the usual number of neighbours would reach across clusters.
+        count = min(_NEIGHBOURS, max(1, round(0.6 * sample.shape[0] ** 0.5)))
+        products = Products(BlockMatrix.of_vectors(space.points()))
+        nearest = nearest_graph(products, count, run.work / "search")
+        run_stage(None, [partial(_keep_graph, nearest.whole(), run.work)])
+
+    run.once("graph", link)
+    (run.work / "search").remove()
+    return Survey(sample.whole(), sample.nnz, space, run.work)

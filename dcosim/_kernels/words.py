@@ -14,7 +14,7 @@ _ONE, _EIGHT, _HALF, _MIXER = uint64(1), uint64(8), uint64(32), uint64(0x9E3779B
 
 
 @kernel
-def _find_edges(text: Array, table: Array, letters: Array, edges: Array) -> int:
+def _find_edges(text: Array, table: Array, letters: Array, edges: Array) -> np.int64:
     """Translate the text into `letters`, and write where its words begin and end, in turn.
 
     Nothing here branches, for a processor cannot guess where a word will end.
@@ -60,6 +60,16 @@ def _are_equal(first: Array, at: uint64, second: Array, other: uint64, length: u
 
 
 @kernel
+def _enter(records: Array, buckets: Array, bucket: uint64, last: uint64, word: uint64) -> None:
+    """Put a new word last in its bucket's chain, for the common words tend to come first."""
+    records[word, _NEXT] = records[word, _ENTRY] = 0
+    if last:
+        records[last, _NEXT] = word
+    else:
+        buckets[bucket] = word
+
+
+@kernel
 def count_words(text: Array, offsets: Array, table: Array) -> tuple[Array, ...]:
     """Return the distinct words (bytes, bounds) and their counts by row (data, indices, indptr).
 
@@ -91,12 +101,8 @@ def count_words(text: Array, offsets: Array, table: Array) -> tuple[Array, ...]:
                 word, previous = uint64(records[word, _NEXT]), word
             if not word:
                 word = n_words = n_words + _ONE
+                _enter(records, buckets, key >> shift, previous, word)
                 records[word, _KEY], records[word, _LENGTH] = key, length
-                records[word, _NEXT] = records[word, _ENTRY] = 0
-                # Last in its chain, for the common words tend to come first.
-                records[previous, _NEXT] = word
-                if not previous:
-                    buckets[key >> shift] = word
                 for j in range(length):
                     words[used + j] = letters[at + j]
                 bounds[word + _ONE] = used = used + length

@@ -19,7 +19,7 @@ from .sentence_model import SentenceModel
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 #: What a call of `Encoder.encode` needs besides its texts, its result and the model itself.
-ENCODING_MEMORY = 96 * 2**20
+ENCODING_MEMORY = 128 * 2**20
 _PACKAGES = ("huggingface_hub", "onnxruntime", "safetensors", "tokenizers")
 #: Texts that are tokenized, or given to a user's object, at a time.
 _WINDOW = 4096

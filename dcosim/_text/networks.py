@@ -3,6 +3,7 @@
 Each takes a batch of texts of one length, so there is no padding and no mask.
 """
 
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +65,12 @@ class BertNetwork:
     def __init__(self, path: Path, config: dict[str, Any]) -> None:
         from safetensors.numpy import load_file
 
+        # While a mapped file is copied it counts twice as memory. Older releases can only map.
+        options: Any = {"backend": "pread"} if "backend" in signature(load_file).parameters else {}
         self._config = config
         self._weights = {
             _usual_name(name): values.astype(np.float32, copy=False)
-            for name, values in load_file(path).items()
+            for name, values in load_file(path, **options).items()
         }
 
     def __call__(self, ids: Array) -> Array:

@@ -106,7 +106,7 @@ class Splitter:
         ).build_analyzer()
 
     def _stays_within_words(self) -> bool:
-        if self.ngram_range != (1, 1) or self.stem or self.function_name:
+        if self.ngram_range != (1, 1) or self.function_name:
             return False
         return self.pattern is None or (
             _WITHIN_WORDS.fullmatch(self.pattern) is not None
@@ -140,7 +140,10 @@ class Splitter:
         tokens = pa.concat_arrays([runs.filter(is_word), found])
         homes = np.append(np.flatnonzero(is_word), np.flatnonzero(~plain)[homes])
         wanted = ~as_mask(pc.is_in(tokens, pa.array(self.stop_words, STRING)))
-        encoded, homes = pc.dictionary_encode(tokens.filter(wanted)), homes[wanted]
+        tokens, homes = tokens.filter(wanted), homes[wanted]
+        if self.stem:
+            tokens = in_python(tokens, Stemmer.Stemmer(self.stem).stemWords)
+        encoded = pc.dictionary_encode(tokens)
         codes = encoded.indices.to_numpy()[np.argsort(homes, kind="stable")]
         offsets = offsets_of(np.bincount(homes, minlength=len(runs)))
         return encoded.dictionary, ones_at(codes, offsets, len(encoded.dictionary))

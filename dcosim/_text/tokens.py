@@ -2,7 +2,6 @@
 
 Words that share a *key*, such as a stem, are counted as one term. A corpus is counted thus:
 
-    tokenizer = Tokenizer.checked(..., version=TOKENS_VERSION)
     texts = tokenizer.stripped(texts)                 # once, before snippets and vectors too
     table, counts = tokenizer.tally(texts)            # for each piece
     vocabulary, _ = choose_vocabulary(limits, n_rows, reduce(merge_term_counts, tables))
@@ -93,12 +92,12 @@ class Tokenizer:
         *,
         strip: bool | str | Iterable[str] | None = False,
         tokenizer: Callable[[str], Iterable[str]] | None = None,
-        version: int = 1,
+        version: int = TOKENS_VERSION,
     ) -> Self:
         """Return the tokenizer for the arguments of `ingest`, or say which of them is wrong.
 
-        A new corpus needs `version=TOKENS_VERSION`. Version 1, with scikit-learn's stop list,
-        stumps and bare stems, is only for a call that is to match a store of dcosim 0.1.0.
+        Version 1, with scikit-learn's stop list, stumps and bare stems, is for a call that is to
+        match a store of dcosim 0.1.0.
         """
         _check_pattern(token_pattern, tokenizer)
         if np.shape(ngram_range) != (2,) or not 1 <= ngram_range[0] <= ngram_range[1]:

@@ -330,3 +330,11 @@ def test_boilerplate_is_removed(length, rows_without):
     texts = [filler(row, length) + template * (row >= rows_without) for row in range(200)]
     assert "regards" not in chosen(made(), texts)
     assert "regards" in chosen(made(), texts, max_df=1.0)
+
+
+def test_ingest_names_columns_by_words_and_strips_mail():
+    header = "From: a@example.org\nSubject: Batteries\n\n"
+    texts = [f"{header}The batteries aren’t charging\n> quoted", "<p>battery charging</p>"]
+    corpus = ingest(texts, stem=True, strip=True)
+    assert list(corpus.column_names) == ["batteries", "charging"]
+    assert corpus.to_scipy().toarray().tolist() == [[2, 1], [1, 1]]

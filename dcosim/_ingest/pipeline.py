@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from .._matrix.rows import HeldRows
+from .._matrix.shuffle import shuffle_memory
 from .._runtime.plan import Plan, Step, make_plan
 from .._runtime.run import Run, open_run
 from .._storage.folders import Folder, open_folder
@@ -47,7 +48,9 @@ def plan_ingest(source: Source, store: Location | None, treatment: Treatment | N
     if treatment.reading.encoder is None:
         plan = make_plan([step], store)
         return plan if source.size_is_known else replace(plan, _in_memory=False)
-    encoding = replace(step, name="encode", task_memory=ENCODING_TASK_MEMORY, memory_advice="")
+    # A shuffle brings the vectors of repeated texts to their rows.
+    memory = max(ENCODING_TASK_MEMORY, min(shuffle_memory(), _VECTOR_BYTES * source.size))
+    encoding = replace(step, name="encode", task_memory=memory, memory_advice="")
     # The number of texts is not known yet, so the worst case decides only where they are kept.
     worst = make_plan([replace(encoding, stored=_VECTOR_BYTES * source.size)], store)
     plan = make_plan([step, encoding], store)

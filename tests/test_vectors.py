@@ -170,14 +170,13 @@ def test_new_rows_need_vectors_like_the_given_ones():
         model.predict(dcosim.ingest(FRAME, vectors=VECTORS[:, :2]))
 
 
-def test_the_command_with_a_real_model(monkeypatch):
+def test_the_command_with_a_real_model():
     from dcosim._text.encoders import Encoder
 
     try:
         encoder = Encoder.checked(MODEL)
     except dcosim.errors.DcosimError as error:
         unavailable(str(error))
-    monkeypatch.setattr(dcosim.Coclustering, "_USES_VECTORS", True)
     FRAME.to_csv("a.csv", index=False)
     assert "--encoder" in run("cocluster", "a.csv", "-k", 3, "-o", "out").stderr
     options = ("-o", "out", "--overwrite", "--encoder", MODEL)

@@ -8,6 +8,7 @@ from unittest import mock
 
 import dask
 import numpy as np
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from threadpoolctl import threadpool_limits
 
 import dcosim
@@ -96,7 +97,12 @@ def splbm():
     show("SPLBM iteration (ms)", dcosim=1e3 * ours, SciPy=1e3 * theirs, ratio=theirs / ours)
 
 
-TOKENS = {"min_df": 5, "max_df": 0.5, "stop_words": "english", "token_pattern": r"(?u)\b\w\w+\b"}
+TOKENS = {
+    "min_df": 5,
+    "max_df": 0.5,
+    "stop_words": sorted(ENGLISH_STOP_WORDS),
+    "token_pattern": r"(?u)\b\w\w+\b",
+}
 
 
 def repeated_posts(folder, times=20):

@@ -84,6 +84,17 @@ def sparse_half_step(A, S, top_k, prune=0.0, expand=0, power=0.8, **settings):
     return pruned(whole * (kept | kept.T) + identity, prune)
 
 
+def sparse_xsim(A, n_iter, R=None, C=None, expand=0, **settings):
+    R = np.eye(A.shape[0]) if R is None else R
+    C = np.eye(A.shape[1]) if C is None else C
+    for _ in range(n_iter):
+        R, C = (
+            sparse_half_step(A, C, expand=expand, **settings),
+            sparse_half_step(A.T, R, **settings),
+        )
+    return R, C
+
+
 def valued_half_step(A, S, likeness):
     pairs = np.vectorize(likeness, otypes=[float])(A[:, None, :, None], A[None, :, None, :])
     products = np.einsum("ijlh,lh->ij", pairs, S)

@@ -77,7 +77,7 @@ class TestZarrAloneReadsASimilarityAsTheFormatPageSays:
 
     def test_sparse(self, tmp_path):
         kind, sparse, expected = stored_row_similarity(tmp_path, top_k=3)
-        group = zarr.open_group(tmp_path / sparse["matrix"]["value"], mode="r")
+        group = zarr.open_group(tmp_path / sparse["folder"]["value"], mode="r")
         matrix = scipy.sparse.csr_array(tuple(group[n][:] for n in ("data", "indices", "indptr")))
         assert kind == "sparse"
         assert np.array_equal(matrix.toarray(), expected.todense())

@@ -66,7 +66,7 @@ def test_agrees_with_the_oracle(seed, block_size, n_iter, top_k, measure, expand
     A, settings = untied(seed), measure | {"top_k": top_k, "expand": expand, "prune": 0}
     with dcosim.config(block_size=block_size):
         model = XSim(n_iter=n_iter, **settings).fit(A)
-    R, C = oracles.xsim(A, n_iter, step=oracles.sparse_half_step, **settings)
+    R, C = oracles.sparse_xsim(A, n_iter, **settings)
     assert_close(dense(model.row_similarity_), R)
     assert_close(dense(model.column_similarity_), C)
 
@@ -90,7 +90,7 @@ def test_the_index_and_both_dense_kernels_agree_with_the_oracle(shape, density):
     A[:, :6] += untied(1, (shape[0], 6), 0.3)
     with dcosim.config(block_size=40):
         found = XSim(sides="rows", **settings).fit(A).row_similarity_
-    assert_close(dense(found), oracles.xsim(A, 2, step=oracles.sparse_half_step, **settings)[0])
+    assert_close(dense(found), oracles.sparse_xsim(A, 2, **settings)[0])
 
 
 @pytest.mark.parametrize("block_size", [3, 960])
@@ -109,7 +109,7 @@ def test_priors_are_used_whole(form):
     A, settings = untied(3, (30, 26)), {"top_k": 4, "prune": 0}
     R, C = (oracles.half_step(untied(4, (n, 9)), np.eye(9), 0.5) for n in A.shape)
     model = XSim(row_prior=form(R), column_prior=form(C), **settings).fit(A)
-    expected = oracles.xsim(A, 2, R, C, step=oracles.sparse_half_step, **settings)
+    expected = oracles.sparse_xsim(A, 2, R, C, **settings)
     assert_close(dense(model.row_similarity_), expected[0])
     assert_close(dense(model.column_similarity_), expected[1])
 

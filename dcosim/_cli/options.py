@@ -46,7 +46,7 @@ def _stop_words(text: str) -> str | list[str]:
         return []
     if Path(text).is_file():
         return Path(text).read_text(encoding="utf-8-sig").split()
-    return [word.strip() for word in text.split(",")] if "," in text else text
+    return [word.strip() for word in text.split(",")] if "," in text else text.replace("+", ",")
 
 
 def _pair(text: str) -> tuple[int, ...]:
@@ -101,7 +101,7 @@ _TERMS = (
         ["--stop-words"],
         type=_stop_words,
         metavar="CHOICE",
-        help="Languages or words with commas between, a file, or none.  [default: english]",
+        help="Languages or words with commas, english+word, a file, or none.  [default: english]",
     ),
     Option(["--ngram-range"], type=_pair, metavar="MIN,MAX", help="Such as 1,2 for pairs too."),
     Option(["--token-pattern"], metavar="REGEX", help="What a token looks like."),

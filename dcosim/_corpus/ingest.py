@@ -116,8 +116,8 @@ def ingest(
         For a delimited file that is ambiguous: its separator, its decimal mark, and the number
         of lines above its header.
     min_df, max_df, max_features
-        As in scikit-learn. For text, `min_df` defaults to 1 under 100 rows, 2 under 2,000 and
-        otherwise 5; `max_df` to 0.5 from 100 rows; and `max_features` to 100,000.
+        As in scikit-learn. For text, the first two default to rules that follow the number and
+        length of the texts, and `max_features` to 100,000.
     stop_words
         A language, several with commas between, a list of words, or None.
     ngram_range, token_pattern, lowercase

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from itertools import takewhile
 
 import stop_words as published
 
@@ -66,13 +65,6 @@ def _words_of(language: str, version: int) -> Iterable[str]:
     return words
 
 
-def _named_languages(items: list[str], is_ordered: bool) -> set[str]:
-    """Return the languages at either end of a list. Amid plain words, "polish" is a word."""
-    if not is_ordered and not all(map(_is_language, items)):
-        return set()
-    return {*takewhile(_is_language, items), *takewhile(_is_language, reversed(items))}
-
-
 def stop_words_of(choice: str | Iterable[str] | None, version: int) -> set[str]:
     """Return the stop words for None, "english", "english,german", or languages and words."""
     if choice is None or choice is False:
@@ -83,16 +75,16 @@ def stop_words_of(choice: str | Iterable[str] | None, version: int) -> set[str]:
         items = list(choice) if isinstance(choice, Iterable) else [choice]
     if not all(isinstance(item, str) for item in items):
         raise InputError("stop_words must be a language, a list of languages or words, or None.")
-    languages = _named_languages(items, not isinstance(choice, set | frozenset))
+    languages = set(filter(_is_language, items))
     if isinstance(choice, str) and not languages:
         known = ", ".join(sorted(published.AVAILABLE_LANGUAGES))
         raise InputError(
             f"stop_words must be a list of words, None, or some of {known}; not {choice!r}."
         )
-    if version == 1 and not isinstance(choice, str):
+    # In a list that holds plain words, "polish" is a word too.
+    if not isinstance(choice, str) and (version == 1 or languages != set(items)):
+        if version > 1 and languages and items[0] in languages:
+            log.warning("%r is taken as a stop word, for its list holds other words too", items[0])
         languages = set()
     words = {str(item) for item in items} - languages
-    if languages and words:
-        shown = ", ".join(sorted(words)[:5]) + (", ..." if len(words) > 5 else "")
-        log.info("Stop words: those of %s, and the words %s", ", ".join(sorted(languages)), shown)
     return words.union(*(_words_of(language, version) for language in languages))

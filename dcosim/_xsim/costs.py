@@ -124,7 +124,7 @@ class Workload:
         for (at, side), kept in zip(self.order, results, strict=True):
             size, count, other = sizes[side], counts[side], OTHER[side]
             inner = self.priors.get(other, 0) if at == 1 else links[other]
-            expands = bool(inner and self.measure.expand)
+            expands = bool(inner and self.measure.expand and side == ROWS)
             searched = entries + expands * size * count
             memory = search_memory(searched, size, count) + 32 * sizes[other]
             memory += (20 if expands else 10) * inner

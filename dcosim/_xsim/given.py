@@ -97,8 +97,8 @@ def store_sparse(matrix: Any, folder: Folder) -> SparseSimilarity:
     if not scipy.sparse.issparse(matrix):
         bands = (_dense(matrix[axis.items(i)]) for i in range(axis.n_tiles))
         matrix = scipy.sparse.vstack([scipy.sparse.csr_array(band) for band in bands])
-    stored = StoredCSR.of(folder, canonical(matrix, "The prior").astype(np.float32))
-    return SparseSimilarity(axis.size, axis.step, folder, stored, axis.size)
+    StoredCSR.of(folder, canonical(matrix, "The prior").astype(np.float32))
+    return SparseSimilarity(axis.size, axis.step, folder, axis.size)
 
 
 def store_symmetric(matrix: Any, folder: Folder) -> PlainTiles:

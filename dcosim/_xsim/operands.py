@@ -77,6 +77,8 @@ class WholeRows:
     """An operand whose rows are not cut at all: choosing a row's best needs its complete sums."""
 
     matrix: BlockMatrix
+    #: False for columns: filled out, each would be nearest to its own rarest companions.
+    may_expand: bool
 
     @property
     def outer(self) -> Axis:
@@ -151,9 +153,9 @@ def _whole_rows(
     matrix: BlockMatrix, change: Change, sides: Collection[str], scale: float, folder: Folder
 ) -> Operands:
     rows = matrix.changed(change).cached(folder / ROWS)
-    operands = {
-        side: WholeRows(rows if side == ROWS else rows.transposed(folder / side)) for side in sides
-    }
+    operands = {ROWS: WholeRows(rows, may_expand=True)}
+    if COLUMNS in sides:
+        operands[COLUMNS] = WholeRows(rows.transposed(folder / COLUMNS), may_expand=False)
     pairs = {side: [(operand, operand)] for side, operand in operands.items()}
     return Operands(pairs, Axis.even(matrix.shape[0]), Axis.even(matrix.shape[1]), scale, None)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse
@@ -94,9 +95,13 @@ class StoredSimilarity(Similarity):
 class SparseSimilarity(StoredSimilarity):
     """Both triangles and the diagonal, as CSR: a result with `top_k`, or a prior for one."""
 
-    matrix: StoredCSR
     top_k: int
     threshold: float = -np.inf
+
+    @cached_property
+    def matrix(self) -> StoredCSR:
+        """Opened when first wanted: a resumed run recalls steps whose data it has deleted."""
+        return StoredCSR.open(self.folder)
 
     def whole(self) -> Sparse:
         return self.matrix.read(0, self.size)

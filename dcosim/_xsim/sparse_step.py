@@ -23,6 +23,7 @@ from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .expansion import Expansion
 from .measure import Measure
+from .operands import WholeRows
 from .similarity import SparseSimilarity, finish_values
 from .threshold import BinCounter, CountedTile, Histogram, count_within, find_threshold
 
@@ -35,12 +36,13 @@ def _expanded(inner: Rows, measure: Measure, rows: Rows) -> Sparse:
     return Expansion.of(inner.read_single(), measure)(rows.read_single())
 
 
-def _products(matrix: BlockMatrix, inner: Any, measure: Measure, folder: Folder) -> Products:
+def _products(rows: WholeRows, inner: Any, measure: Measure, folder: Folder) -> Products:
     """Return B S Bᵀ; or with `expand`, the plain products of the rows that S has filled out."""
+    matrix = rows.matrix
     if not isinstance(inner, SparseSimilarity):
         return Products(matrix)
     products = Products(matrix, BlockMatrix.stored(inner.matrix))
-    if not measure.expand or products.inner_rows is None:
+    if not (measure.expand and rows.may_expand) or products.inner_rows is None:
         return products
     blocks = replace(matrix, length_bounds=matrix.length_bounds + measure.top_k).blocks()
     makers = [partial(_expanded, products.inner_rows, measure, block.rows) for block in blocks]
@@ -95,13 +97,13 @@ def keep_top_k(
 ) -> SparseSimilarity:
     """Keep the pairs in which either row is among the other's best. Operands are `WholeRows`."""
     [term], count = terms, measure.top_k or 1
-    products = _products(term.left.matrix, term.inner, measure, run.work / "expanded")
+    products = _products(term.left, term.inner, measure, run.work / "expanded")
     scales, size = _scales(products, measure), products.size
     products = products.over(products.matrix.changed(scale_rows, row_values=scales))
     nearest = nearest_graph(products, count, run.work / "search", measure.neighbors, label)
     graph = symmetrised(nearest, run.work / "graph")
     threshold, cut = _threshold(graph, measure) if measure.prune else (-np.inf, -np.inf)
     finished = graph.changed(partial(_finished, measure, cut), row_values=np.arange(size))
-    matrix = finished.write(folder)
+    finished.write(folder)
     ChunkedArray.of(folder / "scales", scales)
-    return SparseSimilarity(size, term.left.outer.step, folder, matrix, count, threshold)
+    return SparseSimilarity(size, term.left.outer.step, folder, count, threshold)

@@ -207,7 +207,7 @@ def flip_a_bit(path):
 def test_a_bad_chunk_is_named(tmp_path, harm, word):
     corpus = dcosim.ingest(COUNTS, tmp_path / "corpus")
     model = workloads.fit(dcosim.XSim, corpus, store=tmp_path / "model")
-    tile = next(tmp_path.glob("model/results-*/step-2-0/c.1.0"))
+    tile = next(tmp_path.glob("model/results-*/step-2-0-packed/values/1.0/c.0"))
     for chunk, reading in (
         (tile, lambda: model.column_similarity_.compute()),
         (tmp_path / "corpus/X/data/c.0", lambda: dcosim.SPLBM(3).fit(tmp_path / "corpus")),

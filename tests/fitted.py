@@ -45,6 +45,7 @@ KINDS = {
     "XSim-groups": lambda: XSim(group_size=6, n_components=2),
     "XSim-prior": lambda: XSim(n_iter=1, column_prior=0.9 * np.eye(12) + 0.1, n_components=2),
     "XSim-values": lambda: XSim(value_similarity=likeness, n_components=2),
+    "XSim-top-k": lambda: XSim(top_k=4, expand=2, n_components=2),
     "SPLBM": lambda: dcosim.SPLBM(3),
     "PLBM": lambda: dcosim.PLBM(3, n_column_clusters=2),
     "Coclustering": dcosim.Coclustering,
@@ -62,6 +63,11 @@ def fit(kind, **parameters):
         if kind == "MultiXSim":
             return model.fit({("text", "word"): corpus(), ("text", "class"): np.eye(3)[LABELS]})
         return model.fit(corpus().weighted("log") if kind == "SPLBM" else corpus())
+
+
+def _as_list(value):
+    value = value.compute() if hasattr(value, "dask") else value
+    return np.asarray(value.todense() if hasattr(value, "todense") else value).tolist()
 
 
 def results_of(model):
@@ -84,7 +90,7 @@ def results_of(model):
             found[name] = getattr(model, name)()
     for name in [name for name, value in found.items() if isinstance(value, pd.DataFrame)]:
         found |= {f"{name}.{column}": values for column, values in found.pop(name).items()}
-    return {name: np.asarray(value).tolist() for name, value in found.items()}
+    return {name: _as_list(value) for name, value in found.items()}
 
 
 def assert_same(found, expected, tolerance=0):

@@ -10,7 +10,7 @@ import click
 from ..errors import InputError
 from . import options
 from .session import session
-from .terminal import harmless, say_table
+from .terminal import say_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,17 +29,13 @@ def table_file(command: Any) -> Any:
     return out(click.option("--overwrite", is_flag=True, help="Replace that file.")(command))
 
 
-def _for_a_terminal(table: "pd.DataFrame") -> "pd.DataFrame":
-    texts = [name for name in table if table[name].dtype.kind == "O"]
-    return table.assign(**{name: table[name].map(harmless) for name in texts})
-
-
 def deliver(tables: Iterable["pd.DataFrame"], out: str | None, overwrite: bool) -> None:
     """Write the parts of a table to a file, or print them as CSV."""
     from .._display.tables import csv_text, write_table_file
+    from .outputs import printable
 
     if out is None:
-        for text in csv_text(map(_for_a_terminal, tables)):
+        for text in csv_text(map(printable, tables)):
             click.echo(text, nl=False)
     else:
         write_table_file(out, tables, overwrite)

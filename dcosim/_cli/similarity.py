@@ -132,8 +132,8 @@ def duplicates(
     """Print, as CSV, the groups of rows that are near copies of each other, largest first."""
     with session(running, out and (posixpath.dirname(out) or ".")):
         from .. import XSim
-        from .._corpus.coerce import is_store
         from .._display.tables import check_table_file
+        from .._ingest.store import is_store
         from .inputs import prepared, read_input
 
         check_table_file(out, overwrite)

@@ -90,7 +90,7 @@ def same_class():
 def one_text():
     """`search` and `predict` of one text, on the newsgroups, once the model is open."""
     counts, text = dcosim.ingest(posts()), ["Which doctor should I see about the pain in my knee?"]
-    alike = dcosim.XSim(top_k=50, sides="rows", power=1, expand=4).fit(counts.weighted())
+    alike = dcosim.XSim(top_k=50, sides="rows", power=1, expand=3).fit(counts.weighted())
     topics = dcosim.Coclustering(20, random_state=0).fit(counts)
     show(
         "One text (ms)",

@@ -67,17 +67,17 @@ def best_mask(values, count):
     return (np.argsort(order, axis=1) < count) & (values != 0)
 
 
-def expanded(B, S, count, weight):
-    added = B @ (S - np.diag(np.diag(S)))
+def expanded(B, S, count, weight, norms):
+    added = B @ (S - np.diag(np.diag(S))) * norms
     added = added * best_mask(added, count)
     lengths, sums = np.linalg.norm(B, axis=1), np.abs(B).sum(axis=1)
     scale = np.linalg.norm(added, axis=1) * sums**2
     return B + added * (weight * lengths**3 / np.where(scale > 0, scale, np.inf))[:, None]
 
 
-def sparse_half_step(A, S, top_k, prune=0.0, expand=0, power=0.8, **settings):
+def sparse_half_step(A, S, top_k, prune=0.0, expand=0, norms=1, power=0.8, **settings):
     if expand:
-        filled = expanded(signed_power(A, power), S, top_k, expand)
+        filled = expanded(signed_power(A, power), S, top_k, expand, norms)
         A, S = signed_power(filled, 1 / power), np.eye(len(S))
     whole, identity = unpruned(A, S, power=power, **settings), np.eye(len(A))
     kept = best_mask(whole - identity, top_k)
@@ -87,11 +87,12 @@ def sparse_half_step(A, S, top_k, prune=0.0, expand=0, power=0.8, **settings):
 def sparse_xsim(A, n_iter, R=None, C=None, expand=0, **settings):
     R = np.eye(A.shape[0]) if R is None else R
     C = np.eye(A.shape[1]) if C is None else C
+    B, norms = signed_power(A, settings.get("power", 0.8)), 1
     for _ in range(n_iter):
-        R, C = (
-            sparse_half_step(A, C, expand=expand, **settings),
-            sparse_half_step(A.T, R, **settings),
-        )
+        rows = sparse_half_step(A, C, expand=expand, norms=norms, **settings)
+        is_l1 = settings.get("norm") == "l1"
+        norms = np.abs(B).sum(axis=0) if is_l1 else np.sqrt(np.diag(B.T @ R @ B))
+        R, C = rows, sparse_half_step(A.T, R, **settings)
     return R, C
 
 

@@ -21,7 +21,7 @@ _Options = dict[str, Any]
 #: What `similarity` keeps of each row when all pairs would not fit: the first that does.
 _FALLBACK_TOP_K = (50, 10)
 #: With --top-k, the setting whose neighbours most often share a row's class.
-_TOP_K_DEFAULTS = {"expand": 4.0, "power": 1.0}
+_TOP_K_DEFAULTS = {"expand": 3.0, "power": 1.0}
 #: Copies need only be chained together, so a few neighbours for each are enough.
 _COPIES_KEPT = 10
 
@@ -75,7 +75,7 @@ def _that_fits(model: "XSim", data: "Dataset", given: _Options) -> "XSim":
 @click.option(
     "--expand",
     type=float,
-    help="With --top-k: how far related terms fill out short rows; 0 for none.  [default: 4]",
+    help="With --top-k: how far related terms fill out short rows; 0 for none.  [default: 3]",
 )
 @options.seed
 @options.xsim

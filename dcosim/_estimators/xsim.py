@@ -81,7 +81,7 @@ class XSim(TransformerMixin, Estimator):
     expand
         With `top_k`: fill out each row with the columns most related to its own, and compare the
         results directly. In a row of this many entries, the added ones weigh as much as its own.
-        It helps short texts; 4 is a good value.
+        It helps short texts; 3 is a good value.
     group_size
         Compare rows only within random groups of about this size, which makes time linear in
         the rows. `row_similarity_` then computes the tiles that are asked for.

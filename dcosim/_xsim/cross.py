@@ -67,9 +67,9 @@ class Comparison:
 
     @cached_property
     def _expansion(self) -> Expansion | None:
-        if self._sparse is None or not self.measure.expand:
+        if not (self.measure.expand and isinstance(self.inner, SparseSimilarity)):
             return None
-        return Expansion.of(self._sparse, self.measure)
+        return Expansion.of(self.inner, self.measure)
 
     def factors(self, rows: Sparse, factor: float) -> list[tuple[Sparse, Sparse]]:
         """Return L and M for each term."""

@@ -13,6 +13,7 @@ from .._neighbors.index import Index
 from .._storage.folders import MemoryFolder
 from .._types import Array, Sparse
 from .measure import Measure
+from .similarity import SparseSimilarity
 
 
 def _squared_lengths(block: Sparse) -> Array:
@@ -21,9 +22,10 @@ def _squared_lengths(block: Sparse) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
-    """Add to a row b the `count` largest entries of b (S − I), at a length of |b| · weight / n.
+    """Add to a row b the `count` largest entries of b (S − I) N, at a length of |b| · weight / n.
 
-    n is the row's effective number of entries, (Σ|b|)² / Σb², so a long row hardly changes.
+    N holds the columns' norms. n is the row's effective number of entries, (Σ|b|)² / Σb², so a
+    long row hardly changes.
     """
 
     related: Index
@@ -31,13 +33,15 @@ class Expansion:
     weight: float
 
     @classmethod
-    def of(cls, inner: Sparse, measure: Measure) -> Self:
-        others = inner.copy()
+    def of(cls, inner: SparseSimilarity, measure: Measure) -> Self:
+        others = inner.whole().copy()
         others.setdiag(0)
         others.eliminate_zeros()
-        # S is symmetric, so it is its own inverted index.
+        # Without their norms, rare columns would win, which few other rows could match.
+        if (scales := inner.known_scales()) is not None:
+            others.data *= reciprocal(scales).astype(np.float32)[others.indices]
         related = Index.of_postings(MemoryFolder(), others)
-        return cls(related, min(measure.top_k or 1, inner.shape[0]), measure.expand)
+        return cls(related, min(measure.top_k or 1, inner.size), measure.expand)
 
     def __call__(self, block: Sparse) -> Sparse:
         added, squares = best_matches(block, self.related, self.count), _squared_lengths(block)

@@ -32,8 +32,8 @@ def _absolute_sums(block: Block) -> Array:
     return row_sums(abs(block.rows.read_single()))
 
 
-def _expanded(inner: Rows, measure: Measure, rows: Rows) -> Sparse:
-    return Expansion.of(inner.read_single(), measure)(rows.read_single())
+def _expanded(inner: SparseSimilarity, measure: Measure, rows: Rows) -> Sparse:
+    return Expansion.of(inner, measure)(rows.read_single())
 
 
 def _products(rows: WholeRows, inner: Any, measure: Measure, folder: Folder) -> Products:
@@ -42,10 +42,10 @@ def _products(rows: WholeRows, inner: Any, measure: Measure, folder: Folder) -> 
     if not isinstance(inner, SparseSimilarity):
         return Products(matrix)
     products = Products(matrix, BlockMatrix.stored(inner.matrix))
-    if not (measure.expand and rows.may_expand) or products.inner_rows is None:
+    if not (measure.expand and rows.may_expand):
         return products
     blocks = replace(matrix, length_bounds=matrix.length_bounds + measure.top_k).blocks()
-    makers = [partial(_expanded, products.inner_rows, measure, block.rows) for block in blocks]
+    makers = [partial(_expanded, inner, measure, block.rows) for block in blocks]
     memory = block_memory() + 2 * products.inner_memory
     return Products(BlockMatrix.made_by(makers, folder, memory, "Adding related columns"))
 

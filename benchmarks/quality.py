@@ -1,68 +1,191 @@
 """How good `Coclustering`'s clusters are. Labels are used for scoring alone."""
 
 import warnings
+from functools import cache
+from unittest import mock
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from sklearn.cluster import KMeans
 from sklearn.decomposition import NMF, LatentDirichletAllocation
+from sklearn.metrics import adjusted_mutual_info_score as ami
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import dcosim
+from dcosim._recipe import candidates, recipe, rule
 
 from .baselines import lsa_kmeans
-from .common import corpus, most_frequent, posts, seconds, show
+from .cluster_baselines import scanpy_leiden, umap_hdbscan, vectors_kmeans
+from .common import corpus, folder_named_by, most_frequent, posts, seconds, show
 
 CORPORA = ["cstr", "classic3", "classic4", "webace", "reviews", "k1b", "ng20", "tdt2"]
-SEEDS = range(5)
+SHORT = ["tweet", "banking77-test", "agnews", "stackoverflow"]
+CELLS = ["pbmc-sorted", "pbmc3k"]
+SEEDS = range(3)
 
 
-def coclustering(A, n_clusters, seed):
-    return dcosim.Coclustering(n_clusters, random_state=seed).fit_predict(A)
+def _texts(name):
+    return pd.read_csv(folder_named_by("DCOSIM_DATA") / f"short/{name}.csv.gz", na_filter=False)
 
 
-def _scores(cluster):
-    """Seeds × corpora."""
-    scores = {}
-    for name in CORPORA:
-        A, labels = corpus(name)
-        scores[name] = [nmi(labels, cluster(A, len(set(labels)), seed)) for seed in SEEDS]
-    return pd.DataFrame(scores)
+@cache
+def _vectors(name):
+    return dcosim.ingest(_texts(name), encoder=True).vectors.compute()
 
 
-def _show_means(what, scores):
-    show(what, **scores.mean(), mean=scores.mean().mean())
+def _long(name):
+    A, labels = corpus(name)
+    return dcosim.ingest(A), labels
+
+
+def _short(name):
+    texts = _texts(name)
+    return dcosim.ingest(texts), texts["label"]
+
+
+def _encoded(name):
+    texts = _texts(name)
+    return dcosim.ingest(texts, vectors=_vectors(name)), texts["label"]
+
+
+def _cells(name):
+    folder = folder_named_by("DCOSIM_DATA") / "cells"
+    labels = (folder / f"{name}.labels.txt").read_text().split()
+    return dcosim.ingest(scipy.sparse.load_npz(folder / f"{name}.npz")), labels
+
+
+def _ours(data, n_clusters, seed):
+    return dcosim.Coclustering(n_clusters, random_state=seed).fit_predict(data)
+
+
+def _auto(data, _, seed):
+    return _ours(data, "auto", seed)
+
+
+def _lsa(data, n_clusters, seed):
+    return lsa_kmeans(data.to_scipy(), n_clusters, seed)
+
+
+def _counts_of(data):
+    return scipy.sparse.csr_matrix(data.to_scipy(), dtype=np.float32)
+
+
+def _compare(what, cluster, load, names, score=nmi, seeds=SEEDS):
+    """Print the mean score on each set, and the numbers of clusters unless they were given."""
+    scores, counts = {}, {}
+    for name in names:
+        data, labels = load(name)
+        found = [cluster(data, len(set(labels)), seed) for seed in seeds]
+        scores[name] = np.mean([score(labels, each) for each in found])
+        if (used := [len(set(each) - {-1}) for each in found]) != [len(set(labels))] * len(found):
+            counts[name] = np.mean(used)
+    show(what, **scores, mean=np.mean(list(scores.values())))
+    if counts:
+        show("  its clusters", **counts)
 
 
 def recipe_nmi():
-    """NMI on eight corpora over five seeds, beside LSA with k-means."""
-    ours = _scores(coclustering)
-    _show_means("Coclustering", ours)
-    show("Its standard deviation", **ours.std())
-    _show_means("LSA with k-means", _scores(lsa_kmeans))
+    """NMI on eight corpora of long documents, beside LSA with k-means."""
+    _compare("Coclustering", _ours, _long, CORPORA)
+    _compare("LSA with k-means", _lsa, _long, CORPORA)
+
+
+def short_texts():
+    """NMI on four sets of short texts, with the encoder and without, beside k-means."""
+    _compare("With the encoder", _ours, _encoded, SHORT)
+    _compare(
+        "The encoder with k-means",
+        lambda data, count, seed: vectors_kmeans(data.vectors.compute(), count, seed),
+        _encoded,
+        SHORT,
+    )
+    _compare("With no encoder", _ours, _short, SHORT)
+    _compare("LSA with k-means", _lsa, _short, SHORT)
+
+
+def short_auto():
+    """Adjusted MI of "auto" on the short texts with the encoder, beside UMAP with HDBSCAN."""
+    _compare("auto", _auto, _encoded, SHORT, ami)
+    _compare(
+        "UMAP with HDBSCAN",
+        lambda data, _, seed: umap_hdbscan(data.vectors.compute(), seed),
+        _encoded,
+        SHORT,
+        ami,
+    )
+
+
+def cells():
+    """NMI on two sets of cells, at the true number and with "auto", beside scanpy."""
+    _compare("Coclustering", _ours, _cells, CELLS)
+    _compare("auto", _auto, _cells, CELLS)
+    _compare("scanpy", lambda data, k, s: scanpy_leiden(_counts_of(data), k, s), _cells, CELLS)
+    _compare(
+        "scanpy at resolution 1",
+        lambda data, _, seed: scanpy_leiden(_counts_of(data), None, seed),
+        _cells,
+        CELLS,
+    )
+
+
+def left_out():
+    """NMI on banking77-train, on which no constant was chosen."""
+    names = ["banking77-train"]
+    _compare("With the encoder", _ours, _encoded, names)
+    _compare("auto", _auto, _encoded, names)
+    _compare("With no encoder", _ours, _short, names)
+    _compare("LSA with k-means", _lsa, _short, names)
+
+
+REMOVALS = {
+    "nothing": (candidates, {"_VIEWS": candidates._VIEWS}),
+    "smoothing over neighbours": (candidates, {"_SMOOTHING_ROUNDS": (0, 0)}),
+    "χ-Sim's view in the candidates": (candidates, {"_VIEWS": (("rarity",),)}),
+    "the rarity view in the candidates": (candidates, {"_VIEWS": (("xsim",),)}),
+    "SPLBM's gain in the merit": (candidates, {"gain": lambda _: 1.0}),
+    "cohesion in the merit": (candidates, {"cohesion": lambda *_: 1.0}),
+    "the views in EM": (rule, {"_VIEW_CONCENTRATION": 0}),
+    "EM, but for its last step": (recipe, {"_SWEEPS": recipe.Schedule("soft", 0, 0)}),
+}
+
+
+def ablations():
+    """NMI at one seed, with each part of the recipe removed."""
+    kinds = [(_long, CORPORA), (_short, SHORT), (_encoded, SHORT), (_cells, CELLS)]
+    for part, (module, changes) in REMOVALS.items():
+        with mock.patch.multiple(module, **changes):
+            for load, names in kinds:
+                _compare(f"Without {part} ({load.__name__[1:]})", _ours, load, names, seeds=[0])
 
 
 def recipe_time():
     """Time on ng20, beside LSA with k-means."""
     A = corpus("ng20")[0]
-    coclustering(A, 20, 0)
-    ours, theirs = (seconds(lambda f=f: f(A, 20, 0), 3) for f in (coclustering, lsa_kmeans))
+    _ours(A, 20, 0)
+    ours, theirs = (seconds(lambda f=f: f(A, 20, 0), 3) for f in (_ours, lsa_kmeans))
     show("ng20 (s)", Coclustering=ours, LSA_with_kmeans=theirs, ratio=ours / theirs)
 
 
+def encoded_time():
+    """Time after encoding on stackoverflow, beside UMAP with HDBSCAN."""
+    data, vectors = _encoded("stackoverflow")[0], _vectors("stackoverflow")
+    # Both compile on their first call; UMAP's approximate search starts at 4,096 rows.
+    _ours(data, 20, 0)
+    umap_hdbscan(vectors[:5000])
+    given, auto = (seconds(lambda k=k: _ours(data, k, 0), 3) for k in (20, "auto"))
+    theirs = seconds(lambda: umap_hdbscan(vectors), 3)
+    show("stackoverflow (s)", Coclustering=given, auto=auto, UMAP_with_HDBSCAN=theirs)
+    show("Times as fast", Coclustering=theirs / given, auto=theirs / auto)
+
+
 def automatic_count():
-    """The number of clusters that "auto" chooses."""
-    for seed, count in enumerate((3, 4, 5, 7, 9, 12, 15, 20, 25, 30)):
-        planted = dcosim.datasets.make_corpus(4_000, 3_000, count, random_state=seed)
-        show(
-            "Planted",
-            true=count,
-            chosen=dcosim.Coclustering(random_state=0).fit(planted).n_clusters_,
-        )
-    for name in CORPORA:
-        A, labels = corpus(name)
-        chosen = [dcosim.Coclustering(random_state=seed).fit(A).n_clusters_ for seed in SEEDS]
-        show(name, classes=len(set(labels)), fewest=min(chosen), most=max(chosen))
+    """The number of clusters that "auto" chooses, on planted corpora and on long documents."""
+    for seed, count in enumerate((2, 3, 5, 9, 15, 30, 100, 400)):
+        shape = max(4_000, 50 * count), max(3_000, 20 * count)
+        planted = dcosim.datasets.make_corpus(*shape, count, random_state=seed)
+        show("Planted", true=count, chosen=_auto(planted, None, 0).max() + 1)
+    _compare("auto", _auto, _long, CORPORA)
 
 
 def topics():
@@ -110,4 +233,16 @@ def groups_nmi():
     show("NMI", **scores)
 
 
-CASES = [recipe_nmi, recipe_time, automatic_count, topics, groups_nmi]
+CASES = [
+    recipe_nmi,
+    short_texts,
+    short_auto,
+    cells,
+    left_out,
+    ablations,
+    recipe_time,
+    encoded_time,
+    automatic_count,
+    topics,
+    groups_nmi,
+]

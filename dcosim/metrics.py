@@ -1,5 +1,6 @@
 """Scores for clusters of rows, and for the terms that name them."""
 
+import logging
 import operator
 from functools import partial
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 import scipy.optimize
 
 from ._corpus.coerce import as_dataset
-from ._ingest.names import find_names
+from ._ingest.names import are_strings, find_names
 from ._matrix.profile import block_memory
 from ._matrix.rows import Block
 from ._runtime.stage import Reduction, run_stage
@@ -17,6 +18,8 @@ from ._types import Array
 from .errors import InputError
 
 __all__ = ["accuracy", "coherence"]
+
+log = logging.getLogger("dcosim")
 
 
 def accuracy(truth: Any, labels: Any) -> float:
@@ -57,15 +60,26 @@ def _mean_npmi(together: Array) -> float:
     return float(np.where(both == 0, -1, np.where(both == 1, 1, npmi)).mean())
 
 
+def _known(topics: Any, terms: set[str]) -> list[list[Any]]:
+    """Return the topics that have two names or more, once unknown terms are left out."""
+    kept = [[name for name in t if not isinstance(name, str) or name in terms] for t in topics]
+    if missing := sum(map(len, topics)) - sum(map(len, kept)):
+        log.warning("Coherence leaves out %d top columns that the corpus lacks", missing)
+    return [topic for topic in kept if len(topic) >= 2]
+
+
 def coherence(corpus: Any, top_columns: Any) -> float:
-    """The mean over clusters of the mean NPMI of each pair of their top columns, from -1 to 1.
+    """Return the mean over clusters of the mean NPMI of pairs of their top columns, from -1 to 1.
 
     `top_columns` is the table that an estimator's `top_columns` gives, or a list of column
     names (or numbers) for each cluster. Columns occur together when a row holds both.
+    Terms that the corpus lacks are left out, and so is a cluster that has fewer than two others.
     """
     data = as_dataset(corpus, "corpus")
     if isinstance(top_columns, pd.DataFrame):
         top_columns = [names.tolist() for _, names in top_columns.groupby("cluster")["name"]]
+    if are_strings(data.column_names):
+        top_columns = _known(top_columns, set(data.column_names)) or top_columns
     topics = [find_names(t, data.column_names, data.shape[1], "column") for t in top_columns]
     if not topics or min(map(len, topics)) < 2:
         raise InputError("coherence needs two columns at least for each cluster. Ask for more.")

@@ -94,7 +94,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
     def predict_proba(self, X: Any) -> Array:
         """Return rows × clusters. A row's largest probability is its confidence."""
         rows = self._rows(X)
-        return self._scorer_for(rows).probabilities(rows)
+        return self._scorer.probabilities(rows)
 
     def transform(self, X: Any) -> Array:
         """Place rows in the space that was clustered, at unit length.
@@ -116,29 +116,12 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     def _label(self, X: Any) -> tuple[Array, Array]:
         rows = self._rows(X)
-        return self._scorer_for(rows).label(rows)
+        return self._scorer.label(rows)
 
     def _rows(self, X: Any) -> BlockMatrix:
         data = self._align(X)
         data.refuse_negatives("Coclustering")
-        features = self._features or Features(self._weighting)
-        if features.centre is not None and data.vectors is None:
-            log.warning("The model was fitted with vectors and X has none; using its terms alone")
-        elif (
-            features.centre is not None
-            and data.vectors is not None
-            and data.vectors.shape[1] != len(features.centre)
-        ):
-            raise InputError(
-                f"The vectors of X have {data.vectors.shape[1]} dimensions, but those that the "
-                f"model was fitted on had {len(features.centre)}. Make them in the same way."
-            )
-        return features.rows(data.matrix, data.vectors)
-
-    def _scorer_for(self, rows: BlockMatrix) -> Scorer:
-        """Return the rule for these rows, which may lack the vectors."""
-        weights = np.ascontiguousarray(self._scorer.weights[:, : rows.shape[1]])
-        return replace(self._scorer, weights=weights)
+        return (self._features or Features(self._weighting)).rows(data.matrix, data.vectors)
 
     def _check(self) -> None:
         if not isinstance(self.n_clusters, str) or self.n_clusters != "auto":

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from .._embedding.kmeans import kmeans
+from .._embedding.kmeans import kmeans, settle
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
@@ -19,7 +19,8 @@ _MOST_CANDIDATES, _FEWEST_CANDIDATES = 24, 2
 #: Fewer candidates are made when rows × clusters × dimensions × candidates would pass this.
 _BUDGET = 2**33
 _CANDIDATES_PER_TASK = 3
-_ITERATIONS = 15
+_ITERATIONS, _LAST_ITERATIONS = 12, 3
+_EARLY_POINTS, _EARLY_POINTS_EACH = 5_000, 100
 _SMOOTHING_ROUNDS = (2, 0)
 _VIEWS = (TERM_VIEWS, *((view,) for view in TERM_VIEWS))
 #: The most centres that are merged down from, for each cluster.
@@ -73,17 +74,22 @@ def merit(terms: Sparse, points: Array, labels: Array) -> float:
     return fit / max(entropy(labels), 1e-9) ** _ENTROPY_POWER
 
 
+def _cluster(points: Array, count: int, random: np.random.Generator) -> Array:
+    """Return labels by spherical k-means, whose early iterations need only some of the points."""
+    some = random.permutation(len(points))[: max(_EARLY_POINTS, _EARLY_POINTS_EACH * count)]
+    centres = kmeans(points[some], count, random, spherical=True, iterations=_ITERATIONS)[1]
+    return settle(points, centres, _LAST_ITERATIONS, spherical=True)[0]
+
+
 def _best_of(
     survey: Survey, designs: list[_Design], n_clusters: int, key: int
 ) -> tuple[float, int, Array]:
     terms, graph, whole, found = survey.terms(), survey.graph(), survey.space.points(), []
     for design in designs:
-        points = survey.space.points(design.dimensions, design.views)
-        points, random = (
-            smoothed(points, graph, design.rounds),
-            np.random.default_rng([key, design.number]),
+        points = smoothed(
+            survey.space.points(design.dimensions, design.views), graph, design.rounds
         )
-        labels = kmeans(points, design.n_centres, random, spherical=True, iterations=_ITERATIONS)[0]
+        labels = _cluster(points, design.n_centres, np.random.default_rng([key, design.number]))
         labels = merged(points, labels, n_clusters)
         found.append((merit(terms, whole, labels), -design.number, labels))
     return max(found)

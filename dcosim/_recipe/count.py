@@ -21,7 +21,9 @@ _LADDER = 1.15
 _FILLED_IN = 8
 #: The fit is divided by this power of the number of clusters, and by this power of the share of
 #: the variance that is left inside them.
-_PENALTY, _TIGHTNESS_POWER = 0.55, 2.25
+_PENALTY, _TIGHTNESS_POWER = 0.6, 3
+#: Where the terms tell nothing, the vectors must still decide.
+_LEAST_FIT = 1e-3
 #: Past this share of the variance, tighter clusters earn no more. Points in few dimensions can
 #: be cut ever finer with no sign of an end.
 _TIGHTEST = 0.6
@@ -62,12 +64,18 @@ class _Walk:
         self.raw = rows[:, n_terms:] if survey.space.vector_width else self.terms
         self.smooth, random = smoothed(self.points, self.graph, 2), np.random.default_rng(key)
         finest = kmeans(self.smooth, round(1.3 * most), random, spherical=True, iterations=8)[0]
+        self.shuffle = random.permutation(len(finest))
         self.labels = {most + 1: finest}
         self.measures: dict[int, dict[str, float]] = {}
 
     def _measure(self, labels: Array) -> dict[str, float]:
         loose = 1 - min(explained(self.raw, labels), _TIGHTEST)
-        fit = gain(sums_of(self.terms, labels)) * cohesion(self.points, labels)
+        # Both measures rise with the number of clusters by chance alone.
+        found, by_chance = (
+            np.array([gain(sums_of(self.terms, each)), cohesion(self.points, each)])
+            for each in (labels, labels[self.shuffle])
+        )
+        fit = np.maximum(found - by_chance, _LEAST_FIT).prod()
         return {
             "fit": fit**0.5 / loose**_TIGHTNESS_POWER,
             "information": neighbour_information(self.graph, labels),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 import scipy.sparse
@@ -18,7 +19,7 @@ from .._runtime.run import Run
 from .._runtime.stage import run_stage
 from .._types import Array, Sparse
 from .judge import gain, sums_of
-from .rule import ClusterSums
+from .rule import SMALL_SHARE, ClusterSums
 from .survey import Survey, smoothed
 
 MISFIT_DIMENSIONS = 64
@@ -27,86 +28,97 @@ _MOST_MISFITS, _MISFIT_SHARE = 16_384, 1 / 16
 _MOST_GROUPS, _FEWEST_ROWS = 128, 20
 #: A group must fit its rows this many times as well as their clusters do, and at least this
 #: share as well as the typical row is fitted.
-_IMPROVEMENT, _LEAST_FIT = 1.5, 0.6
+_IMPROVEMENT, _LEAST_FIT = 1.5, 0.4
 #: Groups whose centres have this cosine, seen from the corpus's centre, are parts of one.
-_SAME = 0.5
+_SAME = 0.4
+#: In the test against chance: the share of a row's terms that are drawn from its group's, and the
+#: nats a row that are asked for besides.
+_OWN_SHARE, _MARGIN = 0.4, 1.0
 
 
-def _lengths(block: Sparse) -> Array:
-    return np.sqrt(row_sums(block, np.square(block.data)))
+def centre_of(clusters: ClusterSums) -> Array:
+    """Return the mean of the clusters' means, leaving out those that are too small to be sure."""
+    weights = np.minimum(clusters.sizes, clusters.sizes.mean())
+    return (weights * reciprocal(clusters.sizes) / weights.sum()).astype(np.float32) @ clusters.sums
 
 
-def _fit_of_block(offsets: Array, block: Sparse, products: Array) -> tuple[Array, Array]:
+def _directions(sums: Array, sizes: Array, centre: Array) -> Array:
+    """Return unit vectors from the centre to the clusters' means."""
+    return unit_rows(sums * reciprocal(sizes).astype(np.float32)[:, None] - centre)
+
+
+def _fit_of_block(
+    offsets: Array, origins: Array, block: Sparse, products: Array
+) -> tuple[Array, Array]:
     evidence, along = np.vsplit(products, 2)
     labels, present = (evidence + offsets[:, None]).argmax(axis=0), np.diff(block.indptr) > 0
-    cosines = along[labels, np.arange(len(labels))] * reciprocal(_lengths(block))
-    fits = np.where(present, cosines, np.inf)
+    fits = np.where(present, along[labels, np.arange(len(labels))] - origins[labels], np.inf)
     return np.where(present, labels, -1).astype(np.int32), fits.astype(np.float32)
 
 
 def fit_of_rows(rows: BlockMatrix, scorer: Scorer, clusters: ClusterSums) -> tuple[Array, Array]:
-    """Return each row's cluster, and its cosine with that cluster's sum, or inf if it is empty."""
-    wide = np.vstack([scorer.weights, unit_rows(clusters.sums)])
-    found = apply_narrow(rows, wide, partial(_fit_of_block, scorer.offsets), "Finding misfits")
+    """Return each row's cluster, and how far it lies from the centre in that one's direction."""
+    centre = centre_of(clusters)
+    directions = _directions(clusters.sums, clusters.sizes, centre)
+    finish = partial(_fit_of_block, scorer.offsets, directions @ centre)
+    found = apply_narrow(rows, np.vstack([scorer.weights, directions]), finish, "Finding misfits")
     labels, fits = map(np.concatenate, zip(*found, strict=True))
     return labels, fits
 
 
-def worst_rows(fits: Array, n_filled: int, most: int) -> Array:
-    count = max(1, min(_MOST_MISFITS, most, int(_MISFIT_SHARE * n_filled)))
-    return np.sort(np.argpartition(fits, count - 1)[:count])
+def misfit_count(n_rows: int, most: int) -> int:
+    return max(1, min(_MOST_MISFITS, most, int(_MISFIT_SHARE * n_rows)))
 
 
-def _fit_among(rows: Sparse) -> Array:
-    """Return each row's cosine with the sum of the others, but for the heaviest column.
+def smallest_clusters(sizes: Array, n_rows: int) -> Array:
+    """Return the small clusters, as many as hold at most so many rows.
 
-    Rows that have one word in common, and no more, are not a subject.
+    The sample held few of their rows, so one of them may be several, or half chance.
     """
-    total = rows.sum(axis=0, dtype=np.float64)
-    rows = rows[:, np.arange(len(total)) != total.argmax()]
-    total = np.delete(total, total.argmax())
-    along, squares = rows @ total, _lengths(rows) ** 2
-    others = np.maximum(total @ total - 2 * along + squares, 0)
-    return (along - squares) * reciprocal(np.sqrt(others * squares))
+    order = np.argsort(sizes, kind="stable")
+    return order[(sizes[order].cumsum() <= n_rows) & (sizes[order] < SMALL_SHARE * sizes.mean())]
 
 
-def _likeness(sums: Array, sizes: Array, centre: Array) -> Array:
+def _fit_among(rows: Sparse, centre: Array) -> Array:
+    """Return each row's fit to the mean of the others."""
+    total = rows.sum(axis=0, dtype=np.float64) - rows.shape[0] * centre
+    along = rows @ total - centre @ total
+    squares = row_sums(rows, np.square(rows.data)) - 2 * (rows @ centre) + centre @ centre
+    return (along - squares) * reciprocal(np.sqrt(np.abs(total @ total - 2 * along + squares)))
+
+
+def _likeness(clusters: ClusterSums, centre: Array) -> Array:
     """Return the cosines of the clusters' means, seen from the centre."""
-    directions = unit_rows((sums * reciprocal(sizes)[:, None] - centre).astype(np.float32))
+    directions = _directions(clusters.sums, clusters.sizes, centre)
     return directions @ directions.T
 
 
-def _groups(survey: Survey, fits: Array, typical: float, centre: Array, key: int) -> Array:
-    """Return each misfit's new cluster, or -1."""
-    rows, random = survey.rows.read_single(), np.random.default_rng(key)
-    points = smoothed(survey.space.points(), survey.graph(), 2)
-    count = int(np.clip(survey.n_rows // (2 * _FEWEST_ROWS), 1, _MOST_GROUPS))
-    proposed = kmeans(points, count, random, spherical=True, iterations=15)[0]
-    groups = np.full(len(proposed), -1)
-    for group in range(count):
-        if len(own := np.flatnonzero(proposed == group)) >= _FEWEST_ROWS:
-            better = _fit_among(rows[own]) > np.maximum(
-                _IMPROVEMENT * fits[own], _LEAST_FIT * typical
-            )
-            if better.sum() >= max(_FEWEST_ROWS, len(own) / 2):
-                groups[own[better]] = groups.max() + 1
-    if (found := groups >= 0).any():
-        sums = sums_of(rows[found], groups[found]).toarray()
-        same = _likeness(sums, np.bincount(groups[found]), centre) > _SAME
-        groups[found] = connected_components(same, directed=False)[1][groups[found]]
-    return groups
+@dataclass(frozen=True, eq=False)
+class Usual:
+    """The corpus as a whole, which a group of misfits must stand out from."""
 
+    n_rows: int
+    #: The number of rows that use each term.
+    df: Array
+    #: The median of the rows' fits, and the centre that they are measured from.
+    fit: float
+    centre: Array
 
-def _propose(
-    survey: Survey, labels: Array, fits: Array, typical: float, centre: Array, key: int
-) -> "Newcomers | None":
-    groups = _groups(survey, fits, typical, centre, key)
-    if not (found := groups >= 0).any():
-        return None
-    rows = survey.rows.read_single()[found]
-    sums = sums_of(rows, groups[found]).toarray()
-    hosts = [np.bincount(labels[groups == group]).argmax() for group in range(len(sums))]
-    return Newcomers(groups, ClusterSums(np.bincount(groups[found]), sums), np.array(hosts))
+    @classmethod
+    def of(cls, df: Array, fits: Array, clusters: ClusterSums) -> Self:
+        filled = fits[np.isfinite(fits)]
+        return cls(len(filled), df, float(np.median(filled)), centre_of(clusters))
+
+    def is_beyond_chance(self, group: Sparse) -> bool:
+        """Whether the rows foretell each other's terms by more nats than it takes to name them.
+
+        Among very many rows, some always share a few terms.
+        """
+        terms, size = group[:, : len(self.df)], group.shape[0]
+        others = np.bincount(terms.indices)[terms.indices] - 1
+        lifts = others / max(terms.nnz, 1) / (self.df[terms.indices] / self.df.sum())
+        nats = np.log(1 - _OWN_SHARE + _OWN_SHARE * lifts).sum()
+        return bool(nats > size * (np.log(self.n_rows / size) + _MARGIN))
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,39 +130,68 @@ class Newcomers:
     hosts: Array
 
 
+def _sums_of_groups(rows: Sparse, groups: Array) -> ClusterSums:
+    found = groups >= 0
+    return ClusterSums(np.bincount(groups[found]), sums_of(rows[found], groups[found]).toarray())
+
+
+def _newcomers(
+    survey: Survey, labels: Array, fits: Array, usual: Usual, key: int
+) -> Newcomers | None:
+    rows, random = survey.rows.read_single(), np.random.default_rng(key)
+    points = smoothed(survey.space.points(), survey.graph(), 2)
+    count = int(np.clip(survey.n_rows // (2 * _FEWEST_ROWS), 1, _MOST_GROUPS))
+    proposed = kmeans(points, count, random, spherical=True, iterations=15)[0]
+    groups, bars = (
+        np.full(len(proposed), -1),
+        np.maximum(_IMPROVEMENT * fits, _LEAST_FIT * usual.fit),
+    )
+    for group in np.unique(proposed):
+        own = np.flatnonzero(proposed == group)
+        better = own[_fit_among(rows[own], usual.centre) > bars[own]]
+        if len(better) >= _FEWEST_ROWS and usual.is_beyond_chance(rows[better]):
+            groups[better] = groups.max() + 1
+    if not (found := groups >= 0).any():
+        return None
+    same = _likeness(_sums_of_groups(rows, groups), usual.centre) > _SAME
+    groups[found] = connected_components(same, directed=False)[1][groups[found]]
+    hosts = [np.bincount(labels[groups == group]).argmax() for group in range(groups.max() + 1)]
+    return Newcomers(groups, _sums_of_groups(rows, groups), np.array(hosts))
+
+
 def find_newcomers(
-    survey: Survey, labels: Array, fits: Array, typical: float, clusters: ClusterSums, run: Run
+    survey: Survey, labels: Array, fits: Array, usual: Usual, run: Run
 ) -> Newcomers | None:
     """Return the clusters that the survey of the misfits shows, given their labels and fits."""
-    centre = clusters.sums.sum(axis=0) / clusters.sizes.sum()
-    task = partial(_propose, survey, labels, fits, typical, centre, run.key("misfits"))
+    task = partial(_newcomers, survey, labels, fits, usual, run.key("misfits"))
     return run_stage("Clustering the misfits", [task], survey.memory(_MOST_GROUPS))[0]
 
 
 def _merges_to_try(sums: Array, sizes: Array) -> list[tuple[int, int]]:
     """Return the closest pair of clusters, and the smallest cluster with its nearest."""
-    likeness = _likeness(sums, sizes, sums.sum(axis=0) / sizes.sum())
+    clusters = ClusterSums(sizes, sums)
+    likeness = _likeness(clusters, centre_of(clusters))
     np.fill_diagonal(likeness, -np.inf)
     firsts = (int(likeness.max(axis=1).argmax()), int(sizes.argmin()))
     return [(int(likeness[first].argmax()), first) for first in firsts]
 
 
-def make_room(clusters: ClusterSums, newcomers: Newcomers, n_terms: int) -> Array:
+def make_room(clusters: ClusterSums, newcomers: Newcomers, n_terms: int) -> Array | None:
     """Return numbers for the clusters and then the newcomers, with no more of them in use.
 
     A newcomer takes the number that a merge sets free, if SPLBM's gain rises by the exchange.
-    Otherwise it gets that of its host.
+    Otherwise it gets that of its host. If none takes a number, return None.
     """
     count, fresh = len(clusters.sizes), newcomers.clusters
     taken = members(newcomers.hosts, count)
     sums = np.vstack([clusters.sums - taken @ fresh.sums, fresh.sums])
     sizes = np.append(np.maximum(clusters.sizes - taken @ fresh.sizes, 0), fresh.sizes)
     terms = scipy.sparse.csr_array(np.maximum(sums[:, :n_terms], 0))
-    homes = np.append(np.arange(count), newcomers.hosts)
+    homes = unchanged = np.append(np.arange(count), newcomers.hosts)
     for newcomer in count + np.argsort(-fresh.sizes, kind="stable"):
         options, together = [homes], members(homes, count)
         for kept, gone in _merges_to_try(together @ sums, together @ sizes):
             options.append(np.where(homes == gone, kept, homes))
             options[-1][newcomer] = gone
         homes = max(options, key=lambda option: gain(sums_of(terms, option)))
-    return homes
+    return None if homes is unchanged else homes

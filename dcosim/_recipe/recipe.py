@@ -20,9 +20,17 @@ from .._xsim.operands import COLUMNS
 from .candidates import best_candidate, dimensions_for, most_centres
 from .count import FIRST_MOST, GROWTH, best_count, counting_dimensions, most_clusters, score_counts
 from .merging import FEWEST_ROWS
-from .misfits import MISFIT_DIMENSIONS, find_newcomers, fit_of_rows, make_room, worst_rows
+from .misfits import (
+    MISFIT_DIMENSIONS,
+    Usual,
+    find_newcomers,
+    fit_of_rows,
+    make_room,
+    misfit_count,
+    smallest_clusters,
+)
 from .rule import SOFTENING, ClusterSums, SumsUpdate
-from .space import XSIM_COLUMNS, JoinedAxes, Space, embedding_memory
+from .space import XSIM_COLUMNS, JoinedAxes, embedding_memory
 from .survey import Survey, draw_rows, keep_rows, sample_size, survey_memory, take_survey
 
 _SWEEPS, _LATER_SWEEPS = Schedule("soft", max_iter=5, tol=0), Schedule("soft", max_iter=2, tol=0)
@@ -94,54 +102,47 @@ class Recipe:
             most = min(GROWTH * most, limit)
 
     def _with_newcomers(
-        self, fit: Fit, update: SumsUpdate, may_grow: bool, run: Run
+        self, fit: Fit, update: SumsUpdate, is_exact: bool, is_first: bool, run: Run
     ) -> Array | None:
         """Return labels for all the rows with the misfits' clusters among them, if any join."""
-        clusters, n_filled = update.clusters(fit.checkpoint), self.rows.profile.n_filled_rows
+        clusters, count = update.clusters(fit.checkpoint), update.n_clusters
         labels, fits = fit_of_rows(self.rows, fit.scorer, clusters)
-        worst = worst_rows(fits, n_filled, sample_size(self.rows, self.n_terms, 1)[0])
+        usual = Usual.of(self.rows.profile.df[: self.n_terms], fits, clusters)
+        n_misfits = misfit_count(usual.n_rows, sample_size(self.rows, self.n_terms, 1)[0])
+        doubted = smallest_clusters(clusters.sizes, n_misfits // 2 if is_first else 0)
+        fits[np.isin(labels, doubted)] = -np.inf
+        worst = np.sort(np.argpartition(fits, n_misfits - 1)[:n_misfits])
         survey = self._survey(keep_rows(self.rows, worst, run), MISFIT_DIMENSIONS, run)
-        typical = float(np.median(fits[labels >= 0]))
-        newcomers = find_newcomers(survey, labels[worst], fits[worst], typical, clusters, run)
+        newcomers = find_newcomers(survey, labels[worst], fits[worst], usual, run)
         run.work.remove()
         if newcomers is None:
             return None
-        count, moved = update.n_clusters, newcomers.groups >= 0
-        homes = np.arange(count + len(newcomers.hosts))
-        if not may_grow:
-            homes = make_room(clusters, newcomers, self.n_terms)
-            if (
-                np.array_equal(homes[count:], newcomers.hosts)
-                and (homes[:count] == range(count)).all()
-            ):
-                return None
+        if not is_exact:
+            homes = np.arange(count + len(newcomers.hosts))
+            homes[np.intersect1d(doubted, newcomers.hosts)] = -1
+        elif (homes := make_room(clusters, newcomers, self.n_terms)) is None:
+            return None
+        moved = newcomers.groups >= 0
         labels[worst[moved]] = count + newcomers.groups[moved]
         return np.append(homes, -1).astype(np.int32)[labels]
 
-    def _refine(self, seeds: Seeds, n_clusters: int, space: Space, may_grow: bool, run: Run) -> Fit:
+    def _refine(self, seeds: Seeds, update: SumsUpdate, is_exact: bool, run: Run) -> Fit:
         """Run EM over all the rows, and again whenever the misfits give new clusters."""
-        update = SumsUpdate(n_clusters, space)
         fit = run_em(self.rows, update, _SWEEPS, 1, lambda: seeds, run.temporary("sweeps"))
-        if seeds.matrix.shape[0] == self.rows.profile.n_filled_rows or (
-            n_clusters == 1 and not may_grow
-        ):
-            return fit
-        for look in range(_MOST_LOOKS):
-            look_again = partial(
-                self._with_newcomers, fit, update, may_grow, run.temporary(f"misfits-{look}")
-            )
+        is_whole = seeds.matrix.shape[0] == self.rows.profile.n_filled_rows
+        for look in range(0 if is_whole or update.n_clusters == 1 else _MOST_LOOKS):
+            part = run.temporary(f"misfits-{look}")
+            look_again = partial(self._with_newcomers, fit, update, is_exact, look == 0, part)
             if (labels := run.once(f"newcomers-{look}", look_again)) is None:
                 break
             update = replace(update, n_clusters=max(update.n_clusters, int(labels.max()) + 1))
-            start = partial(Seeds, self.rows, labels[None])
-            fit = run_em(
-                self.rows, update, _LATER_SWEEPS, 1, start, run.temporary(f"sweeps-{look}")
-            )
+            start, part = partial(Seeds, self.rows, labels[None]), run.temporary(f"sweeps-{look}")
+            fit = run_em(self.rows, update, _LATER_SWEEPS, 1, start, part)
         return fit
 
-    def _label(self, scorer: Scorer, may_shrink: bool) -> tuple[Scorer, Array, Array]:
+    def _label(self, scorer: Scorer, is_exact: bool) -> tuple[Scorer, Array, Array]:
         """Label the rows, with no cluster empty; or if the number is free, with no stray one."""
-        if not may_shrink:
+        if is_exact:
             return scorer.label_using_all(self.rows)
         while True:
             labels, confidence = scorer.label(self.rows)
@@ -157,8 +158,8 @@ class Recipe:
         survey = self._survey(sample, dimensions_for(n_clusters), part)
         labels = run.once("candidates", partial(best_candidate, survey, n_clusters, run))
         seeds = Seeds(sample, labels[None])
-        fit = self._refine(seeds, n_clusters, survey.space, not is_exact, run)
-        scorer, labels, confidence = self._label(fit.scorer.softened(SOFTENING), not is_exact)
+        fit = self._refine(seeds, SumsUpdate(n_clusters, survey.space), is_exact, run)
+        scorer, labels, confidence = self._label(fit.scorer.softened(SOFTENING), is_exact)
         count = len(scorer.offsets)
         sums = sum_by_class(self.rows, labels, count).astype(np.float32).toarray()
         clusters = ClusterSums(np.bincount(labels + 1, minlength=count + 1)[1:], sums)

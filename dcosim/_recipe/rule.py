@@ -25,8 +25,10 @@ from .space import JoinedAxes, Space
 _TOKENS = 20
 #: A profile is half smoothing, and a small cluster's more, which favours uneven sizes. The lean
 #: fades as rows near their centres, for then it would outweigh the differences between clusters.
-#: Past so many times a cluster's own mass, smoothing would dissolve it.
-_LEAN, _MOST_SMOOTHING = 1.0, 4
+_LEAN = 1.0
+#: A cluster under this share of the mean size would be dissolved by the lean and by its prior.
+#: It has no lean, and the prior of one of this size.
+SMALL_SHARE = 1 / 16
 #: The nats that a cosine of 1 is worth: in the views of the terms, if centres are half of the
 #: rows' square length, and for a vector.
 _VIEW_CONCENTRATION, _VECTOR_CONCENTRATION = 30, 100
@@ -45,7 +47,7 @@ class ClusterSums:
     sums: Array
 
     def scorer(self, axes: JoinedAxes) -> Scorer:
-        """Return the rule that labels rows. Sums without vectors give that for terms alone."""
+        """Return the rule that labels rows."""
         terms, vectors = np.hsplit(self.sums, [axes.axes.shape[2]])
         placed = [terms @ view.T for view in axes.axes]
         tightness = float(np.mean([_tightness(sums, self.sizes) for sums in placed]))
@@ -55,7 +57,8 @@ class ClusterSums:
             directions = unit_rows(sums) * np.float32(concentration)
             weights += (directions - directions.mean(axis=0)) @ view
         weights = np.hstack([weights, unit_rows(vectors) * np.float32(_VECTOR_CONCENTRATION)])
-        return Scorer(weights, log_of(self.sizes / self.sizes.sum()), np.zeros(len(self.sizes)))
+        shares = np.maximum(self.sizes, SMALL_SHARE * self.sizes.mean()) * (self.sizes > 0)
+        return Scorer(weights, log_of(shares / shares.sum()), np.zeros(len(self.sizes)))
 
 
 def _tightness(placed: Array, sizes: Array) -> float:
@@ -69,7 +72,7 @@ def _log_profiles(terms: Array, sizes: Array, lean: float) -> Array:
     if not masses.any():
         return np.zeros_like(terms)
     masses = np.maximum(masses, 1e-6 * masses.mean())
-    added = masses * np.minimum((masses.mean() / masses) ** lean, _MOST_SMOOTHING)
+    added = masses * (masses.mean() / masses) ** (lean * (sizes >= SMALL_SHARE * sizes.mean()))
     used = terms.any(axis=0)
     logs = terms + (added / used.sum()).astype(np.float32)[:, None]
     logs /= (masses + added).astype(np.float32)[:, None]

@@ -75,7 +75,7 @@ class JoinedAxes:
         axes = self.axes[:, :dimensions]
         wide = np.vstack(list(axes))
         if self.vector_axes is not None:
-            wide = scipy.linalg.block_diag(wide, self.vector_axes)[:, : rows.shape[1]]
+            wide = scipy.linalg.block_diag(wide, self.vector_axes)
         finish = partial(_join_products, *axes.shape[:2])
         return np.vstack(apply_narrow(rows, np.ascontiguousarray(wide), finish))
 

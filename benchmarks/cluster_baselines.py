@@ -10,7 +10,7 @@ def vectors_kmeans(vectors, n_clusters, seed):
 
 
 def umap_hdbscan(vectors, seed=None):
-    """BERTopic's default steps. Outliers go to the nearest centre. A seed costs UMAP its threads."""
+    """BERTopic's default steps. Outliers go to the nearest centre. A seed means one thread."""
     from umap import UMAP
 
     reducer = UMAP(n_components=5, min_dist=0, metric="cosine", random_state=seed)

@@ -145,6 +145,7 @@ REMOVALS = {
     "the rarity view in the candidates": (candidates, {"_VIEWS": (("xsim",),)}),
     "SPLBM's gain in the merit": (candidates, {"gain": lambda _: 1.0}),
     "cohesion in the merit": (candidates, {"cohesion": lambda *_: 1.0}),
+    "the neighbours' say in a tie": (candidates, {"_TIE": 0}),
     "the views in EM": (rule, {"_VIEW_CONCENTRATION": 0}),
     "EM, but for its last step": (recipe, {"_SWEEPS": recipe.Schedule("soft", 0, 0)}),
 }

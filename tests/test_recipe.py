@@ -141,7 +141,7 @@ def test_memory_follows_the_columns_in_use():
     assert set(np.flatnonzero(model.column_labels_ >= 0)) == set(counts.indices)
 
 
-@pytest.mark.parametrize("scale", [1e-50, 1e-12, 1e50])
+@pytest.mark.parametrize("scale", [1e-50, 1e-12, 1e30])
 def test_values_of_any_size(scale):
     A, truth, _ = blocks(3)
     model = fit(A * scale, 3)

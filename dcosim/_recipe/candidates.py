@@ -1,7 +1,9 @@
 """Many clusterings of the sample, of which the one with the highest merit is kept."""
 
+import operator
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from .._embedding.kmeans import kmeans, settle
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
-from .judge import cohesion, entropy, gain, sums_of
+from .judge import cohesion, entropy, gain, neighbour_information, sums_of
 from .merging import merged
 from .space import TERM_VIEWS
 from .survey import Survey, smoothed
@@ -28,6 +30,8 @@ _SURPLUS = 2.2
 #: Merit is divided by this power of the entropy of the sizes. Otherwise a large class would be
 #: cut up to make the sizes even.
 _ENTROPY_POWER = 0.75
+#: Merits within this share of the best are a tie, which goes to the one that neighbours agree on.
+_TIE = 0.01
 
 
 def dimensions_for(n_clusters: int) -> int:
@@ -81,22 +85,27 @@ def _cluster(points: Array, count: int, random: np.random.Generator) -> Array:
     return settle(points, centres, _LAST_ITERATIONS, spherical=True)[0]
 
 
-def _best_of(
-    survey: Survey, designs: list[_Design], n_clusters: int, key: int
-) -> tuple[float, int, Array]:
+class _Candidate(NamedTuple):
+    merit: float
+    information: float
+    labels: Array
+
+
+def _make(survey: Survey, designs: list[_Design], n_clusters: int, key: int) -> list[_Candidate]:
     terms, graph, whole, found = survey.terms(), survey.graph(), survey.space.points(), []
     for design in designs:
-        points = smoothed(
-            survey.space.points(design.dimensions, design.views), graph, design.rounds
-        )
+        points = survey.space.points(design.dimensions, design.views)
+        points = smoothed(points, graph, design.rounds)
         labels = _cluster(points, design.n_centres, np.random.default_rng([key, design.number]))
         labels = merged(points, labels, n_clusters)
-        found.append((merit(terms, whole, labels), -design.number, labels))
-    return max(found)
+        information = neighbour_information(graph, labels)
+        found.append(_Candidate(merit(terms, whole, labels), information, labels))
+    return found
 
 
-def _by_size(best: tuple[float, int, Array]) -> Array:
-    labels = best[2]
+def _choose(found: list[_Candidate]) -> Array:
+    bar = (1 - _TIE) * max(candidate.merit for candidate in found)
+    labels = max((c for c in found if c.merit >= bar), key=lambda c: c.information).labels
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable")).astype(np.int32)[labels]
 
 
@@ -105,8 +114,8 @@ def best_candidate(survey: Survey, n_clusters: int, run: Run) -> Array:
     designs = _designs(survey.n_rows, n_clusters)
     n_tasks = min(len(designs), _MOST_CANDIDATES // _CANDIDATES_PER_TASK)
     tasks = [
-        partial(_best_of, survey, designs[first::n_tasks], n_clusters, run.key("candidates"))
+        partial(_make, survey, designs[first::n_tasks], n_clusters, run.key("candidates"))
         for first in range(n_tasks)
     ]
-    job = Reduction(tasks, max, _by_size)
+    job = Reduction(tasks, operator.add, _choose)
     return run_stage("Clustering the sample", [job], survey.memory(most_centres(n_clusters)))[0]

@@ -1,6 +1,7 @@
 """Measures of a clustering of the rows. None of them sees a label."""
 
 import numpy as np
+import pandas as pd
 from scipy.special import entr, xlogy
 
 from .._embedding.kmeans import members
@@ -46,8 +47,8 @@ def entropy(labels: Array) -> float:
 def neighbour_information(graph: Sparse, labels: Array) -> float:
     """Return the mutual information of a row's cluster and its neighbour's."""
     own, others = labels.repeat(np.diff(graph.indptr)), labels[graph.indices]
-    pairs = np.unique(own.astype(np.int64) * (labels.max() + 1) + others, return_inverse=True)[1]
-    weights = graph.data / max(graph.data.sum(dtype=float), 1e-300)
+    pairs = pd.factorize(own.astype(np.int64) * (labels.max() + 1) + others)[0]
+    weights = graph.data / max(graph.data.sum(dtype=float), 1e-30)
     first, second, both = (entr(np.bincount(x, weights)).sum() for x in (own, others, pairs))
     return float(first + second - both)
 

@@ -96,9 +96,10 @@ class Space:
     def points(self, dimensions: int | None = None, views: tuple[str, ...] = TERM_VIEWS) -> Array:
         """Return the sample's points in these views of the terms, joined with the vectors."""
         terms = [self._read(f"{view}-points", (-1, self.width))[:, :dimensions] for view in views]
-        if not self.vector_width:
-            return joined(terms, None)
-        return joined(terms, self._read("vectors-points", (-1, self.vector_width)))
+        return joined(terms, self.vector_points() if self.vector_width else None)
+
+    def vector_points(self) -> Array:
+        return unit_rows(self._read("vectors-points", (-1, self.vector_width)))
 
     def axes(self) -> JoinedAxes:
         terms = np.array([self._read(f"{view}-axes", (self.width, -1)) for view in TERM_VIEWS])

@@ -100,7 +100,9 @@ def take_survey(
     def link() -> None:
         # In a small sample, the usual number of neighbours would reach across clusters.
         count = min(_NEIGHBOURS, max(1, round(0.6 * sample.shape[0] ** 0.5)))
-        products = Products(BlockMatrix.of_vectors(space.points()))
+        # By their terms, rows on one subject in two languages would never be neighbours.
+        points = space.vector_points() if space.vector_width else space.points()
+        products = Products(BlockMatrix.of_vectors(points))
         nearest = nearest_graph(products, count, run.work / "search")
         run_stage(None, [partial(_keep_graph, nearest.whole(), run.work)])
 

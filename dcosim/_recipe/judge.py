@@ -54,11 +54,14 @@ def neighbour_information(graph: Sparse, labels: Array) -> float:
 
 
 def explained(rows: Sparse, labels: Array) -> float:
-    """Return the share of the rows' variance that lies between clusters, beyond chance."""
+    """Return the share of the rows' variance that lies between clusters.
+
+    It is corrected as in generalised cross-validation, for the clusters were fitted to the rows.
+    """
     sums, sizes, n_rows = sums_of(rows, labels), np.bincount(labels), len(labels)
     squares = np.square(rows.data, dtype=float).sum()
     within = squares - row_sums(sums, np.square(sums.data)) @ reciprocal(sizes)
     total = squares - np.square(sums.sum(axis=0), dtype=float).sum() / n_rows
     if total <= 1e-6 * squares or len(sizes) >= n_rows:
         return 0.0
-    return float(1 - within / (n_rows - len(sizes)) * (n_rows - 1) / total)
+    return float(1 - within / total * ((n_rows - 1) / (n_rows - len(sizes))) ** 2)

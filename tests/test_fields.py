@@ -2,6 +2,7 @@
 
 import datetime
 import unicodedata
+import uuid
 from pathlib import Path
 
 import anndata
@@ -237,3 +238,34 @@ def test_anndata_gives_fields_and_vectors():
     corpus = dcosim.ingest(cells, keep="donor", vectors="X_pca")
     pd.testing.assert_frame_equal(corpus.fields, obs.reset_index(drop=True))
     np.testing.assert_array_equal(corpus.vectors, np.eye(3, 2))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pd.period_range("2024-01", periods=30, freq="M"),
+        pd.interval_range(0, 30),
+        pd.cut(np.arange(30), 30),
+        [uuid.UUID(int=2**127 + n) for n in range(30)],
+        [uuid.UUID(int=n) for n in range(30)],
+    ],
+    ids=["periods", "intervals", "bins", "uuids", "uuids that are valid text"],
+)
+def test_values_with_no_plain_type_are_written_as_they_print(values):
+    frame, printed = pd.DataFrame({"text": TEXTS, "x": values}), list(map(str, values))
+    corpus = dcosim.ingest(frame, id="x", label="x", keep="x")
+    assert corpus.row_names.tolist() == corpus.labels.tolist() == printed
+    assert corpus.fields["x"].tolist() == printed
+    assert corpus.select_rows([values[3]]).row_names.tolist() == [printed[3]]
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.to_timedelta(range(30), "D"),
+        pd.MultiIndex.from_product([["a", "b"], [*"abcdefghijklmno"]]),
+    ],
+)
+def test_rows_are_found_by_the_values_of_their_index(index):
+    corpus = dcosim.ingest(pd.Series(TEXTS, index))
+    assert corpus.select_rows([index[3]]).row_names.tolist() == [str(index[3])]

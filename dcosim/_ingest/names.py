@@ -32,6 +32,11 @@ def as_names(values: Any) -> Array:
     return np.array([str(name) for name in index], dtype=object)
 
 
+def index_names(index: pd.Index) -> Array | None:
+    """Return the names in an index of pandas, or None if it only counts from 0."""
+    return None if index.equals(pd.RangeIndex(len(index))) else as_names(index)
+
+
 def are_strings(names: Array | None) -> bool:
     return names is not None and pd.api.types.infer_dtype(names[:1]) == "string"
 
@@ -130,7 +135,8 @@ def find_names(which: Any, names: Names | None, size: int, what: str) -> Array:
     """
     if isinstance(which, slice):
         return np.arange(size)[which]
-    wanted = pd.Index([which] if pd.api.types.is_scalar(which) else list(which)).infer_objects()
+    given = list(which) if pd.api.types.is_list_like(which) else [which]
+    wanted = pd.Index(given, tupleize_cols=False).infer_objects()
     if wanted.dtype.kind == "b":
         if len(wanted) != size:
             raise InputError(f"The mask has {len(wanted):,} values for {size:,} {what}s.")

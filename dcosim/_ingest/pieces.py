@@ -34,14 +34,28 @@ def _inferred(values: Any) -> pa.Array:
         return pa.array(values, pa.uint64(), from_pandas=True)
 
 
+def _written_out(array: pa.Array) -> pa.Array:
+    """Return periods, intervals and UUIDs as they print. A cast would give their inner numbers."""
+    if pa.types.is_dictionary(array.type):
+        known = _written_out(array.dictionary)
+        return pa.DictionaryArray.from_arrays(array.indices, known, ordered=array.type.ordered)
+    name = getattr(array.type, "extension_name", "")
+    if name != "arrow.uuid" and not name.startswith("pandas."):
+        return array
+    values = array.to_pylist() if name == "arrow.uuid" else array.to_pandas()
+    return pa.array(map(_as_string, values), pa.large_string())
+
+
 def _as_array(values: Any, convert: Callable[[int, Any], str | None]) -> pa.Array:
     """Return the values with their own type, or as strings if they have no plain one in common."""
     try:
         array = values if isinstance(values, pa.Array | pa.ChunkedArray) else _inferred(values)
         if isinstance(array, pa.ChunkedArray):
             array = pa.concat_arrays([_as_array(chunk, convert) for chunk in array.chunks])
-        if pa.types.is_dictionary(array.type):
+        if pa.types.is_dictionary((array := _written_out(array)).type):
             array = array.dictionary_decode()
+        if pa.types.is_duration(array.type):
+            return pa.array(map(_as_string, array.to_pandas()), pa.large_string())
         if array.type in (pa.null(), pa.uint64()) or pa.types.is_timestamp(array.type):
             return array
         if pa.types.is_date(array.type):
@@ -145,7 +159,8 @@ class Piece:
     def with_fields(self, table: pa.Table | None, stage: str = "fields") -> "Piece":
         if table is None or not table.num_columns:
             return self
-        table = table.unify_dictionaries().combine_chunks()
+        columns = [pa.chunked_array(map(_written_out, each.chunks)) for each in table.columns]
+        table = pa.table(columns, table.column_names).unify_dictionaries().combine_chunks()
         write_tables(self.folder / stage, self.name, [table])
         empty = [column.chunk(0).take(pa.array([], pa.int64())) for column in table.columns]
         gaps = frozenset(name for name in table.column_names if table[name].null_count)

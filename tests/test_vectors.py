@@ -199,3 +199,8 @@ def test_the_command_prints_only_the_largest_of_many_clusters(capsys):
     assert lines[1].split() == ["299", "300", "a"]
     assert len(lines) < 50
     assert "Smaller clusters: 260, with 33,930 rows" in lines[-1]
+
+
+def test_a_series_of_vectors_is_matched_by_its_index():
+    backwards = pd.Series(list(VECTORS), FRAME["id"])[::-1]
+    np.testing.assert_array_equal(dcosim.ingest(FRAME, vectors=backwards).vectors, VECTORS)

@@ -4,8 +4,10 @@ import os
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .._ingest.dataset import Dataset
+from .._ingest.names import index_names
 from .._ingest.pipeline import Treatment, build_dataset
 from .._ingest.readers import open_source
 from .._ingest.sources import ReadOptions
@@ -35,7 +37,8 @@ def _from_array(given: Any) -> Dataset:
             "vectors must hold a row of numbers for each row of the input, but it has the shape "
             f"{array.shape} and the type {array.dtype}."
         )
-    return Dataset(BlockMatrix.of_vectors(array))
+    names = index_names(given.index) if isinstance(given, pd.Series) else None
+    return Dataset(BlockMatrix.of_vectors(array), row_names=names)
 
 
 def read_vectors(vectors: Any) -> Dataset | None:

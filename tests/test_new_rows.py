@@ -4,8 +4,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from samples import blocks
+from sklearn.base import clone
 from test_cli import printed_table, run
 from test_coclustering import little_texts
 
@@ -97,7 +99,7 @@ def test_the_command_remembers_what_applies():
 
 
 def test_the_command_remembers_to_transpose():
-    table = pd.DataFrame(blocks(0)[0].astype(int)).add_prefix("gene").add_prefix("cell", axis=0)
+    table = named_counts()
     table.T.to_csv("by_gene.csv")
     table.to_csv("by_cell.csv")
     run("cocluster", "by_gene.csv", "--transpose", "-k", 3, "--method", "splbm", "-o", "out")
@@ -110,7 +112,10 @@ def test_a_long_table_of_numbers_is_still_long():
     users, items = np.nonzero(blocks(0)[0])
     frame = pd.DataFrame({"user": users, "item": items})
     model = dcosim.SPLBM(3, random_state=0).fit(dcosim.ingest(frame, row="user", column="item"))
-    assert model.predict(frame).tolist() == model.row_labels_.tolist()
+    usual = frame.set_axis(["row", "column"], axis=1)
+    for form in (frame, frame.rename(columns=str.upper), polars.from_pandas(frame), usual):
+        assert model.predict(form).tolist() == model.row_labels_.tolist()
+    assert clone(model).fit(usual).row_labels_.tolist() == model.row_labels_.tolist()
 
 
 def test_svmlight_may_end_at_any_column_but_a_grid_may_not():
@@ -160,3 +165,32 @@ def test_predict_escapes_names_and_fields(infers_strings):
     with pd.option_context("future.infer_string", infers_strings):
         found = printed_table(run("predict", "out", "a.parquet"))
     assert found.loc[0, ["name", "note"]].tolist() == ["'=1+\\x1b[2J", "'@\\x07"]
+
+
+def named_counts():
+    return pd.DataFrame(blocks(0)[0].astype(int)).add_prefix("gene").add_prefix("cell", axis=0)
+
+
+def test_fit_leaves_out_the_margins_of_a_frame_and_predict_answers_for_every_row():
+    plain = named_counts().rename(columns={"gene3": "all", "gene0": "id"})
+    pivot = plain.assign(All=plain.sum(axis=1))
+    pivot.loc["All"] = pivot.sum()
+    model = dcosim.SPLBM(3, random_state=0).fit(pivot)
+    assert model.row_names_.tolist() == plain.index.tolist()
+    assert model.column_names_.tolist() == plain.columns.tolist()
+    assert model.row_labels_.tolist() == clone(model).fit(plain).row_labels_.tolist()
+    np.testing.assert_array_equal(rows_for(model, pivot), pivot.drop(columns="All"))
+
+
+def test_the_columns_of_a_polars_frame_keep_their_names():
+    table = named_counts()
+    model = dcosim.SPLBM(3, random_state=0).fit(polars.from_pandas(table))
+    assert model.feature_names_in_.tolist() == table.columns.tolist()
+    np.testing.assert_array_equal(rows_for(model, polars.from_pandas(table.iloc[:, ::-1])), table)
+
+
+def test_a_frame_is_transposed_as_the_fitted_one_was_if_its_names_say_so():
+    table = named_counts()
+    model = dcosim.SPLBM(3, random_state=0).fit(dcosim.ingest(table.T, transpose=True))
+    for form in (table.T, table):
+        np.testing.assert_array_equal(rows_for(model, form), table)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from .._ingest.dataset import Dataset, TextRecipe
 from .._ingest.names import are_positions, are_strings, match_names
@@ -21,7 +22,7 @@ from .._text.tokens import Tokenizer
 from .._text.vocabulary import TermLimits
 from .._types import Array
 from ..errors import InputError
-from .coerce import as_dataset, is_ready
+from .coerce import as_dataset, from_memory, is_corpus, is_ready
 from .corpus import dataset_of
 from .given_vectors import read_vectors
 from .ingest import ingest, reading_options
@@ -82,8 +83,10 @@ class Columns:
         """
         if not options and self.recipe and self._tokenizer and _are_few_texts(rows):
             data = self._count_at_once(rows, self.recipe)
-        elif not options and is_ready(rows) and not names_fields_of(self.reading, rows):
+        elif not options and is_corpus(rows):
             data = self._from_dataset(as_dataset(rows), user, is_raw)
+        elif not options and is_ready(rows) and not self._needs_reading(rows):
+            data = self._from_dataset(from_memory(rows), user, is_raw)
         elif options and is_store(rows):
             data = self._from_dataset(dataset_of(ingest(rows, **options)), user, is_raw)
         else:
@@ -98,6 +101,15 @@ class Columns:
     @property
     def _encoder(self) -> Encoder | None:
         return self.reading.encoder if self.vector_width else None
+
+    def _needs_reading(self, rows: Any) -> bool:
+        """Return whether these numbers are a table to which the training options apply."""
+        names = self.names
+        if self.reading["transpose"] and isinstance(rows, pd.DataFrame) and names is not None:
+            across, down = (match_names(side.to_numpy(), names) >= 0 for side in rows.axes[::-1])
+            if down.any() and not across.any():
+                return True
+        return names_fields_of(self.reading, rows)
 
     def _count_at_once(self, rows: list[str], recipe: TextRecipe) -> Dataset:
         texts = as_text(rows, "Document {}".format)

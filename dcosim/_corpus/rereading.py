@@ -5,12 +5,12 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-
 from .._ingest.readers import open_source
+from .._ingest.readers.fields import folded
 from .._ingest.reading import CONTENT, FORM, NOTES, Reading, file_kind, listed
 from .._ingest.sources import Source
 from ..errors import InputError
+from .coerce import field_names
 
 log = logging.getLogger("dcosim")
 _Options = dict[str, Any]
@@ -19,7 +19,7 @@ _Options = dict[str, Any]
 def names_fields_of(reading: Reading, rows: Any) -> bool:
     """Return whether this is a DataFrame with a field that the reading names."""
     named = [name for option in (*CONTENT, *NOTES, "keep") for name in listed(reading[option])]
-    return isinstance(rows, pd.DataFrame) and any(name in rows.columns for name in named)
+    return bool(named) and not field_names(rows).isdisjoint(map(folded, named))
 
 
 @contextlib.contextmanager
@@ -67,9 +67,7 @@ def _applicable(rows: Any, fitted: Reading, given: _Options) -> _Options:
 
 def reopen(rows: Any, fitted: Reading, given: _Options) -> tuple[Source, Reading]:
     """Open new rows, and return how they are read. `given` options overrule the fitted ones."""
-    has_fields = any(hasattr(rows, name) for name in ("columns", "obs")) and not isinstance(
-        rows, pd.Series
-    )
+    has_fields = any(hasattr(type(rows), name) for name in ("columns", "obs"))
     options = given
     if has_fields or file_kind(rows) is not None:
         with _unlogged():

@@ -87,6 +87,13 @@ def stoppable(store):
     return dcosim.XSim(n_iter=3, n_components=2, store=store, random_state=0).fit(corpus())
 
 
+def fits_of_raw_text():
+    """Today's default terms differ for each. Their stores make an archive of their own."""
+    texts = [f"common bill didn't {'ant' if n % 2 else 'bee'} w{n % 7}" for n in range(120)]
+    given = {"many": texts, "few": texts[:20], "all-common": ["ant bill", "ant ant"] * 60}
+    return {k: dcosim.SPLBM(2, random_state=0, store=k).fit(each) for k, each in given.items()}
+
+
 def write_all():
     write_inputs()
     answers = {name: content_of(write(name)) for name, write in CORPORA.items()}

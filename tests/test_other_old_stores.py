@@ -89,3 +89,13 @@ def test_a_stopped_run_resumes(answers, old_corpus):
     with pytest.raises(StoreError, match="unfinished"):
         dcosim.load("stopped")
     assert_same(results_of(old.stoppable("stopped")), answers["stopped"], tolerance=1e-4)
+
+
+def test_a_fit_of_raw_text_finds_its_store_again(tmp_path, monkeypatch):
+    shutil.unpack_archive(STORES / "format-1-raw-text.zip", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    models = old.fits_of_raw_text()
+    assert models["many"].column_names_[:3].tolist() == ["ant", "bee", "w0"]
+    assert "didn" in models["few"].column_names_
+    with pytest.raises(StoreError, match="input data differs"):
+        models["few"].fit(["ant bee", "bee cow"] * 10)

@@ -139,6 +139,18 @@ def ingest(
     return Corpus(build_dataset(call.source, call.treatment, store, call.parameters, overwrite))
 
 
+def ingest_as_format_1(source: Any, n_texts: int) -> Dataset:
+    """Ingest texts with the default tokens and limits of dcosim 0.1.0."""
+    call = _prepare(source, None, ingest.__kwdefaults__ or {})
+    tokenizer = Tokenizer.checked(None, True, "english", (1, 1), False, version=1)
+    limits = TermLimits(1, 1.0) if n_texts < 100 else TermLimits(2 if n_texts < 2000 else 5, 0.5)
+    treatment = replace(call.treatment, tokenizer=tokenizer, limits=limits)
+    try:
+        return build_dataset(call.source, treatment)
+    except InputError:  # where its limits left no term, it kept them all
+        return build_dataset(call.source, replace(treatment, limits=TermLimits(1, 1.0)))
+
+
 def plan_of_ingest(source: Any, store: Location, options: dict[str, Any]) -> Plan:
     """Return the plan that `ingest` would follow with these options."""
     call = _prepare(source, store, (ingest.__kwdefaults__ or {}) | options)

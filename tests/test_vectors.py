@@ -179,6 +179,8 @@ def test_the_command_with_a_real_model():
         unavailable(str(error))
     FRAME.to_csv("a.csv", index=False)
     assert "--encoder" in run("cocluster", "a.csv", "-k", 3, "-o", "out").stderr
+    tight = ("ingest", "a.csv", "c", "--dry-run", "--memory-limit", "560MB", "--encoder", MODEL)
+    assert "'encode' needs" in run(*tight, status=2).stderr  # it would fit, but for the weights
     options = ("-o", "out", "--overwrite", "--encoder", MODEL)
     assert "--encoder" not in run("cocluster", "a.csv", "-k", 2, *options).stderr
     assert "Encoding" not in run("cocluster", "a.csv", "-k", 3, *options).stderr

@@ -45,15 +45,16 @@ def plan_ingest(source: Source, store: Location | None, treatment: Treatment | N
         held=32 * sum(source.shape or ()),
         memory_advice="check the declared shape" if source.shape else "",
     )
-    if treatment.reading.encoder is None:
+    if (encoder := treatment.reading.encoder) is None:
         plan = make_plan([step], store)
         return plan if source.size_is_known else replace(plan, _in_memory=False)
+    step = replace(step, held=step.held + encoder.weight_bytes())
     # A shuffle brings the vectors of repeated texts to their rows.
     memory = max(ENCODING_TASK_MEMORY, min(shuffle_memory(), _VECTOR_BYTES * source.size))
     encoding = replace(step, name="encode", task_memory=memory, memory_advice="")
     # The number of texts is not known yet, so the worst case decides only where they are kept.
     worst = make_plan([replace(encoding, stored=_VECTOR_BYTES * source.size)], store)
-    plan = make_plan([step, encoding], store)
+    plan = make_plan([step, encoding], store, ["The texts' vectors need disk besides."])
     return replace(plan, _in_memory=worst._in_memory and source.size_is_known)
 
 

@@ -99,6 +99,10 @@ class Encoder:
         encoder._model()
         return encoder
 
+    def weight_bytes(self) -> int:
+        """Return the size of the model's weights; 0 for a user's object, which cannot be measured."""
+        return 0 if self.source == "object" else self._model().weight_bytes
+
     def encode(self, texts: Sequence[str]) -> Array:
         """Return a float32 row of unit length for each text, or of zeros for a blank one."""
         rows = [row for row, text in enumerate(texts) if text and not text.isspace()]

@@ -71,6 +71,9 @@ class SentenceModel:
 
     def __init__(self, name: str, folder: Path) -> None:
         weights = folder / choose_weights(name, files_in(folder))
+        # Large ONNX weights lie in a second file, named after the first.
+        files = (weights, *weights.parent.glob(f"{weights.name}?data"))
+        self.weight_bytes = sum(file.stat().st_size for file in files)
         config = _settings(folder / "config.json")
         own = _settings(folder / "sentence_bert_config.json")
         stated = _settings(folder / "tokenizer_config.json").get("model_max_length", MOST_TOKENS)

@@ -269,3 +269,11 @@ def test_values_with_no_plain_type_are_written_as_they_print(values):
 def test_rows_are_found_by_the_values_of_their_index(index):
     corpus = dcosim.ingest(pd.Series(TEXTS, index))
     assert corpus.select_rows([index[3]]).row_names.tolist() == [str(index[3])]
+
+
+def test_a_short_year_that_could_be_first_is_not_taken_for_a_day():
+    frame = pd.DataFrame({"text": TEXTS[:2], "when": ["24-01-02", "24-03-05"]})
+    with pytest.raises(InputError, match="the day or the year first"):
+        dcosim.ingest(frame, time="when")
+    dates = dcosim.ingest(frame, time="when", time_format="%y-%m-%d").fields["when"]
+    assert dates[1] == pd.Timestamp("2024-03-05")

@@ -21,6 +21,7 @@ _MEMORY = 2**26
 #: The values of `time_format` for numbers that count from 1970.
 _UNITS = ("s", "ms", "us", "ns")
 _DAY_AND_MONTH = r"(?<![\d:/.-])(\d\d?) ?[/. -] ?(\d\d?) ?[/. -] ?(?:\d{4}|\d\d)(?![\d:])"
+_MAY_START_WITH_YEAR = r"\d\d-\d\d-(?:[0-2]\d|3[01])(?!\d)"
 _OFFSET = r"(?i):\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)$"
 #: The parser would complete these from today's date, or take a count for a date.
 _NO_DATE = (
@@ -54,7 +55,7 @@ def _column(field: DateField, piece: Piece) -> pa.ChunkedArray | None:
 
 
 def _examples(field: DateField, piece: Piece) -> dict[str, str]:
-    """Return a date that must have its day first, one its month, and one that could have either."""
+    """Return a date for each thing that seems to come first: "day", "month", "either", "year"."""
     if (column := _column(field, piece)) is None:
         return {}
     texts = _distinct(column)[0]
@@ -62,12 +63,18 @@ def _examples(field: DateField, piece: Piece) -> dict[str, str]:
     either = (first <= 12) & (second <= 12) & (first != second)
     kinds = {"day": (first > 12) & (second <= 12), "month": (second > 12) & (first <= 12)}
     kinds["either"] = either
+    kinds["year"] = kinds["day"] & texts.str.match(_MAY_START_WITH_YEAR).to_numpy(bool)
     return {kind: texts[where].iloc[0] for kind, where in kinds.items() if where.any()}
 
 
 def _day_comes_first(field: DateField, pieces: Sequence[Piece]) -> bool | None:
     found = run_stage(None, [partial(_examples, field, piece) for piece in pieces], _MEMORY)
     seen = {kind: text for examples in reversed(found) for kind, text in examples.items()}
+    if "year" in seen and field.day_first is None:
+        raise InputError(
+            f"In the field {field.name!r}, {seen['year']!r} could have the day or the year first. "
+            "Say which with time_format (--time-format), such as '%d-%m-%y' or '%y-%m-%d'."
+        )
     if "day" in seen and "month" in seen:
         raise InputError(
             f"The field {field.name!r} has the day first in {seen['day']!r}, but the month first "

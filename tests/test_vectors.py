@@ -151,11 +151,11 @@ def test_new_rows_are_encoded_as_the_fitted_ones_were():
         assert_vectors(model._align(form).vectors, expected)
         assert plain._align(form).vectors is None
     model.save("model")
-    for restored in (dcosim.load("model"), pickle.loads(pickle.dumps(model))):
-        with pytest.raises(InputError, match=r"ingest\(texts, encoder="):
-            restored.predict(new)
-        again = dcosim.ingest(new, encoder=encoder, strip="markup")
-        assert_vectors(restored._align(again).vectors, expected)
+    restored = dcosim.load("model")
+    with pytest.raises(InputError, match=r"ingest\(texts, encoder="):
+        restored.predict(new)
+    again = dcosim.ingest(new, encoder=encoder, strip="markup")
+    assert_vectors(restored._align(again).vectors, expected)
 
 
 def test_new_rows_need_vectors_like_the_given_ones():
@@ -206,3 +206,17 @@ def test_the_command_prints_only_the_largest_of_many_clusters(capsys):
 def test_a_series_of_vectors_is_matched_by_its_index():
     backwards = pd.Series(list(VECTORS), FRAME["id"])[::-1]
     np.testing.assert_array_equal(dcosim.ingest(FRAME, vectors=backwards).vectors, VECTORS)
+
+
+def test_a_corpus_is_encoded_again_if_it_was_stripped_otherwise():
+    pages = [f"<p>{text}</p>" for text in TEXTS]
+    NeedsVectors(3).fit(dcosim.ingest(pages, strip=True, encoder=Recorder())).save("model")
+    found = dcosim.load("model")._align(dcosim.ingest(pages, encoder=Recorder()))
+    assert_vectors(found.vectors, vectors_of(TEXTS))
+
+
+def test_a_pickle_keeps_the_users_own_encoder_and_tokenizer():
+    model = NeedsVectors(3).fit(dcosim.ingest(TEXTS, encoder=Recorder(), tokenizer=str.split))
+    twin = pickle.loads(pickle.dumps(model))
+    assert twin.predict(TEXTS).tolist() == model.predict(TEXTS).tolist()
+    assert_vectors(twin._align(TEXTS).vectors, vectors_of(TEXTS))

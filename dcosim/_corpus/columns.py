@@ -49,6 +49,10 @@ def _outline(steps: tuple[ViewStep, ...]) -> list[Any]:
     return [step.scheme if isinstance(step, Weighting) else type(step) for step in steps]
 
 
+def _stripped_by(recipe: TextRecipe | None) -> tuple[str, ...] | None:
+    return recipe.tokenizer.strip if recipe and recipe.tokenizer else None
+
+
 def _is_same(first: Any, second: Any) -> bool:
     return first is second or fingerprint(first) == fingerprint(second)
 
@@ -71,6 +75,14 @@ class Columns:
         width = data.vectors.shape[1] if uses_vectors and data.vectors else None
         return cls(
             data.shape[1], data.column_names, data.recipe, data.reading, width, data.may_be_wider
+        )
+
+    @property
+    def holds_code(self) -> bool:
+        """Whether it has a user's own tokenizer or encoder, which a store would lose."""
+        tokenizer, encoder = self._tokenizer, self._encoder
+        return bool(tokenizer and tokenizer.function_name) or bool(
+            encoder and encoder.source == "object"
         )
 
     def align(
@@ -188,13 +200,14 @@ class Columns:
         return replace(data, matrix=matrix, column_names=self.names, recipe=self.recipe)
 
     def _with_vectors(self, data: Dataset) -> Dataset:
-        """Encode a corpus's texts, unless it has vectors that no other encoder made."""
-        encoder, has_own = self._encoder, data.reading.encoder in (None, self._encoder)
-        if encoder is None or data.texts is None or (data.vectors and has_own):
+        """Encode a corpus's texts, unless its vectors were given, or made as the fitted ones."""
+        encoder, own, strip = self._encoder, data.reading.encoder, _stripped_by(self.recipe)
+        is_alike = own is None or (own == encoder and _stripped_by(data.recipe) == strip)
+        if encoder is None or data.texts is None or (data.vectors and is_alike):
             return data
-        tokenizer = Tokenizer(
-            None, True, (), (1, 1), None, strip=getattr(self._tokenizer, "strip", None)
-        )
+        # After `load`, only the corpus has a user's own object.
+        encoder = own if own == encoder and vars(encoder)["instance"] is None else encoder
+        tokenizer = replace(_PLAIN_WORDS, strip=strip)
         no_terms = np.array([""], object)
         treatment = Treatment(tokenizer, reading=Reading(encoder=encoder), vocabulary=no_terms)
         return replace(data, vectors=recount(data.texts, treatment).vectors)

@@ -237,13 +237,17 @@ class Estimator(BaseEstimator):
         packed = MemoryFolder()
         save_state(self._content, packed, packed / "model")
         kept = {name: value for name, value in state.items() if name not in self._content["fitted"]}
-        return kept | {"_content": packed, "_derived": {}}
+        columns = state.get("_columns")
+        live = {"_columns": columns} if columns and columns.holds_code else {}
+        return kept | {"_content": packed, "_derived": {}} | live
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         packed = state.pop("_content", None)
         super().__setstate__(state)
         if packed is not None:
-            self._adopt(load_state(packed, packed / "model"), self._record)
+            content = load_state(packed, packed / "model")
+            content["fitted"] |= {"_columns": state["_columns"]} if "_columns" in state else {}
+            self._adopt(content, self._record)
 
 
 def _write_model(content: dict[str, Any], root: Folder, record: Record) -> None:

@@ -100,7 +100,7 @@ class Encoder:
         return encoder
 
     def weight_bytes(self) -> int:
-        """Return the size of the model's weights; 0 for a user's object, which cannot be measured."""
+        """Return the size of the model's weights, or 0 for a user's object."""
         return 0 if self.source == "object" else self._model().weight_bytes
 
     def encode(self, texts: Sequence[str]) -> Array:

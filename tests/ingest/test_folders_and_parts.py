@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from dcosim import ingest
-from dcosim._ingest.readers import files, open_source
+from dcosim._ingest.readers import open_source, parquet
 from dcosim._ingest.sources import ReadOptions
 from dcosim._storage.state import fingerprint
 from dcosim.errors import InputError
@@ -77,18 +77,16 @@ def test_a_partitioned_dense_table(tmp_path, groups):
     assert (list(corpus.row_names), list(corpus.column_names)) == (list("xyz"), ["tea", "jam"])
 
 
-@pytest.mark.parametrize("form", ["json", "parquet"])
-@pytest.mark.parametrize("span", [7, 31, 400])
-def test_a_large_file_is_many_parts(tmp_path, monkeypatch, form, span):
-    monkeypatch.setattr(files, "SPAN_BYTES", span)
-    parts = opened(write(tmp_path / f"x.{form}", form)).parts
+@pytest.mark.parametrize("size", [31, 400, 1500])
+def test_a_large_parquet_file_is_many_parts(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(parquet, "_PART_BYTES", size)
+    parts = opened(write(tmp_path / "x.parquet")).parts
     found = [[text for batch in part() for text in batch.texts.to_pylist()] for part in parts]
     assert sum(map(bool, found)) > 2
     assert [text for part in found for text in part] == list(POSTS.text)
 
 
-def test_a_fault_in_a_later_part_has_its_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(files, "SPAN_BYTES", 2**16)
+def test_a_fault_far_down_has_its_line(tmp_path):
     line = json.dumps({"text": "word " * 100}) + "\n"
     (tmp_path / "x.jsonl").write_text(line * 1500 + "{oops\n" + line)
     with pytest.raises(InputError, match="line 1501 is not valid JSON"):
@@ -96,9 +94,7 @@ def test_a_fault_in_a_later_part_has_its_line(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["docs", "docs/a/x.txt"])
-@pytest.mark.parametrize("span", [4, 2**20])
-def test_input_is_known_by_its_content(tmp_path, monkeypatch, name, span):
-    monkeypatch.setattr(files, "SPAN_BYTES", span)
+def test_input_is_known_by_its_content(tmp_path, name):
     (tmp_path / "one/docs/a").mkdir(parents=True)
     (path := tmp_path / "one/docs/a/x.txt").write_text("paper tray")
     first = opened(tmp_path / "one" / name).identify()

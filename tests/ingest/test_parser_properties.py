@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from dcosim._ingest.readers import cells, open_source
+from dcosim._ingest.readers import delimited, numbered, open_source
 from dcosim._ingest.sources import Entries, ReadOptions
 from dcosim.errors import InputError
 
@@ -30,7 +30,10 @@ def folder(tmp_path_factory):
 
 def parse(path, content, block=50, **options):
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    with mock.patch.object(cells, "BLOCK_CHARACTERS", block):
+    with (
+        mock.patch.object(delimited, "BLOCK_CHARACTERS", block),
+        mock.patch.object(numbered, "BLOCK_CHARACTERS", block),
+    ):
         source = open_source(path, ReadOptions(**options))
         return source, [batch for part in source.parts for batch in part()]
 

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 
 from dcosim import ingest
-from dcosim._ingest.readers import cells, jsonl, open_source
+from dcosim._ingest import sources
+from dcosim._ingest.readers import delimited, jsonl, open_source
 from dcosim._ingest.sources import ReadOptions
 from dcosim.errors import InputError
 
@@ -88,7 +89,7 @@ def test_subtotals_and_numbered_rows(csv):
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3], [3, 0, 1, 2]])
 def test_totals_across_batches(csv, monkeypatch, order):
-    monkeypatch.setattr(cells, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
     assert read(csv(with_totals(SALES, "Total").iloc[order].to_csv())) == listed(SALES)
 
 
@@ -192,7 +193,7 @@ def test_fields_are_carried_with_their_types_and_are_not_data(saved):
 
 
 def test_a_carried_field_has_one_type_in_a_whole_file(csv, monkeypatch):
-    monkeypatch.setattr(cells, "BLOCK_CHARACTERS", 1)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 1)
     found = batches(csv("text,a,b\naa,1,1\nbb,,2\ncc,2.5,03\n"), carried=("a", "b", "text"))
     table = pa.concat_tables([batch.fields for batch in found])
     assert table.to_pydict() == {
@@ -235,7 +236,7 @@ def test_rows_of_numbers_as_strings_are_a_matrix():
 
 
 def test_a_json_field_that_starts_with_nulls_keeps_its_numbers(tmp_path, monkeypatch):
-    monkeypatch.setattr(jsonl, "BATCH_CHARACTERS", 1)
+    monkeypatch.setattr(sources, "BATCH_CHARACTERS", 1)
     monkeypatch.setattr(jsonl, "_SAMPLE_RECORDS", 1)
     (tmp_path / "x.jsonl").write_text('{"text": "red", "n": null}\n{"text": "wine", "n": 3}\n')
     assert ingest(tmp_path / "x.jsonl", keep=["n"]).fields["n"].iloc[1] == 3

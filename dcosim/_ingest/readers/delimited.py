@@ -1,48 +1,51 @@
 """CSV, TSV and workbooks: documents, long tables and dense tables."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._checks import check_count
 from ..._runtime.stage import run_stage
 from ..._types import Array
 from ...errors import InputError
 from ..sources import ReadOptions, Source
-from .cells import DelimitedText, Grid, find_delimiter
+from . import cells as parser
 from .fields import named_fields
-from .files import File
+from .files import BLOCK_CHARACTERS, File
 from .layout import find_decimal, find_layout
 from .numbered import is_coclust, read_coclust
 from .tables import Records, Table, first_table, table_source
 from .untyped import find_fields, tell_of_first_field
 from .values import DATE, as_numbers, as_typed, fitting_types, is_number, trimmed
-from .workbook import is_workbook, open_sheets
 
-#: The type of each field that is to have one, by its name and its role: "carried" or "name".
-_Types = dict[Any, pa.DataType]
+log = logging.getLogger("dcosim")
+
+#: The types that fit all of a field's cells, the narrowest first, by the field's name.
+_Types = dict[Any, list[pa.DataType]]
 
 
 @dataclass(frozen=True)
 class _CellRecords(Records):
+    #: Record after record.
     cells: pa.Array
     header: Sequence[Any]
     decimal: str | None
     types: _Types
+    is_sheet: bool
 
     def names(self, field: int) -> pa.Array:
-        is_date = self.types.get((self.header[field], "name"))
-        return trimmed(self.column(field)).cast(DATE) if is_date else as_typed(self.column(field))
+        is_date = self.is_sheet and DATE in self.types.get(self.header[field], ())
+        return self.carried(field) if is_date else as_typed(self.column(field))
 
     def carried(self, field: int) -> pa.Array:
         cells = self.column(field)
-        if kind := self.types.get((self.header[field], "carried")):
-            return trimmed(cells).cast(kind)
+        if fitting := self.types.get(self.header[field]):
+            return trimmed(cells).cast(fitting[0])
         return pc.if_else(pc.equal(cells, ""), None, cells)
 
     def numbers(self, fields: Sequence[int]) -> Array:
@@ -50,110 +53,126 @@ class _CellRecords(Records):
             record, field = divmod(cell, len(fields))
             return f"{self.place(record)}, column {self.header[fields[field]]!r}"
 
-        height = len(self.cells) // len(self.header)
-        cells = self.cells.take((np.arange(height)[:, None] + height * np.array(fields)).ravel())
+        cells = _take(self.cells, len(self.header), fields)
         return as_numbers(cells, place, self.decimal).reshape(-1, len(fields))
 
 
-def _are_blank(cells: pa.Array) -> Array:
-    return np.array(pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)))
+def _take(cells: pa.Array, width: int, fields: Any) -> pa.Array:
+    return cells.take(np.add.outer(np.arange(0, len(cells), width), fields).ravel())
 
 
-def _table_rows(cells: pa.Array, lines: Array, names: Sequence[Any]) -> Grid:
-    """Return the records that are neither blank nor the header again."""
-    width, height = len(names), len(lines)
-    last = cells[-height:]
-    is_dropped: Any = _are_blank(last) & (width > 1)
-    if is_dropped.any():
-        is_dropped = _are_blank(cells).reshape(width, height).all(axis=0)
-    if width > 1 and isinstance(names[-1], str) and not is_number(names[-1]):
-        for record in np.flatnonzero(pc.equal(pc.utf8_trim_whitespace(last), names[-1])):
-            again = cells.take(record + height * np.arange(width)).to_pylist()
-            is_dropped[record] = [cell.strip("\ufeff ") for cell in again] == names
-    if not is_dropped.any():
-        return cells, lines
-    return cells.filter(np.tile(~is_dropped, width)), lines[~is_dropped]
+def _runs(
+    file: File, records: Iterator[parser.Record], names: Sequence[Any], delimiter: str | None
+) -> Iterator[tuple[list[str], list[int]]]:
+    """Yield batches of cells, with their records' lines. Blanks and repeated headers go."""
+    width, size, cells, lines = len(names), 0, [], []
+    is_wary = delimiter and width > 1
+    last_name = names[-1] if width > 1 and not is_number(str(names[-1])) else None
+    for line, record in records:
+        if not (text := "".join(record)).strip() and (width > 1 or not record):
+            continue
+        if len(record) != width:
+            if len(record) < width or parser.extent(record) > width:
+                raise InputError(
+                    f"{file.at(line)} has {len(record):,} cells, not {width:,}. Check the header, "
+                    "skip_rows, the delimiter, that cells which hold it are quoted, and that the "
+                    "file is not cut off."
+                )
+            del record[width:]
+        if record[-1].strip() == last_name and [c.strip("\ufeff ") for c in record] == names:
+            continue
+        if is_wary and "\n" in text and parser.seems_to_hold_records(record, str(delimiter)):
+            is_wary = False
+            log.warning(
+                "%s: a quoted cell holds lines that look like records. If its quote was not "
+                "meant to open a cell, they are lost as rows: double it, and quote the cell",
+                file.at(line),
+            )
+        cells += record
+        lines.append(line)
+        if (size := size + len(text) + 4 * width) >= BLOCK_CHARACTERS:
+            yield cells, lines
+            size, cells, lines = 0, [], []
+    if lines:
+        yield cells, lines
 
 
-def _open(options: ReadOptions, types: _Types, file: File) -> Table | None:
-    start = 1 + (options.skip_rows or 0)
-    if not is_workbook(file, options):
-        delimiter, quotes = find_delimiter(file, start, options), options.format != "tsv-unquoted"
-        return _table(file, DelimitedText(file, delimiter, quotes), start, options, types)
+def _table(
+    file: File, read: Callable[[int], Any], delimiter: Any, options: ReadOptions, types: _Types
+) -> Table | None:
+    """Return the table in the records that `read` gives from a line on."""
+    layout = find_layout(file, read(1 + (options.skip_rows or 0)), delimiter, options)
+    if not layout.sample:
+        return None
+    header, fields = find_fields(file, layout, options)
+    numbers = () if fields.kind == "text" else fields.content
+    decimal = find_decimal(file, layout, numbers, options.decimal)
+
+    def as_records(run: tuple[list[str], list[int]]) -> Records:
+        cells = pa.array(run[0], pa.large_string())
+        column, lines = partial(_take, cells, len(header.names)), run[1]
+        rules = header.names, decimal, types, delimiter is None
+        return _CellRecords(column, lambda record: file.at(lines[record]), cells, *rules)
+
+    def records() -> Iterator[Records]:
+        return map(as_records, _runs(file, read(layout.sample[0][0]), header.names, delimiter))
+
+    return Table(header, fields, records)
+
+
+def _open(options: ReadOptions, types: _Types | None, file: File) -> Table | None:
+    """Open a file, or its first sheet with a table. Without `types`, this is only a first look."""
+    if not parser.is_workbook(file, options):
+        delimiter = parser.find_delimiter(file, options)
+        read = partial(parser.text_records, file, delimiter, options.format != "tsv-unquoted")
+        return _table(file, read, delimiter, options, types or {})
     faults = []
-    for sheet in open_sheets(file, options):
+    for sheet, others in parser.open_sheets(file, options.sheet):
+        note = f"reading the sheet {sheet.name!r}"
+        note += f" and leaving out {str(others)[1:-1]}; see sheet (--sheet)" if others else ""
+        read = partial(parser.sheet_records, sheet, options.decimal or ".")
         try:
-            if table := _table(file, sheet, start, options, types):
+            if table := _table(file, read, None, options, types or {}):
+                if others and types is not None:
+                    log.warning("%s: %s", file, note)
                 return table
         except InputError as error:
-            others = f"; see sheet (--sheet) for {sheet.left_out}" if sheet.left_out else ""
-            faults.append(InputError(f"{error} This is the sheet {sheet.sheet.name!r}{others}."))
-            if sheet.sheet.width > 2:  # no cover or page of notes, so it is the one that is meant
+            faults.append(InputError(f"{error} This is from {note}."))
+            if sheet.width > 2:  # no cover or page of notes, so it is the one that is meant
                 raise faults[-1] from None
     if faults:
         raise faults[0]
     return None
 
 
-def _table(file: File, cells: Any, start: int, options: ReadOptions, types: _Types) -> Table | None:
-    layout = find_layout(file, cells.records(start), cells.delimiter, options)
-    if not layout.sample:
-        return None
-    header, fields = find_fields(file, layout, options)
-    numbers = () if fields.kind == "text" else fields.content
-    decimal = find_decimal(file, layout, numbers, options.decimal)
-    (line, top), width = layout.sample[0], len(header.names)
-
-    def as_records(flat: pa.Array, lines: Array) -> Records:
-        return _CellRecords(
-            lambda field: flat.slice(field * len(lines), len(lines)),
-            lambda record: file.at(lines[record]),
-            *(flat, header.names, decimal, types),
-        )
-
-    def records() -> Iterator[Records]:
-        grids = cells.grids(line, width, max(width, len(top)))
-        kept = (_table_rows(flat, lines, header.names) for flat, lines in grids)
-        return (as_records(flat, lines) for flat, lines in kept if len(lines))
-
-    return Table(header, fields, records)
+def _narrow(types: _Types, more: _Types) -> _Types:
+    for name, fitting in more.items():
+        types[name] = [kind for kind in types.get(name, fitting) if kind in fitting]
+    return types
 
 
-def _types_in(options: ReadOptions, file: File) -> dict[Any, list[pa.DataType]]:
-    """Return the types that fit each field in all of a file. Reading stops once none does."""
-    if (table := _open(options, {}, file)) is None:
-        return {}
-    fields = table.fields
-    found: dict[Any, list[pa.DataType]] = {}
-    wanted = [(field, "carried") for field in fields.carried.values()]
-    if is_workbook(file, options):  # whose dates are dates, even as names
-        wanted += [(field, "name") for field in (fields.id, *fields.keys) if field is not None]
+def _types_in(options: ReadOptions, file: File) -> _Types:
+    """Return the types of the carried fields, and of a sheet's names, which may be dates."""
+    types: _Types = {}
+    if (table := _open(options, None, file)) is None:
+        return types
+    named = (table.fields.id, *table.fields.keys) if parser.is_workbook(file, options) else ()
+    wanted = {*table.fields.carried.values(), *named} - {None}
     for records in table.records() if wanted else ():
-        for field, role in wanted:
-            if (cells := trimmed(records.column(field))).null_count < len(cells):
-                key = table.header.names[field], role
-                fitting = [kind for kind in fitting_types(cells) if role != "name" or kind == DATE]
-                found[key] = [kind for kind in found.get(key, fitting) if kind in fitting]
-        if len(found) == len(wanted) and not any(found.values()):
+        columns = {table.header.names[i]: trimmed(records.column(i)) for i in wanted}
+        _narrow(types, {n: fitting_types(c) for n, c in columns.items() if c.null_count < len(c)})
+        if len(types) == len(wanted) and not any(types.values()):
             break
-    return found
-
-
-def _find_types(files: Sequence[File], options: ReadOptions) -> _Types:
-    if not (options.carried or is_workbook(files[0], options)):
-        return {}
-    found: dict[Any, list[pa.DataType]] = {}
-    for each in run_stage(None, [partial(_types_in, options, file) for file in files], 2**27):
-        for key, fitting in each.items():
-            found[key] = [kind for kind in found.get(key, fitting) if kind in fitting]
-    return {key: fitting[0] for key, fitting in found.items() if fitting}
+    return types
 
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
-    check_count("skip_rows", options.skip_rows or 0, least=0)
+    is_sheet = parser.is_workbook(files[0], options)
     is_plain = options.format in (None, "csv") and not (named_fields(options) or options.carried)
-    if len(files) == 1 and is_plain and not is_workbook(files[0], options) and is_coclust(files[0]):
+    if len(files) == 1 and is_plain and not is_sheet and is_coclust(files[0]):
         return read_coclust(files[0], options)
-    first = first_table(files, partial(_open, options, {}))
+    first = first_table(files, partial(_open, options, None))
     tell_of_first_field(first.header, first.fields, options)
-    return table_source(first, files, partial(_open, options, _find_types(files, options)))
+    tasks = [partial(_types_in, options, file) for file in files if is_sheet or options.carried]
+    types: _Types = reduce(_narrow, run_stage(None, tasks, 2**27) if tasks else [], {})
+    return table_source(first, files, [partial(_open, options, types, file) for file in files])

@@ -3,11 +3,9 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import islice, repeat
+from itertools import repeat
 
-from ..._checks import check_count
-from ...errors import InputError
-from ..sources import MAX_RECORD, ReadOptions, Source, Texts, in_batches
+from ..sources import ReadOptions, Source, Texts, in_batches
 from .files import File
 from .finding import common_folder, files_beneath
 from .identity import source_of
@@ -36,25 +34,15 @@ def _lines(file: File, skipped: int) -> Iterator[Texts]:
 
 
 def read_lines(files: Sequence[File], options: ReadOptions) -> Source:
-    check_count("skip_rows", options.skip_rows or 0, least=0)
     if len(files) > 1 and options.format is None:
         log.warning("Reading each line as a document; for each file, give format='folder'")
     parts = [partial(_lines, file, options.skip_rows or 0) for file in files]
     return source_of("text", files, parts, "lines")
 
 
-def _document(file: File) -> str:
-    text = "".join(block for _, block in islice(file.blocks(MAX_RECORD // 2), 3))
-    if len(text) > MAX_RECORD:
-        raise InputError(
-            f"{file} is longer than the limit of {MAX_RECORD:,} characters for a document. "
-            "Split it, or give format='lines' to read each line as a document."
-        )
-    return text
-
-
 def _documents(files: Sequence[File], root: str) -> Iterator[Texts]:
-    documents = ((file.path[len(root) :].lstrip("/"), _document(file)) for file in files)
+    advice = "Split it, or give format='lines' to read each line as a document."
+    documents = ((file.path[len(root) :].lstrip("/"), file.whole_text(advice)) for file in files)
     for batch in in_batches(documents, lambda document: len(document[1])):
         names, texts = map(list, zip(*batch, strict=True))
         yield Texts(texts, names, [name.rpartition("/")[0] or None for name in names])

@@ -42,7 +42,7 @@ class Header:
 
     where: str
     names: Sequence[Any]
-    is_numeric: Callable[[int], bool]
+    is_numeric: Callable[[int], bool] = lambda _: False
     #: The field that names the rows, unless one is called id: a DataFrame's index, say.
     index: int | None = None
     #: Fields that are never columns of a matrix, such as those in the names of folders.

@@ -7,24 +7,24 @@ import lzma
 import os
 import posixpath
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Self
+from itertools import islice
+from typing import Any
 
 import pyarrow as pa
-from isal import igzip, isal_zlib
+from isal import igzip
 
 from ..._storage import remote
 from ...errors import DcosimError, InputError
-from ..sources import MAX_RECORD
+from ..sources import BATCH_CHARACTERS, MAX_RECORD
 
-#: A file that can be entered halfway is read by one task for each so many bytes.
-SPAN_BYTES = 2**25
+#: A cell of two characters takes some twenty times that, on its way to being a number.
+BLOCK_CHARACTERS = BATCH_CHARACTERS // 2
 #: A guess at how much larger a compressed file's content is.
 _EXPANSION = 5
-_DAMAGE: Any = (OSError, EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+_TOO_LONG = f"is longer than the limit of {MAX_RECORD:,} characters"
 _STAMPS = ("ETag", "etag", "mtime", "LastModified", "last_modified", "updated", "created")
 
 
@@ -58,8 +58,6 @@ class File:
     options: dict[str, Any] = field(repr=False)
     #: Its path below the folder that the user named.
     below: str = ""
-    #: If set, only the lines or row groups that start within these bytes are read.
-    span: range | None = None
 
     def __str__(self) -> str:
         return self.path
@@ -83,18 +81,11 @@ class File:
         return self.stored_size * (_EXPANSION if self.compression else 1)
 
     def at(self, line: int) -> str:
-        """Return a line's place for a message. `line` counts from the start of the span."""
-        if self.span and self.span.start:
-            above = replace(self, span=range(self.span.start))
-            line += sum(block.count("\n") for _, block in above.blocks())
         return f"{self.path}, line {line}"
 
-    def spans(self) -> list[Self]:
-        """Return the file as pieces that tasks can read side by side."""
-        if self.compression or self.stored_size <= SPAN_BYTES or self.path.startswith("http"):
-            return [self]
-        starts = range(0, self.stored_size, SPAN_BYTES)
-        return [replace(self, span=range(start, start + SPAN_BYTES)) for start in starts]
+    def exists(self) -> bool:
+        system, path = remote.filesystem(self.path, self.options)
+        return system.exists(path)
 
     def beside(self, *names: str) -> "File | None":
         """Return the first of these files, plain or gzipped, that is in the same folder."""
@@ -102,27 +93,13 @@ class File:
         paths = (f"{folder}/{name}{ending}" for name in names for ending in ("", ".gz"))
         return next(filter(None, (look_up(path, self.encoding) for path in paths)), None)
 
-    def holds(self, *names: str) -> bool:
-        return any(look_up(f"{self.path}/{name}", None) for name in names)
-
-    @contextlib.contextmanager
-    def open(self, as_stored: bool = False) -> Iterator[Any]:
-        """Open the decompressed bytes. Faults in reading them become messages."""
-        opener = partial(remote.call, self.path, self.options, "open")
-        try:
-            with opener("rb") if remote.is_url(self.path) else open(self.path, "rb") as raw:
-                is_plain = as_stored or not self.compression
-                yield raw if is_plain else _DECOMPRESSORS[self.compression](raw)
-        except DcosimError:
-            raise
-        except _DAMAGE as error:
-            raise InputError(
-                f"{self} cannot be read: {error}. Check that it is whole, and rightly named."
-            ) from error
+    def is_zarr(self) -> bool:
+        marks = (f"{self.path}/{name}" for name in ("zarr.json", ".zgroup", ".zarray"))
+        return self.is_folder and any(look_up(mark, None) for mark in marks)
 
     @contextlib.contextmanager
     def parsing(self, what: str, advice: str = "give its format") -> Iterator[None]:
-        """Turn whatever a library's parser raises on a damaged file into a message."""
+        """Turn whatever a library raises on a damaged file into a message."""
         try:
             yield
         except (DcosimError, MemoryError):
@@ -132,36 +109,39 @@ class File:
                 f"{self} cannot be read as {what}: {error}. Check that it is whole, or {advice}."
             ) from error
 
+    def open_as_stored(self) -> Any:
+        is_url = remote.is_url(self.path)
+        return (
+            remote.call(self.path, self.options, "open", "rb") if is_url else open(self.path, "rb")
+        )
+
+    @contextlib.contextmanager
+    def open(self, what: str = "it is named", advice: str = "give its format") -> Iterator[Any]:
+        """Open the decompressed bytes, for `parsing`."""
+        with self.parsing(what, advice), self.open_as_stored() as raw:
+            yield _DECOMPRESSORS[self.compression](raw) if self.compression else raw
+
     def first_bytes(self, count: int = 16) -> bytes:
         with self.open() as raw:
             return raw.read(count)
 
-    @contextlib.contextmanager
-    def _text(self) -> Iterator[io.TextIOWrapper]:
-        with self.open() as raw:
-            if self.span:
-                start, stop = (_next_line(raw, at) for at in (self.span.start, self.span.stop))
-                raw.seek(start)
-                raw = io.BytesIO(raw.read(max(stop - start, 0)))
-            yield io.TextIOWrapper(raw, self.encoding or "utf-8")
-
-    def blocks(
-        self, characters: int = 2**20, start: int = 1, pair_quotes: bool = False
-    ) -> Iterator[tuple[int, str]]:
+    def blocks(self, characters: int = 2**20, start: int = 1) -> Iterator[tuple[int, str]]:
         """Yield runs of whole lines from line `start` on, each with the number of its first."""
         line = 1
-        with self._text() as text:
+        with self.open() as raw:
+            text = io.TextIOWrapper(raw, self.encoding or "utf-8")
             try:
                 while line < start and (skipped := text.readline(MAX_RECORD)):
                     line += skipped.endswith("\n")
-                while block := text.read(characters):
-                    block += text.readline(MAX_RECORD)
-                    self._check_block(block, line)
-                    if pair_quotes and block.count('"') % 2:
-                        block += _to_next_quote(text)
-                        self._check_block(block, line)
+                while block := text.read(characters) + text.readline(MAX_RECORD):
+                    # UTF-16 and many binary files are valid UTF-8, but no text starts with zeros.
+                    if line == 1 and "\0" in block[:4]:
+                        raise self._undecodable(1)
+                    following = line + block.count("\n")
+                    if len(block) - block.rfind("\n") > MAX_RECORD:
+                        raise InputError(f"{self.at(following)} {_TOO_LONG}. Split the line.")
                     yield line, block.removeprefix("\ufeff") if line == 1 else block
-                    line += block.count("\n")
+                    line = following
             except UnicodeError:
                 raise self._undecodable(self._first_unreadable_line()) from None
             except EOFError:
@@ -170,32 +150,26 @@ class File:
 
     def lines(self, start: int = 1) -> Iterator[tuple[int, str]]:
         for first, block in self.blocks(2**16, start):
-            yield from enumerate(split_lines(block), first)
+            yield from enumerate(block.removesuffix("\n").split("\n"), first)
 
     def head(self) -> str:
         return next(self.blocks(2**16), (1, ""))[1]
 
-    def _check_block(self, block: str, line: int) -> None:
-        # UTF-16 and many binary files are valid UTF-8, but no text starts with so many zeros.
-        if line == 1 and "\0" in block[:4]:
-            raise self._undecodable(1)
-        if len(block) - block.rfind("\n") > MAX_RECORD:
-            place = self.at(line + block.count("\n"))
-            raise InputError(
-                f"{place} is longer than the limit of {MAX_RECORD:,} characters. "
-                "Split it, or check the format."
-            )
+    def whole_text(self, advice: str) -> str:
+        text = "".join(block for _, block in islice(self.blocks(MAX_RECORD // 2), 3))
+        if len(text) > MAX_RECORD:
+            raise InputError(f"{self} {_TOO_LONG}. {advice}")
+        return text
 
     def _first_unreadable_line(self) -> int:
         line = 1
-        with self._text() as text:
+        with self.open() as raw, contextlib.suppress(UnicodeError, EOFError):
+            text = io.TextIOWrapper(raw, self.encoding or "utf-8")
             try:
                 while piece := text.readline(MAX_RECORD):
                     line += piece.endswith("\n")
             except UnicodeDecodeError as error:
                 line += error.object[: error.start].count(b"\n")
-            except (UnicodeError, EOFError):
-                pass
         return line
 
     def _undecodable(self, line: int) -> InputError:
@@ -203,30 +177,6 @@ class File:
             f"{self.at(line)} is not {self.encoding or 'UTF-8'} text. Give the file's encoding "
             "(--encoding), such as cp1252, latin-1 or utf-16; or its format, if it is not text."
         )
-
-
-def split_lines(block: str) -> list[str]:
-    return block.removesuffix("\n").split("\n")
-
-
-def _next_line(raw: Any, position: int) -> int:
-    """Return the offset of the first line that starts at or after a position."""
-    raw.seek(max(position - 1, 0))
-    while position and (piece := raw.read(2**16)):
-        if (found := piece.find(b"\n")) >= 0:
-            return raw.tell() - len(piece) + found + 1
-    return raw.tell()
-
-
-def _to_next_quote(text: io.TextIOWrapper) -> str:
-    """Read lines until one closes an open quote, or it seems that none will."""
-    lines, characters = [], 0
-    while characters < 2**20 and (line := text.readline(MAX_RECORD)):
-        lines.append(line)
-        characters += len(line)
-        if line.count('"') % 2:
-            break
-    return "".join(lines)
 
 
 def described(path: str, info: dict[str, Any], encoding: str | None) -> File:

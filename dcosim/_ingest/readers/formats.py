@@ -7,18 +7,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 
+from ..._checks import check_count
 from ..._storage import remote
 from ..._storage.folders import open_folder
 from ..._storage.record import find_record
 from ...errors import InputError
 from ..sources import ReadOptions, Source
 from ..store import open_dataset
+from .cells import WORKBOOK_SUFFIXES, is_workbook
 from .companions import with_companions
 from .files import File, look_up
 from .finding import files_beneath, find_files
 from .objects import read_dataset
 from .values import NUMBER
-from .workbook import WORKBOOK_SUFFIXES, is_workbook
 
 _FIELDS = ("text", "id", "label", "row", "column", "value", "carried")
 _DIALECT = ("delimiter", "decimal", "skip_rows")
@@ -158,7 +159,7 @@ def _read_folders(found: list[File], options: ReadOptions) -> Source:
     if len(found) == 1 and name != "folder":
         if name in ("anndata", "10x"):
             return _read(name, found, options)
-        if root.holds("zarr.json", ".zgroup", ".zarray"):
+        if root.is_zarr():
             is_ours = name is None and find_record(open_folder(root.path)) is not None
             return (
                 read_dataset(open_dataset(root.path))
@@ -218,6 +219,7 @@ def read_paths(locations: Sequence[str | os.PathLike[str]], options: ReadOptions
         options = replace(options, format=_ALIASES.get(name, name))
         if options.format not in FORMATS:
             raise InputError(f"format must be one of {', '.join(FORMATS)}; not {name!r}.")
+    check_count("skip_rows", options.skip_rows or 0, least=0)
     try:
         "".encode(options.encoding or "utf-8")
     except LookupError:

@@ -1,6 +1,6 @@
 """Making a `Source` of files, and identifying them by their content."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,31 +9,18 @@ import xxhash
 
 from ..._runtime import cluster
 from ..._runtime.stage import run_stage
-from ..._storage import remote
 from ..._storage.state import fingerprint
 from ..sources import Source, in_batches
 from .files import File
 
 
-def _is_there(file: File) -> bool:
-    system, path = remote.filesystem(file.path, file.options)
-    return system.exists(path)
-
-
-def _has_checksum(file: File) -> bool:
-    # A web server's ETag may be made of the size and the time.
-    return file.path.startswith(("s3://", "s3a://", "gs://", "gcs://")) and bool(file.stamp)
-
-
 def _hash(file: File) -> str:
-    if _has_checksum(file):
+    # Object stores keep a checksum, but a web server's ETag may be made of the size and the time.
+    if file.path.startswith(("s3://", "s3a://", "gs://", "gcs://")) and file.stamp:
         return file.stamp
     digest = xxhash.xxh3_128()
-    with file.open(as_stored=True) as raw:
-        if file.span:
-            raw.seek(file.span.start)
-            digest.update(raw.read(len(file.span)))
-        while not file.span and (piece := raw.read(2**22)):
+    with file.parsing("it is named"), file.open_as_stored() as raw:
+        while piece := raw.read(2**22):
             digest.update(piece)
     return digest.hexdigest()
 
@@ -43,12 +30,9 @@ def _hashes(files: Sequence[File]) -> list[str]:
 
 
 def _by_content(files: Sequence[File], meaning: Any) -> str:
-    pieces = [
-        piece for file in files for piece in ([file] if _has_checksum(file) else file.spans())
-    ]
-    if pieces and (client := cluster.active_client()) is not None:
-        cluster.check_visible(client, files[0].path, partial(_is_there, files[0]))
-    runs = in_batches(pieces, lambda piece: 2**14 + piece.stored_size * (not _has_checksum(piece)))
+    if files and (client := cluster.active_client()) is not None:
+        cluster.check_visible(client, files[0].path, files[0].exists)
+    runs = in_batches(files, lambda file: 2**14 + file.stored_size)
     hashes = run_stage(None, [partial(_hashes, run) for run in runs], 2**25)
     return fingerprint([[each for run in hashes for each in run], meaning])
 
@@ -56,10 +40,6 @@ def _by_content(files: Sequence[File], meaning: Any) -> str:
 def _stamps(files: Sequence[File]) -> list[Any]:
     """Return what stores of format 1 knew their files by."""
     return [[file.path, file.stored_size, file.stamp] for file in files]
-
-
-def _joined(*parts: Callable[[], Any]) -> str:
-    return fingerprint([part() for part in parts])
 
 
 def source_of(
@@ -86,6 +66,6 @@ def depending_on(source: Source, *files: File | None) -> Source:
     old: Any = source.identify_as_format_1
     return replace(
         source,
-        identify=partial(_joined, source.identify, partial(_by_content, present, roles)),
-        identify_as_format_1=partial(_joined, old, partial(_stamps, present)),
+        identify=lambda: fingerprint([source.identify(), _by_content(present, roles)]),
+        identify_as_format_1=lambda: fingerprint([old(), _stamps(present)]),
     )

@@ -10,7 +10,7 @@ from itertools import pairwise
 from ..._checks import check_choice
 from ...errors import InputError
 from ..sources import ReadOptions
-from .cells import Record, commonest, extent, first_records, is_filled
+from .cells import Record, commonest, extent, first_records
 from .fields import folded, is_key_name, named_fields
 from .files import File
 from .values import is_number
@@ -96,7 +96,9 @@ def _header(top: list[str], sample: list[Record]) -> list[str]:
 def find_layout(
     file: File, records: Iterable[Record], delimiter: str | None, options: ReadOptions
 ) -> Layout:
-    sample = first_records(filter(is_filled, records), _SAMPLE_RECORDS, _SAMPLE_CHARACTERS)
+    # "" is an empty document in a table of one column.
+    filled = ((line, cells) for line, cells in records if extent(cells) or cells == [""])
+    sample = list(first_records(filled, _SAMPLE_RECORDS, _SAMPLE_CHARACTERS))
     if options.skip_rows is None and (titles := _count_titles([c for _, c in sample], options)):
         log.info("%s: the table starts here; see skip_rows", file.at(sample[titles][0]))
         sample = sample[titles:]

@@ -81,7 +81,7 @@ def _plain(values: Any) -> Array:
 
 
 def _load(file: File, name: str) -> Any:
-    with file.open() as raw, file.parsing("MATLAB"):
+    with file.open("MATLAB") as raw:
         return scipy.io.loadmat(raw, variable_names=[name])[name]
 
 
@@ -126,7 +126,7 @@ def _old_listing(raw: Any) -> list[Any]:
 
 
 def _list_variables(file: File) -> tuple[_Variables, bool]:
-    with file.open() as raw, file.parsing("MATLAB"):
+    with file.open("MATLAB") as raw:
         is_hdf5 = scipy.io.matlab.matfile_version(raw)[0] == 2
         found = [] if is_hdf5 else _old_listing(raw)
     if is_hdf5:

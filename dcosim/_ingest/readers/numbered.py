@@ -19,9 +19,8 @@ from ..._storage.csr import offsets_of
 from ..._types import Array
 from ...errors import InputError
 from ..sources import Entries, MatrixRows, ReadOptions, Source, check_shape
-from . import cells
 from .companions import read_list, read_matching
-from .files import File
+from .files import BLOCK_CHARACTERS, File
 from .identity import depending_on, source_of
 from .values import as_numbers, as_positions, first_true
 
@@ -63,7 +62,7 @@ class _Lines:
 
 def _lines(file: File, start: int, last: float = 0, commas: bool = False) -> Iterator[_Lines]:
     """Yield the lines from `start` on. Blank ones are left out, but for those up to `last`."""
-    for first, block in file.blocks(cells.BLOCK_CHARACTERS, start):
+    for first, block in file.blocks(BLOCK_CHARACTERS, start):
         text = pa.array([block.removesuffix("\n")], pa.large_string())
         lines = pc.ascii_trim_whitespace(pc.split_pattern(text, "\n").flatten())
         is_filled = pc.binary_length(lines).to_numpy() > 0

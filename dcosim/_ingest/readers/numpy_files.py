@@ -56,13 +56,13 @@ class _Archive:
 
 @contextlib.contextmanager
 def _open_npy(file: File) -> Iterator[_Stream]:
-    with file.open() as raw, file.parsing("NumPy .npy"):
+    with file.open("NumPy .npy") as raw:
         yield _Stream(raw, None if file.compression else file.size)
 
 
 @contextlib.contextmanager
 def _open_npz(file: File, member: str | None = None) -> Iterator[Any]:
-    with file.open() as raw, file.parsing(".npz"):
+    with file.open(".npz") as raw:
         yield _Archive(raw) if member is None else _Archive(raw)[member]
 
 
@@ -90,7 +90,7 @@ def _coordinates(file: File, shape: tuple[int, int]) -> Iterator[Entries]:
 
 
 def _whole(file: File) -> Iterator[MatrixRows]:
-    with file.open() as raw, file.parsing(".npz"):
+    with file.open(".npz") as raw:
         yield MatrixRows(scipy.sparse.load_npz(raw))
 
 

@@ -1,6 +1,5 @@
 """Parquet: documents, long tables and dense tables, in one file or many."""
 
-import contextlib
 import logging
 import re
 from collections.abc import Iterator, Sequence
@@ -8,6 +7,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -15,19 +15,14 @@ from ..sources import BATCH_CHARACTERS, BATCH_DOCUMENTS, BATCH_ENTRIES, ReadOpti
 from .fields import Fields, Header, choose_fields
 from .files import File
 from .tables import Records, Table, first_table, table_source
-from .values import as_typed, is_numeric
+from .values import as_typed, counting, is_numeric
 
 #: Decoding and decompressing make about this much of each stored byte.
 _EXPANSION = 4
+#: A file's row groups are shared among one task for each so many bytes.
+_PART_BYTES = 2**25
 
 log = logging.getLogger("dcosim")
-
-
-@contextlib.contextmanager
-def _parquet(file: File) -> Iterator[pq.ParquetFile]:
-    with file.open() as raw, file.parsing("Parquet"):
-        # Without a buffer, a whole row group is read at once.
-        yield pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
 
 
 def _folder_fields(file: File) -> dict[str, str]:
@@ -48,38 +43,36 @@ def _rows_per_batch(groups: Sequence[Any], fields: Fields) -> int:
     return max(1, min(BATCH_DOCUMENTS // 8, BATCH_CHARACTERS // (row_bytes + 1)))
 
 
-def _records(file: File, names: Sequence[str], fields: Fields) -> Iterator[Records]:
+def _records(
+    file: File, names: Sequence[str], fields: Fields, chosen: list[int]
+) -> Iterator[Records]:
     constants = _folder_fields(file)
 
-    def as_records(batch: pa.RecordBatch, start: int) -> Records:
-        def column(field: int) -> pa.Array:
-            if batch.schema.get_all_field_indices(name := names[field]):
-                return batch.column(name)
-            return as_typed(pa.repeat(pa.scalar(constants[name], pa.large_string()), len(batch)))
+    def column(batch: pa.RecordBatch, field: int) -> pa.Array:
+        if batch.schema.get_all_field_indices(name := names[field]):
+            return batch.column(name)
+        return as_typed(pa.repeat(pa.scalar(constants[name], pa.large_string()), len(batch)))
 
-        return Records(column, lambda row: f"{file}, row {start + row}")
-
-    with _parquet(file) as stored:
+    with file.open("Parquet") as raw:
+        # Without a buffer, a whole row group is read at once.
+        stored = pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
         groups = list(map(stored.metadata.row_group, range(stored.num_row_groups)))
-        chosen = [
-            number
-            for number, group in enumerate(groups)
-            if not file.span or group.column(0).data_page_offset in file.span
-        ]
-        if not chosen:
-            return
         start = sum(group.num_rows for group in groups[: chosen[0]])
         used = [names[field] for field in fields.used if field < len(stored.schema_arrow)]
         for batch in stored.iter_batches(_rows_per_batch(groups, fields), chosen, used, False):
-            yield as_records(batch, start)
+            yield Records(partial(column, batch), counting(f"{file}, row", start))
             start += len(batch)
 
 
-def _open(options: ReadOptions, file: File) -> Table | None:
+def _open(options: ReadOptions, file: File, part: int = 0, n_parts: int = 1) -> Table | None:
     if not file.stored_size and not file.suffix:
         return None
-    with _parquet(file) as stored:
-        schema, n_rows = stored.schema_arrow, stored.metadata.num_rows
+    with file.open("Parquet") as raw:
+        stored = pq.ParquetFile(raw)
+        schema = stored.schema_arrow
+    chosen = np.array_split(np.arange(stored.num_row_groups), n_parts)[part].tolist()
+    if not (chosen and stored.metadata.num_rows):
+        return None
     names, types = schema.names, schema.types
     indexes = (schema.pandas_metadata or {}).get("index_columns", [])
     index = next((names.index(name) for name in indexes if name in names), None)
@@ -88,19 +81,19 @@ def _open(options: ReadOptions, file: File) -> Table | None:
     header = Header(
         file.path, names, lambda i: i not in aside and is_numeric(types[i]), index, aside
     )
-    if not n_rows:
-        return None
     fields = choose_fields(header, options)
-    return Table(header, fields, partial(_records, file, names, fields))
+    return Table(header, fields, partial(_records, file, names, fields, chosen))
 
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
-    opener = partial(_open, options)
-    first = first_table(files, opener)
+    first = first_table(files, partial(_open, options))
     unused = [first.header.names[i] for i in first.header.aside if i not in first.fields.used]
     if unused and first.fields.kind == "rows":
         log.warning("%s: the folders' fields %s are not columns; see keep", files[0], unused)
-    with _parquet(next(file for file in files if file.path == first.header.where)) as stored:
-        size = _EXPANSION * sum(f.size for f in files) + 24 * stored.metadata.num_rows * len(files)
+    with next(file for file in files if file.path == first.header.where).open("Parquet") as raw:
+        n_rows = pq.read_metadata(raw).num_rows
+    size = sum(_EXPANSION * file.size + 24 * n_rows for file in files)
+    counts = ((file, 1 + file.stored_size // _PART_BYTES) for file in files)
+    openers = [partial(_open, options, file, part, n) for file, n in counts for part in range(n)]
     meaning = [sorted(_folder_fields(file).items()) for file in files]
-    return table_source(first, files, opener, split=True, meaning=meaning, size=size)
+    return table_source(first, files, openers, meaning=meaning, size=size)

@@ -208,7 +208,7 @@ def _read_zarr_matrix(file: File, root: Any, options: ReadOptions) -> Source:
 
 
 def read(file: File, options: ReadOptions) -> Source:
-    is_zarr = file.is_folder and file.holds("zarr.json", ".zgroup", ".zarray")
+    is_zarr = file.is_zarr()
     is_text = not is_zarr and (file.is_folder or file.suffix == ".mtx")
     with contextlib.nullcontext() if is_text else open_node(file) as root:
         if root is not None and not is_array(root) and "obs" in root and "var" in root:

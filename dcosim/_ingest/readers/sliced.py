@@ -42,7 +42,7 @@ def open_node(file: File, path: str = "") -> Iterator[Any]:
         return
     import h5py
 
-    with file.open() as raw, file.parsing("HDF5"):
+    with file.open("HDF5") as raw:
         try:
             is_plain = not (remote.is_url(file.path) or file.compression)
             root = h5py.File(file.path if is_plain else raw, "r", locking=False)

@@ -110,32 +110,31 @@ class Table:
 
 
 #: Opens a file as a table, or gives None if it has no records.
-TableOpener = Callable[[File], Table | None]
+TableOpener = Callable[[], Table | None]
 
 
-def _read(opener: TableOpener, file: File, outline: str, totals: list[int]) -> Iterator[Batch]:
-    if (table := opener(file)) is None:
+def _read(opener: TableOpener, outline: str, totals: list[int]) -> Iterator[Batch]:
+    if (table := opener()) is None:
         return
     if table.outline != outline:
         raise InputError(
-            f"{file} has other fields than the first file: {table.header.listing()}. "
-            "Give all files the same fields, or narrow the glob."
+            f"{table.header.where} has other fields than the first file: "
+            f"{table.header.listing()}. Give all files the same fields, or narrow the glob."
         )
     yield from table.without(totals).batches()
 
 
-def first_table(files: Sequence[File], opener: TableOpener) -> Table:
+def first_table(files: Sequence[File], opener: Callable[[File], Table | None]) -> Table:
     if (table := next(filter(None, map(opener, files)), None)) is None:
         raise InputError(f"{files[0]} has no rows of data. Check the path, and skip_rows.")
     return table
 
 
 def table_source(
-    first: Table, files: Sequence[File], opener: TableOpener, split: bool = False, **known: Any
+    first: Table, files: Sequence[File], openers: Sequence[TableOpener], **known: Any
 ) -> Source:
-    """Return files as one table, like the first. With `split`, a large one is many parts."""
+    """Return files as one table, like the first, with a part for each opener."""
     totals, outline = first.totals(), first.outline
-    pieces = [piece for file in files for piece in (file.spans() if split else [file])]
-    parts = [partial(_read, opener, piece, outline, totals) for piece in pieces]
+    parts = [partial(_read, opener, outline, totals) for opener in openers]
     names = first.without(totals).column_names
     return source_of(first.fields.kind, files, parts, column_names=names, **known)

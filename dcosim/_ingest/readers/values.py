@@ -29,6 +29,11 @@ _ANY_NUMBER = re.compile(rf"{NUMBER}|[+−-]?\d[\d.,'’ \u00a0\u202f]*([eE][+-]
 _NUMBER_ADVICE = "Mend it, or fill it with 0 if it stands for none."
 
 
+def counting(what: str, start: int) -> Place:
+    """Return the places of a run that begins at `start`, such as "x.parquet, row 7"."""
+    return lambda number: f"{what} {start + number}"
+
+
 def is_number(cell: str) -> bool:
     """Return whether a cell is a number, with any decimal mark."""
     return _ANY_NUMBER.fullmatch(cell.strip()) is not None

@@ -18,7 +18,7 @@ import scipy.sparse
 from sklearn.datasets import dump_svmlight_file
 
 from dcosim import ingest
-from dcosim._ingest.readers import numpy_files, open_source, sliced
+from dcosim._ingest.readers import open_source, sliced
 from dcosim._ingest.sources import ReadOptions
 from dcosim.errors import InputError, StoreError
 
@@ -36,8 +36,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:::anndata", "ignore:::zarr")
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    for module in (sliced, numpy_files):
-        monkeypatch.setattr(module, "BATCH_ENTRIES", 12)
+    monkeypatch.setattr(sliced, "BATCH_ENTRIES", 12)
 
 
 def dense(corpus):

@@ -152,6 +152,16 @@ def test_long_tables_keep_names_as_typed(folder, rows, block):
     assert list(zip(*keys, joined(batches, "values"), strict=True)) == rows
 
 
+@given(BLOCKS, st.integers(1, 9), st.sampled_from(["", ",,", "row,column,value", '"a",b,0']))
+def test_a_long_table_keeps_its_lines_past_an_odd_one(folder, block, at, odd):
+    lines = ["row,column,value", *(f"r{i},c,{i}" for i in range(9))]
+    lines.insert(at + 1, odd)
+    _, batches = parse(folder / "x.csv", "\n".join(lines), block)
+    assert [value for value in joined(batches, "values") if value] == list(range(1, 9))
+    with pytest.raises(InputError, match="line 12, column 'value'"):
+        parse(folder / "x.csv", "\n".join([*lines, "r,c,oops"]), block)
+
+
 @given(st.lists(TEXT, min_size=1, max_size=6), st.booleans())
 def test_json_lines_read_back(folder, texts, escaped):
     lines = (json.dumps({"text": text}, ensure_ascii=escaped) for text in texts)

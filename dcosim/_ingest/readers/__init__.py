@@ -12,10 +12,10 @@ import scipy.sparse
 from ...errors import InputError
 from ..dataset import Dataset
 from ..sources import ReadOptions, Source
-from . import frames, objects
-from .formats import FORMATS, read_paths
+from . import frames, objects, single_cell
+from .formats import read_paths
 
-__all__ = ["FORMATS", "is_plain_matrix", "open_source"]
+__all__ = ["is_plain_matrix", "open_source"]
 
 
 def _comes_from(data: Any, *modules: str) -> bool:
@@ -41,10 +41,8 @@ def _are_documents(items: Any) -> bool:
 def is_plain_matrix(data: Any) -> bool:
     """Return whether this is a matrix of numbers in memory, not text, a file or a lazy object."""
     if _comes_from(data, "polars"):
-        is_frame = hasattr(data, "iter_columns")
-        return is_frame and all(
-            kind.is_numeric() or kind.to_python() is bool for kind in data.dtypes
-        )
+        kinds = data.dtypes if hasattr(data, "iter_columns") else None
+        return kinds is not None and all(k.is_numeric() or k.to_python() is bool for k in kinds)
     if isinstance(data, pd.DataFrame):
         return all(frames.holds_numbers(data, *column) for column in enumerate(data.dtypes))
     if isinstance(data, list | tuple | pd.Series | pd.Index) or (
@@ -65,9 +63,7 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     if isinstance(source, Dataset):
         return objects.read_dataset(source)
     if _comes_from(source, "anndata"):
-        from .single_cell import read_object
-
-        return read_object(source, options)
+        return single_cell.read_object(source, options)
     is_table = _comes_from(source, "pandas", "dask.dataframe", "pyarrow", "polars")
     if options.carried and not is_table:
         raise InputError(f"A {type(source).__name__} has no fields. Leave out time and keep.")
@@ -79,15 +75,13 @@ def open_source(source: Any, options: ReadOptions) -> Source:
         return objects.read_dask_array(source)
     if _comes_from(source, "dask.dataframe"):
         return frames.read_dask_frame(source, options)
+    if _comes_from(source, "polars") and hasattr(source, "collect"):
+        source = source.collect()
     if _comes_from(source, "pyarrow", "polars") and hasattr(source, "to_pandas"):
-        source = frames.as_pandas(source)
-    elif _comes_from(source, "polars") and hasattr(source, "collect"):
-        return frames.read_lazy_frame(source, options)
-    if isinstance(source, pd.DataFrame):
-        return frames.read_frame(source, options)
-    if is_plain_matrix(source):
+        source = source.to_pandas(integer_object_nulls=True)  # so that no gap makes floats of ids
+    if not isinstance(source, pd.DataFrame) and is_plain_matrix(source):
         return objects.read_matrix(source)
-    if isinstance(source, pd.Series):
+    if isinstance(source, pd.DataFrame | pd.Series):
         return frames.read_frame(source, options)
     # A set has no order, and a dict would give its keys.
     is_unfit = isinstance(source, Mapping | set | frozenset | bytes)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -17,21 +18,23 @@ from ..sources import ReadOptions, Source
 from . import cells as parser
 from .fields import named_fields
 from .files import BLOCK_CHARACTERS, File
-from .layout import find_decimal, find_layout
+from .layout import find_decimal, find_fields, find_layout, tell_of_first_field
 from .numbered import is_coclust, read_coclust
 from .tables import Records, Table, first_table, table_source
-from .untyped import find_fields, tell_of_first_field
-from .values import DATE, as_numbers, as_typed, fitting_types, is_number, trimmed
+from .values import DATE, as_numbers, as_typed, fitting_types, is_number, split_lines, trimmed
 
 log = logging.getLogger("dcosim")
 
 #: The types that fit all of a field's cells, the narrowest first, by the field's name.
 _Types = dict[Any, list[pa.DataType]]
+#: Gives a file's records from a line on.
+_Read = Callable[[int], Iterator[parser.Record]]
+#: Cells, record after record, and the line on which each record starts.
+_Run = tuple[pa.Array, Sequence[int]]
 
 
 @dataclass(frozen=True)
 class _CellRecords(Records):
-    #: Record after record.
     cells: pa.Array
     header: Sequence[Any]
     decimal: str | None
@@ -61,14 +64,12 @@ def _take(cells: pa.Array, width: int, fields: Any) -> pa.Array:
     return cells.take(np.add.outer(np.arange(0, len(cells), width), fields).ravel())
 
 
-def _runs(
-    file: File, records: Iterator[parser.Record], names: Sequence[Any], delimiter: str | None
-) -> Iterator[tuple[list[str], list[int]]]:
-    """Yield batches of cells, with their records' lines. Blanks and repeated headers go."""
+def _runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> Iterator[_Run]:
+    """Yield the records in batches, less blank ones and repeats of the header."""
     width, size, cells, lines = len(names), 0, [], []
     is_wary = delimiter and width > 1
     last_name = names[-1] if width > 1 and not is_number(str(names[-1])) else None
-    for line, record in records:
+    for line, record in read(start):
         if not (text := "".join(record)).strip() and (width > 1 or not record):
             continue
         if len(record) != width:
@@ -81,7 +82,7 @@ def _runs(
             del record[width:]
         if record[-1].strip() == last_name and [c.strip("\ufeff ") for c in record] == names:
             continue
-        if is_wary and "\n" in text and parser.seems_to_hold_records(record, str(delimiter)):
+        if is_wary and "\n" in text and parser.seems_to_hold_records(record, delimiter):
             is_wary = False
             log.warning(
                 "%s: a quoted cell holds lines that look like records. If its quote was not "
@@ -91,33 +92,39 @@ def _runs(
         cells += record
         lines.append(line)
         if (size := size + len(text) + 4 * width) >= BLOCK_CHARACTERS:
-            yield cells, lines
+            yield pa.array(cells, pa.large_string()), lines
             size, cells, lines = 0, [], []
     if lines:
-        yield cells, lines
+        yield pa.array(cells, pa.large_string()), lines
+
+
+def _long_runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> Iterator[_Run]:
+    """Cut a long table's many lines at once, for as long as they are unquoted and complete."""
+    for first, block in file.blocks(BLOCK_CHARACTERS, start):
+        records = pc.split_pattern(split_lines(block.rstrip("\n")), delimiter)
+        lasts = pc.utf8_trim_whitespace(records.values.take(records.offsets.to_numpy()[1:] - 1))
+        is_odd = pc.is_in(lasts, pa.array(["", str(names[-1])])).true_count  # blank, or a header
+        if '"' in block or is_odd or (records.value_lengths().to_numpy() != len(names)).any():
+            yield from _runs(file, read, names, delimiter, first)
+            return
+        yield records.values, range(first, first + len(records))
 
 
 def _table(
-    file: File, read: Callable[[int], Any], delimiter: Any, options: ReadOptions, types: _Types
+    file: File, read: _Read, delimiter: Any, options: ReadOptions, types: _Types
 ) -> Table | None:
-    """Return the table in the records that `read` gives from a line on."""
     layout = find_layout(file, read(1 + (options.skip_rows or 0)), delimiter, options)
     if not layout.sample:
         return None
     header, fields = find_fields(file, layout, options)
-    numbers = () if fields.kind == "text" else fields.content
-    decimal = find_decimal(file, layout, numbers, options.decimal)
+    names, decimal = header.names, find_decimal(file, layout, fields, options.decimal)
 
-    def as_records(run: tuple[list[str], list[int]]) -> Records:
-        cells = pa.array(run[0], pa.large_string())
-        column, lines = partial(_take, cells, len(header.names)), run[1]
-        rules = header.names, decimal, types, delimiter is None
+    def as_records(cells: pa.Array, lines: Sequence[int]) -> Records:
+        column, rules = partial(_take, cells, len(names)), (names, decimal, types, not delimiter)
         return _CellRecords(column, lambda record: file.at(lines[record]), cells, *rules)
 
-    def records() -> Iterator[Records]:
-        return map(as_records, _runs(file, read(layout.sample[0][0]), header.names, delimiter))
-
-    return Table(header, fields, records)
+    runs = partial(_long_runs if delimiter and fields.keys else _runs, file, read, names, delimiter)
+    return Table(header, fields, lambda: starmap(as_records, runs(layout.sample[0][0])))
 
 
 def _open(options: ReadOptions, types: _Types | None, file: File) -> Table | None:

@@ -7,8 +7,7 @@ from itertools import repeat
 
 from ..sources import ReadOptions, Source, Texts, in_batches
 from .files import File
-from .finding import common_folder, files_beneath
-from .identity import source_of
+from .finding import common_folder, files_beneath, source_of
 
 #: Opening a file costs about as much as reading this many bytes.
 _COST_OF_OPENING = 4096

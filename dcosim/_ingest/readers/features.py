@@ -12,6 +12,7 @@ import numpy as np
 from ..._matrix.canonical import canonical
 from ..._types import Array
 from ...errors import InputError
+from ..reading import listed
 from ..sources import Batch, Entries, Partition, ReadOptions, Source
 from .fields import folded
 
@@ -33,9 +34,7 @@ def _of_columns(read: Callable[..., Iterable[Any]], is_kept: Array, *data: Any) 
 def with_chosen_features(source: Source, types: Any, options: ReadOptions) -> Source:
     """Return the source less the columns of other types. `types` is None if none are stated."""
     given = options.feature_type or None
-    wanted = (
-        _GENES if given is None else set(map(folded, [given] if isinstance(given, str) else given))
-    )
+    wanted = set(map(folded, listed(given))) or _GENES
     counts = Counter(["Gene Expression"] if types is None else map(str, types))
     chosen = [kind for kind in counts if folded(kind) in wanted]
     if "all" in wanted or (given is None and not chosen):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ...errors import InputError
+from ..reading import listed
 from ..sources import ReadOptions
 from .values import shown
 
@@ -26,13 +27,8 @@ def is_key_name(name: Any) -> bool:
     return _KEY_NAME.fullmatch(str(name).strip()[:100]) is not None
 
 
-def text_fields(options: ReadOptions) -> list[Any]:
-    text = options.text
-    return [] if text is None else [text] if isinstance(text, str | int) else list(text)
-
-
 def named_fields(options: ReadOptions) -> set[str]:
-    given = (*text_fields(options), options.id, options.label, options.row, options.column)
+    given = (*listed(options.text), options.id, options.label, options.row, options.column)
     return {folded(name) for name in given if name is not None}
 
 
@@ -49,7 +45,7 @@ class Header:
     aside: Collection[int] = ()
 
     def listing(self) -> str:
-        return ", ".join(map(shown_name, self.names[:12])) + ", …" * (len(self.names) > 12)
+        return ", ".join(map(shown, self.names[:12])) + ", …" * (len(self.names) > 12)
 
     def matches(self, name: Any) -> list[int]:
         """Return the fields of exactly this name, or failing that, of this name in any case."""
@@ -73,10 +69,6 @@ class Header:
 
     def carried(self, options: ReadOptions) -> dict[str, Any]:
         return {name: self.find("time or keep", name) for name in options.carried or ()}
-
-
-def shown_name(name: Any) -> str:
-    return shown(name) if name != "" else "''"
 
 
 @dataclass(frozen=True)
@@ -126,7 +118,7 @@ def _long_fields(header: Header, options: ReadOptions) -> Fields | None:
 
 
 def _text_fields(header: Header, options: ReadOptions) -> Fields | None:
-    given = text_fields(options)
+    given = listed(options.text)
     if not given and all(header.is_numeric(i) for i in header.matches("text")):
         return None
     texts: list[Any] = [header.find("text", name, "text") for name in given or [None]]
@@ -157,7 +149,7 @@ def _dense_fields(header: Header, options: ReadOptions) -> Fields:
     content = [i for i in range(width) if i not in notes]
     if not content or not all(map(header.is_numeric, content)):
         wordy = [header.names[i] for i in content if not header.is_numeric(i)]
-        cause = f"{shown_name(wordy[0])} does not hold numbers" if wordy else "it has no numbers"
+        cause = f"{shown(wordy[0])} does not hold numbers" if wordy else "it has no numbers"
         raise InputError(
             f"{header.where} has no field named 'text', and {cause}. Its fields are "
             f"{header.listing()}. Name the documents with text (--text), a long table's fields "

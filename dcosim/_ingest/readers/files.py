@@ -13,10 +13,12 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 from isal import igzip
 
 from ..._storage import remote
+from ..._types import Array
 from ...errors import DcosimError, InputError
 from ..sources import BATCH_CHARACTERS, MAX_RECORD
 
@@ -110,10 +112,9 @@ class File:
             ) from error
 
     def open_as_stored(self) -> Any:
-        is_url = remote.is_url(self.path)
-        return (
-            remote.call(self.path, self.options, "open", "rb") if is_url else open(self.path, "rb")
-        )
+        if remote.is_url(self.path):
+            return remote.call(self.path, self.options, "open", "rb")
+        return open(self.path, "rb")
 
     @contextlib.contextmanager
     def open(self, what: str = "it is named", advice: str = "give its format") -> Iterator[Any]:
@@ -151,6 +152,18 @@ class File:
     def lines(self, start: int = 1) -> Iterator[tuple[int, str]]:
         for first, block in self.blocks(2**16, start):
             yield from enumerate(block.removesuffix("\n").split("\n"), first)
+
+    def items(self, count: int | None = None, what: str = "rows") -> Array:
+        """Return the lines, less spare blank ones at the end. There must be `count`, if given."""
+        lines = [line.strip() for _, line in self.lines()]
+        while len(lines) > (count or 0) and not lines[-1]:
+            lines.pop()
+        if count not in (None, len(lines)):
+            raise InputError(
+                f"{self} has {len(lines):,} lines, but its matrix has {count:,} {what}. "
+                "Check that the files belong together and that none is cut off."
+            )
+        return np.array(lines, object)
 
     def head(self) -> str:
         return next(self.blocks(2**16), (1, ""))[1]

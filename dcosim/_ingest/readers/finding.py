@@ -1,4 +1,4 @@
-"""From a path, glob or URL to the files that it stands for."""
+"""The files of an input: finding them from a path, glob or URL, and knowing them by content."""
 
 import glob
 import os
@@ -8,9 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
+import xxhash
+
+from ..._runtime import cluster
+from ..._runtime.stage import run_stage
 from ..._storage import remote
+from ..._storage.state import fingerprint
 from ...errors import InputError, MissingFileError
+from ..sources import Source, in_batches
 from .files import File, described, look_up
 
 #: Hidden files, and what Spark, Hadoop, Office and file managers leave beside the data.
@@ -20,11 +27,6 @@ _LITTER = re.compile(
 )
 #: What marks a folder that the command wrote its results to.
 _RESULTS = "corpus.zarr/zarr.json"
-
-
-def _fixed_folder(pattern: str) -> str:
-    """Return the folder above a glob's first wildcard."""
-    return posixpath.dirname(re.split(r"[*?[]", pattern)[0])
 
 
 def _below(root: str, file: File) -> File:
@@ -49,17 +51,17 @@ def _matches(pattern: str, encoding: str | None) -> list[File]:
     else:
         paths = map(os.path.abspath, glob.glob(pattern, recursive=True))
         found = [file for path in paths if (file := look_up(path, encoding))]
-    root = _fixed_folder(pattern)
+    root = posixpath.dirname(re.split(r"[*?[]", pattern)[0])  # above the first wildcard
     root = root if remote.is_url(root) else os.path.abspath(root)
     # A name that the pattern spells out is wanted, whatever it is.
     spelled = set(pattern.split("/"))
-    found = [
+    return [
         file
-        for file in map(partial(_below, root), found)
+        for file in (_below(root, each) for each in sorted(found, key=lambda file: file.path))
         if not any(map(_LITTER.search, set(file.below.split("/")) - spelled))
+        # ** matches each folder and also the files in it, which must not be read twice.
+        if not ("**" in pattern and file.is_folder)
     ]
-    # ** matches each folder and also the files in it, which must not be read twice.
-    return [file for file in found if not ("**" in pattern and file.is_folder)]
 
 
 def _find(location: str | os.PathLike[str], encoding: str | None) -> list[File]:
@@ -75,7 +77,7 @@ def _find(location: str | os.PathLike[str], encoding: str | None) -> list[File]:
         return [file if file.is_folder else _below(posixpath.dirname(path), file)]
     is_glob = any(sign in given for sign in "*?[")
     if is_glob and (found := _matches(pattern, encoding)):
-        return sorted(found, key=lambda file: file.path)
+        return found
     what = "No file matches" if is_glob else "There is no file or folder at"
     advice = " If this is a document, put it in a list." if " " in given else ""
     raise MissingFileError(f"{what} {given[:200]!r}. Check the path.{advice}")
@@ -117,3 +119,60 @@ def files_beneath(root: File) -> list[File]:
         for file in sorted(found, key=lambda file: file.path)
         if not (file.below.startswith(ours) or _LITTER.search(file.below))
     ]
+
+
+def _hash(file: File) -> str:
+    # Object stores keep a checksum, but a web server's ETag may be made of the size and the time.
+    if file.path.startswith(("s3://", "s3a://", "gs://", "gcs://")) and file.stamp:
+        return file.stamp
+    digest = xxhash.xxh3_128()
+    with file.parsing("it is named"), file.open_as_stored() as raw:
+        while piece := raw.read(2**22):
+            digest.update(piece)
+    return digest.hexdigest()
+
+
+def _hashes(files: Sequence[File]) -> list[str]:
+    return list(map(_hash, files))
+
+
+def _by_content(files: Sequence[File], meaning: Any) -> str:
+    if files and (client := cluster.active_client()) is not None:
+        cluster.check_visible(client, files[0].path, files[0].exists)
+    runs = in_batches(files, lambda file: 2**14 + file.stored_size)
+    hashes = run_stage(None, [partial(_hashes, run) for run in runs], 2**25)
+    return fingerprint([[each for run in hashes for each in run], meaning])
+
+
+def _stamps(files: Sequence[File]) -> list[Any]:
+    """Return what stores of format 1 knew their files by."""
+    return [[file.path, file.stored_size, file.stamp] for file in files]
+
+
+def source_of(
+    kind: Any, files: Sequence[File], parts: Sequence[Any], meaning: Any = None, **known: Any
+) -> Source:
+    """Return the source that files make. `meaning` is what their paths add to their content."""
+    name = files[0].path + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")
+    known = {"name": name, "size": sum(file.size for file in files), **known}
+    stored = [file for file in files if not file.is_folder]
+    return Source(
+        kind,
+        parts=parts,
+        identify=partial(_by_content, stored, [kind, meaning]),
+        identify_as_format_1=partial(fingerprint, _stamps(files)),
+        paths=[file.path for file in files],
+        **known,
+    )
+
+
+def depending_on(source: Source, *files: File | None) -> Source:
+    """Return the same source, with these further files as part of its identity."""
+    present = [file for file in files if file]
+    roles = [file and file.below for file in files]
+    old: Any = source.identify_as_format_1
+    return replace(
+        source,
+        identify=lambda: fingerprint([source.identify(), _by_content(present, roles)]),
+        identify_as_format_1=lambda: fingerprint([old(), _stamps(present)]),
+    )

@@ -1,25 +1,28 @@
-"""Which reader a path goes to. A reader is imported only when it is used."""
+"""Which reader a path goes to, and the names and labels that lie beside it."""
 
 import logging
 import os
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib import import_module
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pyarrow as pa
 
 from ..._checks import check_count
 from ..._storage import remote
 from ..._storage.folders import open_folder
 from ..._storage.record import find_record
 from ...errors import InputError
+from ..names import as_labels
 from ..sources import ReadOptions, Source
 from ..store import open_dataset
+from . import delimited, documents, jsonl, matlab, numbered, parquet, single_cell, sliced, svmlight
 from .cells import WORKBOOK_SUFFIXES, is_workbook
-from .companions import with_companions
 from .files import File, look_up
-from .finding import files_beneath, find_files
+from .finding import depending_on, files_beneath, find_files
 from .objects import read_dataset
-from .values import NUMBER
+from .values import NUMBER, as_typed
 
 _FIELDS = ("text", "id", "label", "row", "column", "value", "carried")
 _DIALECT = ("delimiter", "decimal", "skip_rows")
@@ -28,10 +31,8 @@ _CELLS = ("layer", "id", "label", "feature_type", "carried")
 log = logging.getLogger("dcosim")
 
 
-@dataclass(frozen=True)
-class Format:
-    module: str
-    function: str = "read"
+class Format(NamedTuple):
+    read: Callable[[Any, ReadOptions], Source]
     suffixes: tuple[str, ...] = ()
     #: The options that it heeds, besides the encoding.
     options: tuple[str, ...] = ()
@@ -40,36 +41,36 @@ class Format:
 
 
 _FORMATS = {
-    "folder": Format("documents", "read_documents", many=True),
-    "lines": Format("documents", "read_lines", (), ("skip_rows",), many=True),
-    "jsonl": Format("jsonl", "read", (".jsonl", ".ndjson", ".json"), _FIELDS, many=True),
-    "csv": Format("delimited", "read", (".csv",), _FIELDS + _DIALECT, many=True),
-    "tsv": Format("delimited", "read", (".tsv", ".tab"), _FIELDS + _DIALECT, many=True),
-    "tsv-unquoted": Format("delimited", "read", (), _FIELDS + _DIALECT, many=True),
-    "dense": Format("delimited", "read", (), ("id", "label", "carried", *_DIALECT), many=True),
-    "grid": Format("delimited", "read", (), _DIALECT, many=True),
-    "triplets": Format("delimited", "read", (), _DIALECT, many=True),
-    "workbook": Format("delimited", "read", WORKBOOK_SUFFIXES, _FIELDS + _DIALECT[1:], many=True),
-    "parquet": Format("parquet", "read", (".parquet", ".pq", ".parq"), _FIELDS, many=True),
-    "mtx": Format("numbered", "read_mtx", (".mtx", ".mm")),
-    "npz": Format("numpy_files", "read_npz", (".npz",), ("layer",)),
-    "npy": Format("numpy_files", "read_npy", (".npy",)),
-    "matlab": Format("matlab", options=("layer", "id", "label")),
-    "cluto": Format("numbered", "read_cluto"),
-    "coclust": Format("numbered", "read_coclust"),
-    "uci": Format("numbered", "read_uci"),
-    "svmlight": Format("svmlight", suffixes=(".svm", ".svmlight", ".libsvm"), many=True),
-    "10x": Format("single_cell", options=_CELLS),
-    "anndata": Format("single_cell", "read", (".h5ad", ".zarr"), _CELLS),
+    "folder": Format(documents.read_documents, many=True),
+    "lines": Format(documents.read_lines, (), ("skip_rows",), many=True),
+    "jsonl": Format(jsonl.read, (".jsonl", ".ndjson", ".json"), _FIELDS, many=True),
+    "csv": Format(delimited.read, (".csv",), _FIELDS + _DIALECT, many=True),
+    "tsv": Format(delimited.read, (".tsv", ".tab"), _FIELDS + _DIALECT, many=True),
+    "tsv-unquoted": Format(delimited.read, (), _FIELDS + _DIALECT, many=True),
+    "dense": Format(delimited.read, (), ("id", "label", "carried", *_DIALECT), many=True),
+    "grid": Format(delimited.read, (), _DIALECT, many=True),
+    "triplets": Format(delimited.read, (), _DIALECT, many=True),
+    "workbook": Format(delimited.read, WORKBOOK_SUFFIXES, _FIELDS + _DIALECT[1:], many=True),
+    "parquet": Format(parquet.read, (".parquet", ".pq", ".parq"), _FIELDS, many=True),
+    "mtx": Format(numbered.read_mtx, (".mtx", ".mm")),
+    "npz": Format(sliced.read_npz, (".npz",), ("layer",)),
+    "npy": Format(sliced.read_npy, (".npy",)),
+    "matlab": Format(matlab.read, options=("layer", "id", "label")),
+    "cluto": Format(numbered.read_cluto),
+    "coclust": Format(numbered.read_coclust),
+    "uci": Format(numbered.read_uci),
+    "svmlight": Format(svmlight.read, suffixes=(".svm", ".svmlight", ".libsvm"), many=True),
+    "10x": Format(single_cell.read, options=_CELLS),
+    "anndata": Format(single_cell.read, (".h5ad", ".zarr"), _CELLS),
 }
-FORMATS = tuple(_FORMATS)
 _BY_SUFFIX = {suffix: name for name, each in _FORMATS.items() for suffix in each.suffixes}
 _ALIASES = {suffix[1:]: name for suffix, name in _BY_SUFFIX.items()}
 _UNREAD = (".pdf", ".docx", ".doc", ".tar", ".tgz", ".rds", ".loom", ".pkl")
+_PARQUET = b"PAR1\x15"
 _SIGNATURES = {
     b"MATLAB": "matlab",
     b"\x93NUMPY": "npy",
-    b"PAR1\x15": "parquet",
+    _PARQUET: "parquet",
     b"%%MatrixMarket": "mtx",
     b"\x89HDF": "10x",
 }
@@ -98,7 +99,7 @@ def _format_of(file: File, options: ReadOptions) -> str:
     if file.suffix in _UNREAD:
         raise InputError(
             f"{file} is a {file.suffix} file, which dcosim does not read. Unpack it, or save it "
-            f"as CSV or plain text. The formats are {', '.join(FORMATS)}."
+            f"as CSV or plain text. The formats are {', '.join(_FORMATS)}."
         )
     start = file.first_bytes()
     if found := [name for signature, name in _SIGNATURES.items() if start.startswith(signature)]:
@@ -110,38 +111,50 @@ def _format_of(file: File, options: ReadOptions) -> str:
     return "csv" if guess == "lines" and is_table else guess
 
 
-def _check_options(name: str, file: File, options: ReadOptions) -> None:
-    heeded = (*_FORMATS[name].options, *["sheet"] * is_workbook(file, options))
-    for option in (*_FIELDS, *_DIALECT, *_CELLS, "sheet"):
-        if getattr(options, option) not in (None, ()) and option not in heeded:
-            shown = option.replace("carried", "time or keep")
-            raise InputError(
-                f"{file} is read as {name}, which has no use for {shown}. "
-                "Leave that option out, or give another format."
-            )
+def _with_companions(source: Source, file: File) -> Source:
+    """Add what NAME.labels.txt, NAME.terms.txt and NAME.rows.txt, or CLUTO's files, hold."""
+    stem, (n_rows, n_columns) = os.path.splitext(file.name)[0], source.shape or (None, None)
+    labels, terms, rows = (
+        file.beside(f"{stem}.{ours}.txt", f"{file.name}.{cluto}", f"{stem}.{cluto}")
+        for ours, cluto in (("labels", "rclass"), ("terms", "clabel"), ("rows", "rlabel"))
+    )
+    if rows:
+        source = replace(source, row_names=rows.items(n_rows))
+    if terms:
+        source = replace(source, column_names=terms.items(n_columns, "columns"))
+    if labels:
+        # A table of genes × samples has its classes on the columns, which transpose makes rows.
+        n_columns = n_columns if source.column_names is None else len(source.column_names)
+        of_columns = len(labels.items()) == n_columns != n_rows
+        lines = pa.array(labels.items(None if of_columns else n_rows), pa.large_string())
+        classes: Any = as_labels(as_typed(lines).to_pandas(integer_object_nulls=True))
+        source = replace(source, **{"column_labels" if of_columns else "labels": classes})
+    return depending_on(source, labels, terms, rows)
 
 
 def _read(name: str, files: Sequence[File], options: ReadOptions) -> Source:
     form = _FORMATS[name]
-    _check_options(name, files[0], options)
+    heeded = (*form.options, *["sheet"] * is_workbook(files[0], options))
+    for option in (*_FIELDS, *_DIALECT, *_CELLS, "sheet"):
+        if getattr(options, option) not in (None, ()) and option not in heeded:
+            shown = option.replace("carried", "time or keep")
+            raise InputError(
+                f"{files[0]} is read as {name}, which has no use for {shown}. "
+                "Leave that option out, or give another format."
+            )
     if len(files) > 1 and not form.many:
         raise InputError(f"{len(files)} files match, but {name} is read from one. Narrow the glob.")
-    read = getattr(import_module(f".{form.module}", __package__), form.function)
-    source = read(files if form.many else files[0], options)
+    source = form.read(files if form.many else files[0], options)
     is_named_by_keys = source.kind == "entries" and source.shape is None
     if len(files) > 1 or is_named_by_keys or name in ("folder", "10x", "anndata"):
         return source
-    return with_companions(source, files[0])
+    return _with_companions(source, files[0])
 
 
 def _is_10x(files: Sequence[File]) -> bool:
     names = [file.name for file in files]
     has_barcodes = any(re.search(r"barcodes.*\.tsv$", name) for name in names)
     return "matrix.mtx" in names or (has_barcodes and any(name.endswith(".mtx") for name in names))
-
-
-def _is_parquet(file: File) -> bool:
-    return _SIGNATURES.get(file.first_bytes(5)) == "parquet"
 
 
 def _refuse_stale_delta_table(root: File) -> None:
@@ -156,43 +169,34 @@ def _refuse_stale_delta_table(root: File) -> None:
 
 def _read_folders(found: list[File], options: ReadOptions) -> Source:
     name, root = options.format, found[0]
-    if len(found) == 1 and name != "folder":
-        if name in ("anndata", "10x"):
-            return _read(name, found, options)
-        if root.is_zarr():
-            is_ours = name is None and find_record(open_folder(root.path)) is not None
-            return (
-                read_dataset(open_dataset(root.path))
-                if is_ours
-                else _read("anndata", found, options)
-            )
+    is_one = len(found) == 1 and name != "folder"
+    if is_one and (name in ("anndata", "10x") or root.is_zarr()):
+        if name is None and find_record(open_folder(root.path)) is not None:
+            return read_dataset(open_dataset(root.path))
+        return _read("10x" if name == "10x" else "anndata", found, options)
+    if is_one:
         _refuse_stale_delta_table(root)
-    files = [file for each in found for file in files_beneath(each)]
-    if not files:
+    if not (files := [file for each in found for file in files_beneath(each)]):
         raise InputError(f"The folder {root} holds no files. Check the path.")
-    if len(found) == 1 and name != "folder" and _is_10x([f for f in files if "/" not in f.below]):
+    if is_one and _is_10x([file for file in files if "/" not in file.below]):
         return _read("10x", found, options)
-    tables = [file for file in files if file.suffix in _BY_SUFFIX]
     others = [file for file in files if file.suffix not in _BY_SUFFIX]
-    if name is None and others and _is_parquet(max(others, key=lambda file: file.size)):
+    if name is None and others and max(others, key=lambda f: f.size).first_bytes(5) == _PARQUET:
         name = "parquet"
-    if name == "folder" or (name is None and not tables):
+    if name == "folder" or (name is None and len(others) == len(files)):
         return _read("folder", found, options)
-    if name is None and (others := [file for file in others if not _is_marked_private(file)]):
+    if private := list(filter(_is_private, files)):
+        log.warning("Leaving out %d files under _ names, such as %s", len(private), private[0])
+    if name is None and (other := next((f for f in others if not _is_private(f)), None)):
         raise InputError(
-            f"{root} mixes data files, such as {tables[0].name}, with others, such as "
-            f"{others[0].name}. Choose some with a glob, or give format='folder' to read each file "
-            "as a document."
+            f"{root} mixes data files with others, such as {other.name}. Choose some with a glob, "
+            "or give format='folder' to read each file as a document."
         )
-    if private := list(filter(_is_marked_private, files)):
-        log.warning(
-            "Leaving out %d files under names with a _, such as %s", len(private), private[0]
-        )
-    files = [file for file in files if not _is_marked_private(file)] or files
+    files = [file for file in files if not _is_private(file)] or files
     return _read_files(files, replace(options, format=name))
 
 
-def _is_marked_private(file: File) -> bool:
+def _is_private(file: File) -> bool:
     """Beside a table's parts, Hadoop and its heirs start the names of their own files with _."""
     is_table = file.suffix in _BY_SUFFIX
     return bool(re.search(r"(^|/)_[^/=]*" + ("/" if is_table else "(/|$)"), file.below))
@@ -206,10 +210,9 @@ def _read_files(files: list[File], options: ReadOptions) -> Source:
     name = options.format or _format_of(files[0], options)
     if name == "dense" and _BY_SUFFIX.get(files[0].suffix) in ("parquet", "jsonl"):
         name = _BY_SUFFIX[files[0].suffix]
-    if options.format is None:
-        for file in files:
-            if _BY_SUFFIX.get(file.suffix) != _BY_SUFFIX.get(files[0].suffix):
-                raise InputError(f"{files[0]} and {file} differ in format. Narrow the glob.")
+    for file in () if options.format else files:
+        if _BY_SUFFIX.get(file.suffix) != _BY_SUFFIX.get(files[0].suffix):
+            raise InputError(f"{files[0]} and {file} differ in format. Narrow the glob.")
     return _read(name, files, options)
 
 
@@ -217,8 +220,8 @@ def read_paths(locations: Sequence[str | os.PathLike[str]], options: ReadOptions
     if options.format is not None:
         name = options.format.lower()
         options = replace(options, format=_ALIASES.get(name, name))
-        if options.format not in FORMATS:
-            raise InputError(f"format must be one of {', '.join(FORMATS)}; not {name!r}.")
+        if options.format not in _FORMATS:
+            raise InputError(f"format must be one of {', '.join(_FORMATS)}; not {name!r}.")
     check_count("skip_rows", options.skip_rows or 0, least=0)
     try:
         "".encode(options.encoding or "utf-8")

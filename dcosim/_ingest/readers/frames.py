@@ -1,6 +1,6 @@
 """DataFrames and Series of pandas, dask, polars and Arrow: of text, of long rows, or wide."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..._storage.state import fingerprint
 from ..sources import (
     BATCH_DOCUMENTS,
     BATCH_ENTRIES,
@@ -19,8 +18,9 @@ from ..sources import (
     in_batches,
 )
 from .fields import Fields, Header, choose_fields, folded
-from .objects import UNKNOWN_SIZE, as_documents, digest_partitions, held_source, text_length
+from .objects import as_documents, held_source, lazy_source, text_length
 from .tables import Records, Table
+from .values import counting
 
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "complex")
 
@@ -47,7 +47,6 @@ def _is_sparse(frame: pd.DataFrame) -> bool:
 @dataclass(frozen=True)
 class _FrameRecords(Records):
     frame: pd.DataFrame
-    start: int
     is_series: bool
 
     def numbers(self, fields: Sequence[int]) -> Any:
@@ -61,7 +60,7 @@ class _FrameRecords(Records):
     def texts(self, field: int) -> Any:
         column = self.column(field)
         may_be_tokens = self.is_series and not pd.api.types.is_string_dtype(column)
-        return as_documents(list(column), self.start) if may_be_tokens else super().texts(field)
+        return as_documents(list(column), self.place) if may_be_tokens else super().texts(field)
 
 
 def _heights(frame: pd.DataFrame, fields: Fields) -> Iterator[int]:
@@ -76,30 +75,20 @@ def _heights(frame: pd.DataFrame, fields: Fields) -> Iterator[int]:
         yield from map(len, in_batches((sum(map(text_length, row)) for row in texts), int))
 
 
-def _row(start: int, row: int) -> str:
-    return f"The DataFrame, row {start + row}"
-
-
-def _records(frames: Iterable[Any], fields: Fields) -> Iterator[Records]:
-    start = 0
-    for data in frames:
-        frame = _as_frame(data)
-        for height in _heights(frame, fields):
-            run, frame = frame.iloc[:height], frame.iloc[height:]
-            yield _FrameRecords(
-                partial(_column, run), partial(_row, start), run, start, data.ndim == 1
-            )
-            start += len(run)
+def _records(data: Any, fields: Fields) -> Iterator[Records]:
+    frame, start = _as_frame(data), 0
+    for height in _heights(frame, fields):
+        run, place = frame.iloc[start : start + height], counting("The DataFrame, row", start)
+        yield _FrameRecords(partial(_column, run), place, run, data.ndim == 1)
+        start += height
 
 
 def _as_frame(data: Any) -> pd.DataFrame:
     return data.to_frame("text") if data.ndim == 1 else data
 
 
-def _table(
-    sample: Any, has_names: bool, frames: Callable[[], Iterable[Any]], options: ReadOptions
-) -> Table:
-    frame = _as_frame(sample)
+def _table(data: Any, has_names: bool, options: ReadOptions) -> Table:
+    frame = _as_frame(data)
     names, dtypes, index = list(frame.columns), list(frame.dtypes), frame.index.name
     names += ["" if index is None or index in frame.columns else index] * has_names
 
@@ -107,60 +96,26 @@ def _table(
         return field < len(dtypes) and holds_numbers(frame, field, dtypes[field])
 
     header = Header("The DataFrame", names, is_numeric, len(dtypes) if has_names else None)
-    fields = choose_fields(header, replace(options, text="text") if sample.ndim == 1 else options)
-    return Table(header, fields, lambda: _records(frames(), fields))
-
-
-def _held(table: Table, size: int) -> Source:
-    table = table.without(table.totals())
-    where, names = table.header.where, table.column_names
-    return held_source(table.fields.kind, where, table.batches, size, column_names=names)
+    fields = choose_fields(header, replace(options, text="text") if data.ndim == 1 else options)
+    return Table(header, fields, partial(_records, data, fields))
 
 
 def read_frame(data: pd.DataFrame | pd.Series, options: ReadOptions) -> Source:
     is_numbered = data.index.name is None and data.index.equals(pd.RangeIndex(len(data)))
-    table = _table(data, not is_numbered, lambda: [data], options)
-    return _held(table, int(np.sum(data.memory_usage(deep=table.fields.kind == "text"))))
-
-
-def as_pandas(data: Any) -> Any:
-    """Return a table or column of polars or Arrow in pandas, where no gap makes floats of ids."""
-    return data.to_pandas(integer_object_nulls=True)
-
-
-def read_lazy_frame(data: Any, options: ReadOptions) -> Source:
-    """Read a polars LazyFrame, a batch at a time where polars is new enough."""
-
-    def frames() -> Iterator[pd.DataFrame]:
-        can_stream = hasattr(data, "collect_batches")
-        return map(
-            as_pandas, data.collect_batches(chunk_size=2**14) if can_stream else [data.collect()]
-        )
-
-    table = _table(as_pandas(data.head(1000).collect()), False, frames, options)
-    return replace(_held(table, UNKNOWN_SIZE), size_is_known=False)
+    table = _table(data, not is_numbered, options)
+    table, kind = table.without(table.totals()), table.fields.kind
+    size = int(np.sum(data.memory_usage(deep=kind == "text")))
+    return held_source(kind, "The DataFrame", table.batches, size, column_names=table.column_names)
 
 
 def _partition_batches(fields: Fields, data: Any) -> Iterator[Batch]:
-    return (records.batch(fields) for records in _records([data], fields))
+    return (records.batch(fields) for records in _records(data, fields))
 
 
 def read_dask_frame(data: Any, options: ReadOptions) -> Source:
     index = data._meta.index
     # A plain index starts again in each partition, so it names nothing.
-    table = _table(
-        data._meta, index.name is not None or index.dtype.kind not in "iu", list, options
-    )
-    parts = [
-        Partition(each, partial(_partition_batches, table.fields)) for each in data.to_delayed()
-    ]
-    names = table.column_names
-    return Source(
-        table.fields.kind,
-        table.header.where,
-        parts,
-        UNKNOWN_SIZE,
-        lambda: fingerprint([digest_partitions(parts), names]),
-        column_names=names,
-        size_is_known=False,
-    )
+    table = _table(data._meta, index.name is not None or index.dtype.kind not in "iu", options)
+    read, names = partial(_partition_batches, table.fields), table.column_names
+    parts = [Partition(each, read) for each in data.to_delayed()]
+    return lazy_source(table.fields.kind, "The DataFrame", parts, [names], column_names=names)

@@ -2,8 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -17,9 +16,9 @@ from ...errors import InputError
 from ..names import as_labels, as_names
 from ..sources import MatrixRows, ReadOptions, Source, check_shape
 from .files import File
-from .identity import source_of
+from .finding import source_of
 from .objects import row_batches
-from .sliced import SlicedMatrix, is_array, open_node
+from .sliced import SlicedMatrix, choose_layer, is_array, open_node
 
 _USUAL_MATRICES = ("fea", "a", "x", "data", "dtm", "counts")
 _USUAL_LABELS = ("labels", "label", "gnd", "y", "classes", "class", "truth")
@@ -30,43 +29,29 @@ _NUMBERS = ("double", "single", "int", "uint", "logical", "sparse")
 log = logging.getLogger("dcosim")
 
 
-@dataclass(frozen=True)
-class _Variables:
-    file: File
-    #: Each variable's shape and class.
-    listed: dict[str, tuple[tuple[int, ...], str]]
-    load: Callable[[str], Any]
+#: Each variable's shape and class.
+_Listing = dict[str, tuple[tuple[int, ...], str]]
 
-    def matrix(self, given: str | None) -> str:
-        numeric = {
-            name: shape
-            for name, (shape, kind) in self.listed.items()
-            if kind.startswith(_NUMBERS) and len(shape) == 2
-        }
-        if given in numeric:
-            return str(given)
-        found = [name for name, shape in numeric.items() if min(shape) > 1] or list(numeric)
-        usual = [name for name in found if name.lower() in _USUAL_MATRICES]
-        if given is None and len(usual or found) == 1:
-            return (usual or found)[0]
-        raise InputError(
-            f"{self.file} holds the matrices {found}. Choose one with layer (--layer)."
-        )
 
-    def vector(self, given: str | None, usual: tuple[str, ...], size: int) -> Array | None:
-        """Return the given variable, or else one of a usual name and the right size."""
-        fitting = [
-            name
-            for name, (shape, kind) in self.listed.items()
-            if math.prod(shape) == max(shape) == size or (kind == "char" and shape[0] == size)
-            if kind.startswith((*_NUMBERS, "cell", "char"))
-        ]
-        if given is not None and given not in fitting:
-            raise InputError(
-                f"{self.file} has no variable {given!r} of {size:,} values. Choose from {fitting}."
-            )
-        name = given or next((n for each in usual for n in fitting if n.lower() == each), None)
-        return None if name is None else _plain(self.load(name))
+def _find_matrix(file: File, listed: _Listing, given: str | None) -> str:
+    numeric = {name: shape for name, (shape, kind) in listed.items() if kind.startswith(_NUMBERS)}
+    matrices = [name for name, shape in numeric.items() if len(shape) == 2]
+    found = [name for name in matrices if min(numeric[name]) > 1] or matrices
+    usual = [name for name in found if name.lower() in _USUAL_MATRICES]
+    return choose_layer(file, matrices if given else usual if len(usual) == 1 else found, given)
+
+
+def _find_vector(file: File, listed: _Listing, given: Any, usual: Any, size: int) -> str | None:
+    """Return the given variable, or else one of a usual name and the right size."""
+    fitting = [
+        name
+        for name, (shape, kind) in listed.items()
+        if math.prod(shape) == max(shape) == size or (kind == "char" and shape[0] == size)
+        if kind.startswith((*_NUMBERS, "cell", "char"))
+    ]
+    if given is not None and given not in fitting:
+        raise InputError(f"{file} has no variable {given!r} of {size:,} values. Try {fitting}.")
+    return given or next((n for each in usual for n in fitting if n.lower() == each), None)
 
 
 def _plain(values: Any) -> Array:
@@ -117,15 +102,14 @@ def _old_listing(raw: Any) -> list[Any]:
     try:
         return scipy.io.whosmat(raw)
     except TypeError:  # SciPy fails on a variable that has no shape, as a `string` has none
-        found = scipy.io.matlab.varmats_from_mat(raw)
-        listings = (
-            [(name, (), "string")] if name == "None" else scipy.io.whosmat(one)
-            for name, one in found
-        )
-        return [each for listing in listings for each in listing]
+        return [
+            each
+            for name, one in scipy.io.matlab.varmats_from_mat(raw)
+            for each in ([(name, (), "string")] if name == "None" else scipy.io.whosmat(one))
+        ]
 
 
-def _list_variables(file: File) -> tuple[_Variables, bool]:
+def _list_variables(file: File) -> tuple[_Listing, bool]:
     with file.open("MATLAB") as raw:
         is_hdf5 = scipy.io.matlab.matfile_version(raw)[0] == 2
         found = [] if is_hdf5 else _old_listing(raw)
@@ -134,31 +118,27 @@ def _list_variables(file: File) -> tuple[_Variables, bool]:
             found = [(name, *_hdf5_listing(root[name])) for name in root if name[0] != "#"]
     if any(kind == "string" for *_, kind in found):
         log.warning("%s: leaving out variables of class string; save names with cellstr()", file)
-    listed = {name: (shape, kind) for name, shape, kind in found if shape and name[:2] != "__"}
-    return _Variables(file, listed, partial(_load_hdf5 if is_hdf5 else _load, file)), is_hdf5
+    return {n: (shape, kind) for n, shape, kind in found if shape and n[:2] != "__"}, is_hdf5
 
 
 def read(file: File, options: ReadOptions) -> Source:
-    variables, is_hdf5 = _list_variables(file)
-    name = variables.matrix(options.layer)
-    shape: Any = tuple(map(int, variables.listed[name][0]))
+    listed, is_hdf5 = _list_variables(file)
+    name = _find_matrix(file, listed, options.layer)
+    shape: Any = tuple(map(int, listed[name][0]))
     check_shape(file.path, shape)
-    ids = variables.vector(options.id, _USUAL_IDS, shape[0])
-    labels = variables.vector(options.label, _USUAL_LABELS, shape[0])
-    classes = variables.vector(None, _USUAL_LABELS, shape[1]) if labels is None else None
-    terms = variables.vector(None, _USUAL_TERMS, shape[1])
-    known: dict[str, Any] = {
-        "row_names": None if ids is None else as_names(ids),
-        "column_names": None if terms is None else as_names(terms),
-        "labels": None if labels is None else as_labels(labels),
-        "column_labels": None if classes is None else as_labels(classes),
-    }
-    is_sparse = variables.listed[name][1] in ("sparse", "logical")
+    known: dict[str, Any] = {}
+    for role, given, usual, size, convert in (
+        ("row_names", options.id, _USUAL_IDS, shape[0], as_names),
+        ("column_names", None, _USUAL_TERMS, shape[1], as_names),
+        ("labels", options.label, _USUAL_LABELS, shape[0], as_labels),
+        ("column_labels", None, _USUAL_LABELS, shape[1], as_labels),
+    ):
+        if "labels" not in known and (vector := _find_vector(file, listed, given, usual, size)):
+            known[role] = convert(_plain((_load_hdf5 if is_hdf5 else _load)(file, vector)))
     if is_hdf5:
-        arrays = ("data", "ir", "jc") if variables.listed[name][1] == "sparse" else None
-        return SlicedMatrix(file, partial(open_node, file, name), shape, True, arrays).source(
-            **known
-        )
-    size = 10 * file.size if is_sparse else 8 * math.prod(shape)
+        arrays = ("data", "ir", "jc") if listed[name][1] == "sparse" else ()
+        matrix = SlicedMatrix(file, partial(open_node, file, name), shape, True, arrays)
+        return matrix.source(**known)
+    size = 10 * file.size if listed[name][1] in ("sparse", "logical") else 8 * math.prod(shape)
     check_result_fits(f"The variable {name} of {file}", size, "save it with -v7.3")
     return source_of("rows", [file], [partial(_rows, file, name)], shape=shape, size=size, **known)

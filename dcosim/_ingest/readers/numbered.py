@@ -19,10 +19,9 @@ from ..._storage.csr import offsets_of
 from ..._types import Array
 from ...errors import InputError
 from ..sources import Entries, MatrixRows, ReadOptions, Source, check_shape
-from .companions import read_list, read_matching
 from .files import BLOCK_CHARACTERS, File
-from .identity import depending_on, source_of
-from .values import as_numbers, as_positions, first_true
+from .finding import depending_on, source_of
+from .values import as_numbers, as_positions, first_true, split_lines
 
 #: What an entry's mirror image is multiplied by.
 _MIRRORS = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
@@ -60,53 +59,40 @@ class _Lines:
         return as_numbers(self.words, self.at_word).reshape(-1, width)
 
 
-def _lines(file: File, start: int, last: float = 0, commas: bool = False) -> Iterator[_Lines]:
-    """Yield the lines from `start` on. Blank ones are left out, but for those up to `last`."""
-    for first, block in file.blocks(BLOCK_CHARACTERS, start):
-        text = pa.array([block.removesuffix("\n")], pa.large_string())
-        lines = pc.ascii_trim_whitespace(pc.split_pattern(text, "\n").flatten())
+def _lines(file: File, header: int, count: int | None, what: str = "entries") -> Iterator[_Lines]:
+    """Yield the `count` lines below the header. coclust's have no count, and are cut at commas."""
+    seen, last = 0, header
+    blanks, note = (count or 0, "; a blank line is a row") if what == "rows" else (0, "")
+    for first, block in file.blocks(BLOCK_CHARACTERS, header + 1):
+        lines = pc.ascii_trim_whitespace(split_lines(block))
         is_filled = pc.binary_length(lines).to_numpy() > 0
-        lines = lines if is_filled.all() else lines.filter(is_filled)
-        words = pc.split_pattern(lines, ",") if commas else pc.ascii_split_whitespace(lines)
+        lines = lines.filter(is_filled)
+        words = pc.split_pattern(lines, ",") if count is None else pc.ascii_split_whitespace(lines)
         widths, numbers = np.zeros(len(is_filled), np.int64), first + np.arange(len(is_filled))
-        widths[is_filled] = pc.list_value_length(words).to_numpy()
-        if (kept := is_filled | (numbers <= last)).any():
-            yield _Lines(file, words.flatten(), widths[kept], numbers[kept])
-
-
-def _counted(
-    file: File, runs: Iterator[_Lines], count: int, what: str, line: int
-) -> Iterator[_Lines]:
-    """Yield lines that must be as many as the header, on `line`, declares."""
-    seen = 0
-    for lines in runs:
-        if seen + len(lines.widths) > count:
+        widths[is_filled] = words.value_lengths().to_numpy()
+        kept = is_filled | (numbers <= header + blanks)
+        widths, numbers = widths[kept], numbers[kept]
+        if count is not None and seen + len(numbers) > count:
             raise InputError(
-                f"{lines.at(count - seen)}: there are more {what} than the {count:,} that the "
-                "header declares. Mend the header"
-                + ("; a blank line is a row." if what == "rows" else ".")
+                f"{file.at(numbers[count - seen])}: there are more {what} than the {count:,} that "
+                f"the header declares. Mend the header{note}."
             )
-        yield lines
-        seen, line = seen + len(lines.widths), lines.numbers[-1]
-    if seen < count:
+        if len(numbers):
+            yield _Lines(file, words.flatten(), widths, numbers)
+            seen, last = seen + len(numbers), numbers[-1]
+    if seen < (count or 0):
         raise InputError(
-            f"{file.at(line)}: the file ends after {seen:,} of the {count:,} {what} that its "
+            f"{file.at(last)}: the file ends after {seen:,} of the {count:,} {what} that its "
             "header declares. It is cut off; fetch it again."
         )
-
-
-def _below(file: File, line: int, count: int) -> Iterator[_Lines]:
-    return _counted(file, _lines(file, line + 1), count, "entries", line)
 
 
 def _entries(
     file: File, line: int, shape: tuple[int, int], count: int | None, width: int = 3
 ) -> Iterator[Entries]:
-    """Yield lines of a row, a column and perhaps a value. With no count, they are coclust's."""
+    """Yield lines of a row, a column and perhaps a value. coclust's count from 0."""
     base = int(count is not None)
-    for lines in (
-        _lines(file, line + 1, commas=True) if count is None else _below(file, line, count)
-    ):
+    for lines in _lines(file, line, count):
         numbers = lines.grid(width)
         yield Entries(
             as_positions(numbers[:, 0], shape[0], base, "row", lines.at),
@@ -134,7 +120,7 @@ def _array_entries(file: File, line: int, shape: tuple[int, int], mirror: int) -
     """Values come column by column; of a mirrored matrix, only those in the lower triangle."""
     first_rows = np.arange(shape[1]) + (mirror < 0) if mirror else np.zeros(shape[1], np.int64)
     offsets, seen = offsets_of(shape[0] - first_rows), 0
-    for lines in _below(file, line, int(offsets[-1])):
+    for lines in _lines(file, line, int(offsets[-1])):
         values = lines.grid(1)[:, 0]
         places = seen + np.flatnonzero(values)
         columns = np.searchsorted(offsets, places, "right") - 1
@@ -172,18 +158,10 @@ def read_mtx(file: File, options: ReadOptions) -> Source:
 def read_uci(file: File, options: ReadOptions) -> Source:
     line, shape, [count] = _header(file, 3, (3,), "the numbers of documents, words and entries")
     words = file.beside(file.name.replace("docword", "vocab")) if "docword" in file.name else None
-    terms = None if words is None else read_list(words, shape[1])
-    if words and terms is not None:
-        # Word n is line n, so spare words at the end shift nothing.
-        if len(terms) > shape[1]:
-            log.warning(
-                "%s has %d words; only the first %d are columns", words, len(terms), shape[1]
-            )
-        terms = (
-            terms[: shape[1]]
-            if len(terms) >= shape[1]
-            else read_matching(words, shape[1], "columns")
-        )
+    # Word n is line n, so spare words at the end shift nothing.
+    if words and (n_words := max(len(words.items()), shape[1])) > shape[1]:
+        log.warning("%s has %d words; only the first %d are columns", words, n_words, shape[1])
+    terms = words.items(n_words, "columns")[: shape[1]] if words else None
     parts = [partial(_entries, file, line, shape, count)]
     return depending_on(source_of("entries", [file], parts, shape=shape, column_names=terms), words)
 
@@ -210,7 +188,7 @@ def is_coclust(file: File) -> bool:
 
 def _sparse_rows(file: File, line: int, shape: tuple[int, int], count: int) -> Iterator[MatrixRows]:
     entries = 0
-    for lines in _counted(file, _lines(file, line + 1, line + shape[0]), shape[0], "rows", line):
+    for lines in _lines(file, line, shape[0], "rows"):
         if (bad := first_true(lines.widths % 2)) is not None:
             raise InputError(
                 f"{lines.at(bad)}: a column has no value. Check that the file is whole."
@@ -229,7 +207,7 @@ def _sparse_rows(file: File, line: int, shape: tuple[int, int], count: int) -> I
 
 
 def _dense_rows(file: File, line: int, shape: tuple[int, int]) -> Iterator[MatrixRows]:
-    return (MatrixRows(lines.grid(shape[1])) for lines in _below(file, line, shape[0]))
+    return (MatrixRows(lines.grid(shape[1])) for lines in _lines(file, line, shape[0]))
 
 
 def read_cluto(file: File, options: ReadOptions) -> Source:

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise, product
 from numbers import Number
@@ -33,12 +34,13 @@ from ..sources import (
     in_batches,
 )
 from .sliced import carrying, entries_of
+from .values import Place, counting
 
 #: Stands in for the size of what cannot be measured without using it up.
-UNKNOWN_SIZE = 2**26
+_UNKNOWN_SIZE = 2**26
 
 
-def digest(read: Callable[..., Iterable[Batch]], *data: Any) -> str:
+def _digest(read: Callable[..., Iterable[Batch]], *data: Any) -> str:
     """Return a digest of the batches of a part."""
 
     def plain(batch: Batch) -> list[Any]:
@@ -58,17 +60,23 @@ def _printed(values: Any) -> str:
     return xxhash.xxh3_128_hexdigest(ascii([str(values.type), values.to_pylist()]).encode())
 
 
-def digest_partitions(parts: Sequence[Partition]) -> str:
-    # A dask collection keeps its name when the files under it change, so the name will not do.
-    jobs = [OnPartition(part.delayed, partial(digest, part.read)) for part in parts]
-    return fingerprint(run_stage(None, jobs, block_memory()))
+def lazy_source(kind: Any, name: str, parts: Sequence[Any], meaning: Any, **known: Any) -> Source:
+    """Return the source that a dask collection makes. `meaning` joins its content's digest."""
 
-
-def held_source(kind: Any, name: str, read: Callable[[], Any], size: int, **known: Any) -> Source:
     def identify() -> str:
-        return fingerprint([digest(read), known])
+        # A dask collection keeps its name when the files under it change, so the name will not do.
+        jobs = [OnPartition(part.delayed, partial(_digest, part.read)) for part in parts]
+        return fingerprint([fingerprint(run_stage(None, jobs, block_memory())), *meaning])
 
-    return Source(kind, name, [read], size, identify, on_driver=True, **known)
+    return Source(kind, name, parts, _UNKNOWN_SIZE, identify, size_is_known=False, **known)
+
+
+def held_source(kind: Any, name: str, read: Any, size: int | None, **known: Any) -> Source:
+    def identify() -> str:
+        return fingerprint([_digest(read), known])
+
+    source = Source(kind, name, [read], size or 0, identify, on_driver=True, **known)
+    return replace(source, size=_UNKNOWN_SIZE, size_is_known=False) if size is None else source
 
 
 def is_sequence(item: Any) -> bool:
@@ -83,14 +91,14 @@ def text_length(text: Any) -> int:
     return len(text) if isinstance(text, str) else sum(map(len, text)) if is_token_list(text) else 0
 
 
-def as_documents(items: Sequence[Any], start: int) -> pa.Array:
+def as_documents(items: Sequence[Any], place: Place) -> pa.Array:
     """Return strings, or lists of tokens if there is nothing else."""
     present = (item for item in items if pd.isna(item) is not True)
     if any(map(is_token_list, items)) and all(map(is_token_list, present)):
         lists = [list(item) if is_token_list(item) else [] for item in items]
         tokens = as_text([token for each in lists for token in each], str)
         return pa.ListArray.from_arrays(offsets_of(list(map(len, lists))), tokens)
-    return as_text(items, lambda number: f"Document {start + number}")
+    return as_text(items, place)
 
 
 def _texts(strings: Iterable[Any]) -> Iterator[Texts]:
@@ -103,21 +111,17 @@ def _texts(strings: Iterable[Any]) -> Iterator[Texts]:
                     f"Document {number} is a {type(text).__name__}, not a string. "
                     "Give strings or lists of tokens, with None for an empty document."
                 )
-        yield Texts(as_documents(batch, start))
+        yield Texts(as_documents(batch, counting("Document", start)))
         start += len(batch)
 
 
 def read_strings(strings: Iterable[Any]) -> Source:
     read = partial(_texts, strings)
     if isinstance(strings, list | tuple | np.ndarray):
-        return held_source(
-            "text", "The text", read, sum(map(text_length, strings)) + 8 * len(strings)
-        )
+        size = sum(map(text_length, strings)) + 8 * len(strings)
+        return held_source("text", "The text", read, size)
     # A stream can be read only once, so no later call can be known to be the same.
-    once = partial(str, uuid.uuid4())
-    return Source(
-        "text", "The text", [read], UNKNOWN_SIZE, once, on_driver=True, size_is_known=False
-    )
+    return replace(held_source("text", "The text", read, None), identify=partial(str, uuid.uuid4()))
 
 
 def row_batches(matrix: Any) -> Iterator[MatrixRows]:
@@ -151,38 +155,30 @@ def read_dask_array(
     array = array if fields is None else array.rechunk({0: "auto", 1: -1})
     kind: Any = "rows" if array.numblocks[1] == 1 else "entries"
     if kind == "rows":
-        spans = zip(
-            array.to_delayed().flat, pairwise(np.cumsum([0, *array.chunks[0]])), strict=True
-        )
-        parts = [Partition(chunk, carrying(row_batches, fields, *span)) for chunk, span in spans]
+        spans = pairwise(np.cumsum([0, *array.chunks[0]]))
+        reads = [carrying(row_batches, fields, *span) for span in spans]
     else:
         # A row of chunks may be far too large to hold, so each chunk is read alone.
         array = array.copy().compute_chunk_sizes() if np.isnan(array.size) else array
         corners = product(*(offsets_of(list(sizes))[:-1].tolist() for sizes in array.chunks))
-        chunks = zip(array.to_delayed().flat, corners, strict=True)
-        parts = [Partition(chunk, partial(_chunk_entries, *corner)) for chunk, corner in chunks]
+        reads = [partial(_chunk_entries, *corner) for corner in corners]
+    parts = list(map(Partition, array.to_delayed().flat, reads))
     shape = None if np.isnan(array.size) else array.shape
-    is_small = shape is not None and 8 * array.size <= UNKNOWN_SIZE
-
-    def identify() -> str:
-        return fingerprint([digest_partitions(parts), shape, known])
-
-    size = 8 * array.size if is_small else UNKNOWN_SIZE
-    return Source(kind, name, parts, size, identify, shape=shape, size_is_known=is_small, **known)
+    source = lazy_source(kind, name, parts, [shape, known], shape=shape, **known)
+    is_small = 8 * array.size <= _UNKNOWN_SIZE
+    return replace(source, size=8 * array.size, size_is_known=True) if is_small else source
 
 
-def _block_rows(block: Block, names: Any, snippets: Any, span: slice) -> Iterator[MatrixRows]:
-    names, snippets = (None if notes is None else notes[span] for notes in (names, snippets))
+def _block_rows(block: Block, notes: Sequence[Any], span: slice) -> Iterator[MatrixRows]:
+    names, snippets = (None if each is None else each[span] for each in notes)
     yield MatrixRows(block.rows.read(), names, snippets=snippets)
 
 
 def _block_part(data: Dataset, block: Block) -> Callable[[], Iterator[MatrixRows]]:
-    span, notes = slice(block.start, block.stop), (data.row_names, data.snippets)
-    if not any(isinstance(each, np.ndarray) for each in notes):
-        return partial(_block_rows, block, *notes, span)
-    # Notes in memory are cut here, or every task would carry them all.
-    names, snippets = (None if each is None else each[span] for each in notes)
-    return partial(_block_rows, block, names, snippets, slice(None))
+    span, notes = slice(block.start, block.stop), [data.row_names, data.snippets]
+    if any(isinstance(each, np.ndarray) for each in notes):  # or every task would carry them all
+        span, notes = slice(None), [None if each is None else each[span] for each in notes]
+    return partial(_block_rows, block, notes, span)
 
 
 def read_dataset(data: Dataset) -> Source:

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,23 +18,13 @@ from ...errors import InputError, MissingFileError
 from ..names import as_labels, as_names
 from ..sources import BATCH_ENTRIES, Entries, MatrixRows, ReadOptions, Source
 from . import objects
-from .companions import read_matching
 from .features import with_chosen_features
 from .fields import Header, folded
-from .files import File, look_up
-from .finding import files_beneath
-from .identity import depending_on
+from .files import File
+from .finding import depending_on, files_beneath
 from .numbered import read_mtx
-from .sliced import CSR_ARRAYS, SlicedMatrix, carrying, is_array, open_node
+from .sliced import CSR_ARRAYS, SlicedMatrix, carrying, choose_layer, is_array, open_node
 from .tables import with_own_type
-
-
-def _choose(where: Any, layers: Mapping[str, Any], layer: str | None, usual: str = "X") -> Any:
-    if (chosen := usual if layer is None else layer) not in layers:
-        raise InputError(
-            f"{where} has no layer {chosen!r}. Set layer (--layer) to one of {list(layers)}."
-        )
-    return layers[chosen]
 
 
 def _as_lists(matrix: Any) -> pa.Array:
@@ -42,27 +32,21 @@ def _as_lists(matrix: Any) -> pa.Array:
     return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows[0].size)
 
 
-def _notes(where: Any, obs: Any, var: Any, options: ReadOptions) -> dict[str, Any]:
-    """Return the names and labels. Ids come from the index of obs unless a column is named."""
-    header = Header(f"The obs table of {where}", list(obs.columns), lambda _: False)
+def _notes(where: Any, obs: Any, obsm: Any, var: Any, load: Any, options: ReadOptions) -> Any:
+    """Return the names, labels and carried fields. `load` reads a member of `obsm`."""
+    header = Header(f"The obs table of {where}", list(obs.columns))
     names, labels = header.find("id", options.id), header.find("label", options.label, "label")
+    keys, width = [*obs.columns, *(key for key in obsm if key not in obs)], obs.shape[1]
+    columns = {
+        name: with_own_type(obs.iloc[:, at]) if at < width else _as_lists(load(obsm[keys[at]]))
+        for name, at in replace(header, names=keys).carried(options).items()
+    }
     return {
         "row_names": as_names(obs.index if names is None else np.asarray(obs.iloc[:, names])),
         "column_names": as_names(var.index),
         "labels": None if labels is None else as_labels(obs.iloc[:, labels]),
+        "fields": pa.table(columns) if columns else None,
     }
-
-
-def _carried(
-    where: Any, obs: Any, obsm: Any, load: Callable[[Any], Any], options: ReadOptions
-) -> Any:
-    names, width = [*obs.columns, *(key for key in obsm if key not in obs)], obs.shape[1]
-    found = Header(f"The obs table of {where}", names, lambda _: False).carried(options)
-    columns = {
-        name: with_own_type(obs.iloc[:, at]) if at < width else _as_lists(load(obsm[names[at]]))
-        for name, at in found.items()
-    }
-    return pa.table(columns) if columns else None
 
 
 def _feature_types(var: pd.DataFrame) -> Any:
@@ -84,14 +68,11 @@ def _read_anndata(file: File, root: Any, options: ReadOptions) -> Source:
     if is_array(root["obs"]):
         raise InputError(f"{file} is AnnData from before version 0.7. Write it again with anndata.")
     paths = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in root.get("layers", ())}
-    path = _choose(
-        file, {name: path for name, path in paths.items() if path in root}, options.layer
-    )
+    path = paths[choose_layer(file, [n for n in paths if paths[n] in root], options.layer or "X")]
     matrix = _stored_matrix(file, root, path)
     check_result_fits(f"The names in {file}", 64 * sum(matrix.shape), "check the file's header")
     obs, var = read_elem(root["obs"]), read_elem(root["raw/var" if path == "raw/X" else "var"])
-    fields = _carried(file, obs, root.get("obsm", {}), read_elem, options)
-    source = matrix.source(fields=fields, **_notes(file, obs, var, options))
+    source = matrix.source(**_notes(file, obs, root.get("obsm", {}), var, read_elem, options))
     return with_chosen_features(source, _feature_types(var), options)
 
 
@@ -105,21 +86,18 @@ def read_object(data: Any, options: ReadOptions) -> Source:
     with contextlib.suppress(KeyError):  # which is how a backed one says that it has no X
         layers["X"] = data.X
     layers = {name: x for name, x in (layers | dict(data.layers)).items() if name and x is not None}
-    matrix = _choose(where, layers, options.layer)
+    matrix = layers[choose_layer(where, layers, options.layer or "X")]
     is_raw = options.layer == "raw" and "raw" not in data.layers
     tables = (data.obs, (data.raw if is_raw else data).var)
     obs, var = (each if isinstance(each, pd.DataFrame) else each.to_memory() for each in tables)
-    known = _notes("the AnnData", obs, var, options)
-    fields = _carried("the AnnData", obs, data.obsm, lambda held: held, options)
+    known = _notes("the AnnData", obs, data.obsm, var, lambda held: held, options)
     if hasattr(matrix, "to_delayed"):
-        source = objects.read_dask_array(matrix, where, fields, **known)
+        source = objects.read_dask_array(matrix, where, **known)
     elif isinstance(matrix, np.ndarray) or scipy.sparse.issparse(matrix):
-        source = objects.read_matrix(matrix, where, fields, **known)
+        source = objects.read_matrix(matrix, where, **known)
     else:
-        read = carrying(partial(_backed_rows, matrix), fields, 0, len(obs))
-        size = objects.UNKNOWN_SIZE
-        source = objects.held_source("rows", where, read, size, shape=matrix.shape, **known)
-        source = replace(source, size_is_known=False)
+        read = carrying(partial(_backed_rows, matrix), known.pop("fields"), 0, len(obs))
+        source = objects.held_source("rows", where, read, None, shape=matrix.shape, **known)
     return with_chosen_features(source, _feature_types(var), options)
 
 
@@ -133,10 +111,9 @@ def _sample_of(file: File) -> str:
 
 
 def _read_10x_files(given: File, options: ReadOptions) -> Source:
-    folder: Any = (
-        given if given.is_folder else look_up(given.path.rpartition("/")[0], given.encoding)
-    )
-    files = [file for file in files_beneath(replace(folder, below="")) if "/" not in file.below]
+    above = replace(given, path=given.path.rpartition("/")[0], is_folder=True)
+    folder = replace(given if given.is_folder else above, below="")
+    files = [file for file in files_beneath(folder) if "/" not in file.below]
     matrices = [file for file in files if file.suffix == ".mtx"] if given.is_folder else [given]
     matrices = [file for file in matrices if file.name == "matrix.mtx"] or matrices
     if len(set(map(_sample_of, matrices))) != 1:
@@ -146,12 +123,8 @@ def _read_10x_files(given: File, options: ReadOptions) -> Source:
         )
 
     def member(*words: str) -> File:
-        own = [
-            f
-            for f in files
-            if f.suffix == ".tsv" and _sample_of(f) in (_sample_of(matrices[0]), "")
-        ]
-        own.sort(key=lambda file: not _sample_of(file))
+        samples = (_sample_of(matrices[0]), "")
+        own = [f for each in samples for f in files if f.suffix == ".tsv" and _sample_of(f) == each]
         if found := [file for word in words for file in own if word in file.name]:
             return replace(found[0], below="")
         raise MissingFileError(
@@ -161,10 +134,8 @@ def _read_10x_files(given: File, options: ReadOptions) -> Source:
 
     barcodes, features = member("barcodes"), member("features", "genes")
     stored: Any = read_mtx(matrices[0], options)
-    cells = [
-        line.split("\t")[0].strip() for line in read_matching(barcodes, stored.shape[1], "cells")
-    ]
-    genes = [line.split("\t") for line in read_matching(features, stored.shape[0], "genes")]
+    cells = [line.split("\t")[0].strip() for line in barcodes.items(stored.shape[1], "cells")]
+    genes = [line.split("\t") for line in features.items(stored.shape[0], "genes")]
     source = replace(
         depending_on(stored, barcodes, features),
         parts=[partial(_swapped, *stored.parts)],
@@ -186,25 +157,13 @@ def _read_10x_hdf5(file: File, root: Any, options: ReadOptions) -> Source:
     found = [name for name in root if not is_array(root[name]) and "barcodes" in root[name]]
     if not found:
         raise InputError(f"{file} is HDF5, but holds neither 10x output nor AnnData.")
-    if options.layer not in found and (options.layer is not None or len(found) > 1):
-        raise InputError(f"{file} holds the matrices {found}. Choose one with layer (--layer).")
-    group = root[name := options.layer or found[0]]
+    group = root[name := choose_layer(file, found, options.layer)]
     shape = tuple(group["shape"][:2].tolist()[::-1])
     genes = _strings(group["features/name" if "features" in group else "gene_names"])
     matrix = SlicedMatrix(file, partial(open_node, file, name), shape, arrays=CSR_ARRAYS)
     source = matrix.source(row_names=_strings(group["barcodes"]), column_names=genes)
     types = group.get("features/feature_type")
     return with_chosen_features(source, None if types is None else _strings(types), options)
-
-
-def _read_zarr_matrix(file: File, root: Any, options: ReadOptions) -> Source:
-    if is_array(root) or "indptr" in root:
-        return _stored_matrix(file, root, "").source()
-    names = sorted(root)
-    path = _choose(
-        file, {name: name for name in names}, options.layer, names[0] if len(names) == 1 else "X"
-    )
-    return _stored_matrix(file, root, path).source()
 
 
 def read(file: File, options: ReadOptions) -> Source:
@@ -217,6 +176,10 @@ def read(file: File, options: ReadOptions) -> Source:
             raise InputError(f"{file} has no table of fields. Leave out id, label, time and keep.")
         elif is_text:
             source = _read_10x_files(file, options)
+        elif is_zarr:
+            is_bare = is_array(root) or "indptr" in root
+            path = "" if is_bare else choose_layer(file, sorted(root), options.layer)
+            source = _stored_matrix(file, root, path).source()
         else:
-            source = (_read_zarr_matrix if is_zarr else _read_10x_hdf5)(file, root, options)
+            source = _read_10x_hdf5(file, root, options)
     return depending_on(source, *files_beneath(file)) if is_zarr else source

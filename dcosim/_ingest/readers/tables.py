@@ -17,7 +17,7 @@ from ..pieces import as_arrow, as_text
 from ..sources import Batch, Entries, MatrixRows, Source, Texts
 from .fields import Fields, Header
 from .files import File
-from .identity import source_of
+from .finding import source_of
 from .totals import total_columns, without_total_rows
 from .values import Place, as_numbers, first_true
 

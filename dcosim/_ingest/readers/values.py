@@ -34,6 +34,10 @@ def counting(what: str, start: int) -> Place:
     return lambda number: f"{what} {start + number}"
 
 
+def split_lines(block: str) -> pa.Array:
+    return pc.split_pattern(pa.array([block.removesuffix("\n")], pa.large_string()), "\n").values
+
+
 def is_number(cell: str) -> bool:
     """Return whether a cell is a number, with any decimal mark."""
     return _ANY_NUMBER.fullmatch(cell.strip()) is not None
@@ -47,7 +51,7 @@ def first_true(mask: Any) -> int | None:
 def shown(cell: Any) -> str:
     """Return a cell for a message: short, and with no control characters."""
     text = str(cell)
-    return "an empty cell" if cell in (None, "") else repr(text[:40] + "…" * (len(text) > 40))
+    return repr(text[:40] + "…" * (len(text) > 40))
 
 
 def _matches(cells: pa.Array, pattern: str) -> pa.Array:
@@ -91,7 +95,8 @@ def as_numbers(cells: pa.Array, place: Place, decimal: str | None = None) -> Arr
         cell = cells[bad].as_py()
         has_marks = re.fullmatch(r"[-+\d]+([., ]\d+)+", str(cell).strip())
         advice = "Give the decimal mark: decimal='.' or ','." if has_marks else _NUMBER_ADVICE
-        raise InputError(f"{place(bad)}: {shown(cell)} is not a number. {advice}")
+        what = "an empty cell" if cell in (None, "") else shown(cell)
+        raise InputError(f"{place(bad)}: {what} is not a number. {advice}")
     return numbers
 
 

@@ -164,7 +164,7 @@ def _types_in(options: ReadOptions, file: File) -> _Types:
     if (table := _open(options, None, file)) is None:
         return types
     named = (table.fields.id, *table.fields.keys) if parser.is_workbook(file, options) else ()
-    wanted = {*table.fields.carried.values(), *named} - {None}
+    wanted = {i for i in (*table.fields.carried.values(), *named) if i is not None}
     for records in table.records() if wanted else ():
         columns = {table.header.names[i]: trimmed(records.column(i)) for i in wanted}
         _narrow(types, {n: fitting_types(c) for n, c in columns.items() if c.null_count < len(c)})

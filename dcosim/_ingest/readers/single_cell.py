@@ -82,7 +82,8 @@ def _backed_rows(matrix: Any) -> Iterator[MatrixRows]:
 
 
 def read_object(data: Any, options: ReadOptions) -> Source:
-    where, layers = "The AnnData", {"raw": None if data.raw is None else data.raw.X}
+    where = "The AnnData"
+    layers: dict[str, Any] = {"raw": None if data.raw is None else data.raw.X}
     with contextlib.suppress(KeyError):  # which is how a backed one says that it has no X
         layers["X"] = data.X
     layers = {name: x for name, x in (layers | dict(data.layers)).items() if name and x is not None}
@@ -169,8 +170,9 @@ def _read_10x_hdf5(file: File, root: Any, options: ReadOptions) -> Source:
 def read(file: File, options: ReadOptions) -> Source:
     is_zarr = file.is_zarr()
     is_text = not is_zarr and (file.is_folder or file.suffix == ".mtx")
-    with contextlib.nullcontext() if is_text else open_node(file) as root:
-        if root is not None and not is_array(root) and "obs" in root and "var" in root:
+    opened: Any = contextlib.nullcontext({}) if is_text else open_node(file)
+    with opened as root:
+        if not is_array(root) and "obs" in root and "var" in root:
             source = _read_anndata(file, root, options)
         elif options.id or options.label or options.carried:
             raise InputError(f"{file} has no table of fields. Leave out id, label, time and keep.")

@@ -66,6 +66,12 @@ def test_duplicates():
     assert table["snippet"].tolist() == [TEXTS["t1"], TEXTS["t2"]]
 
 
+def test_numbers_and_emoji_tell_texts_apart():
+    texts = ["Order 12345 is late", "Order 99871 is late", "plan a", "plan b", "👍", "👍", "👎"]
+    pd.DataFrame({"text": texts}).to_csv("b.csv", index=False)
+    assert pd.read_csv(io.StringIO(run("duplicates b.csv").stdout))["name"].tolist() == [4, 5]
+
+
 def test_duplicates_among_the_rows_of_a_matrix():
     scipy.sparse.save_npz("a.npz", scipy.sparse.csr_array([[1, 0, 2], [0, 1, 0], [2, 0, 4]]))
     assert pd.read_csv(io.StringIO(run("duplicates a.npz").stdout))["name"].tolist() == [0, 2]
@@ -77,6 +83,6 @@ def test_similarity_keeps_the_nearest_when_all_pairs_would_not_fit(monkeypatch):
     with monkeypatch.context() as small_disk:
         usage = shutil.disk_usage(".")._replace(free=500 * 10**6)
         small_disk.setattr("shutil.disk_usage", lambda _: usage)
-        assert "its 50 nearest" in run("similarity graph.npz -o alike").stderr
+        assert "the 50 nearest" in run("similarity graph.npz -o alike").stderr
     assert dcosim.load("alike").top_k == 50
     assert "finished already" in run("similarity graph.npz -o alike").stderr

@@ -13,6 +13,7 @@ from scipy.sparse.csgraph import connected_components
 import dcosim
 from dcosim import XSim
 from dcosim._matrix.matrix import BlockMatrix
+from dcosim._matrix.shuffle import Bucket
 from dcosim._neighbors.graph import nearest_graph
 from dcosim._neighbors.products import Products
 from dcosim._storage.folders import MemoryFolder
@@ -61,6 +62,7 @@ def tickets():
     return dcosim.ingest(pd.DataFrame({"id": list(TEXTS), "text": TEXTS.values()})).weighted()
 
 
+@pytest.mark.filterwarnings("ignore:.*expand does nothing")
 @given(seeds, block_sizes, st.integers(1, 3), st.integers(1, 9), measures, st.sampled_from([0, 3]))
 def test_agrees_with_the_oracle(seed, block_size, n_iter, top_k, measure, expand):
     A, settings = untied(seed), measure | {"top_k": top_k, "expand": expand, "prune": 0}
@@ -226,6 +228,45 @@ def test_all_neighbours_go_to_a_file_in_parts(tmp_path, monkeypatch, top_k):
     assert pd.read_csv(tmp_path / "rows.csv")["neighbor"].tolist() == expected
     with pytest.raises(StoreError, match="overwrite"):
         model.write_neighbors(tmp_path / "rows.csv")
+
+
+def test_copies_with_no_rare_column_are_found_among_candidates(monkeypatch):
+    monkeypatch.setattr("dcosim._neighbors.candidates.MOST_POSTINGS", 16)
+    baskets = 1.0 * (np.random.default_rng(0).random((3000, 100)) < 0.2)
+    baskets[-100:] = baskets[1000:1100]
+    baskets[-50:, 0] = 1
+    model = XSim(top_k=3, n_iter=1, power=1, sides="rows", neighbors="approximate").fit(baskets)
+    assert model.duplicates(0.9)["name"].tolist()[1::2] == list(range(2900, 3000))
+
+
+def test_many_copies_do_not_all_go_through_one_task(monkeypatch):
+    read, sizes = Bucket.read, []
+
+    def measured(bucket):
+        rows = read(bucket)
+        sizes.append(rows.nnz)
+        return rows
+
+    monkeypatch.setattr(Bucket, "read", measured)
+    with dcosim.config(block_size=32):
+        model = XSim(top_k=10, n_iter=1, sides="rows", neighbors="approximate")
+        assert len(model.fit(np.tile(np.arange(40) < 5, (2000, 1))).duplicates()) == 2000
+    assert max(sizes) < 2000 * 60 / 4
+
+
+def test_copies_allow_for_decay_and_refuse_what_cannot_find_them():
+    A = np.vstack([untied(0), untied(0)[:3]])
+    assert len(XSim(top_k=5, decay=0.8).fit(A).duplicates(0.999)) == 6
+    with pytest.raises(InputError, match="l2"):
+        XSim(top_k=5, norm="l1").fit(A).duplicates()
+    with pytest.raises(InputError, match=r"use 0\.95"):
+        XSim(top_k=5).fit(A).duplicates(95)
+
+
+def test_a_query_does_not_depend_on_the_others_or_on_a_huge_top_k():
+    A = untied(1)
+    model = XSim(top_k=2**31, power=4, expand=1).fit(A)
+    assert model.search(np.vstack([A[2] * 1e7, A[3]]), 1)["name"].tolist() == [2, 3]
 
 
 def test_neighbours_come_in_the_order_asked_for():

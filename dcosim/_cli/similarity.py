@@ -21,9 +21,12 @@ _Options = dict[str, Any]
 #: What `similarity` keeps of each row when all pairs would not fit: the first that does.
 _FALLBACK_TOP_K = (50, 10)
 #: With --top-k, the setting whose neighbours most often share a row's class.
-_TOP_K_DEFAULTS = {"expand": 3.0, "power": 1.0}
+_EXPAND = 3.0
 #: Copies need only be chained together, so a few neighbours for each are enough.
 _COPIES_KEPT = 10
+#: A Chinese or Japanese character, a symbol or emoji; or else a run of letters and digits.
+_ALONE = r"\u2600-\u27bf\u3040-\u9fff\U0001f000-\U0001faff"
+_ANY_TOKEN = rf"[{_ALONE}]|[^\W{_ALONE}]+"
 
 _neighbors = click.option(
     "--neighbors",
@@ -32,9 +35,14 @@ _neighbors = click.option(
 )
 
 
+def _sparse_settings(top_k: int, given: _Options) -> _Options:
+    # One iteration relates no terms, so there is nothing to fill rows out with.
+    expand = 0.0 if given.get("n_iter") == 1 else _EXPAND
+    return {"power": 1.0, "expand": expand} | given | {"top_k": top_k}
+
+
 def _with_top_k(model: "XSim", top_k: int, given: _Options) -> "XSim":
-    sparse = _TOP_K_DEFAULTS | given | {"top_k": top_k, "group_size": None}
-    return type(model)(**model.get_params() | sparse)
+    return type(model)(**model.get_params() | _sparse_settings(top_k, given) | {"group_size": None})
 
 
 def _that_fits(model: "XSim", data: "Dataset", given: _Options) -> "XSim":
@@ -43,16 +51,38 @@ def _that_fits(model: "XSim", data: "Dataset", given: _Options) -> "XSim":
     from .._storage.record import find_record
 
     earlier = None if model.overwrite else find_record(open_folder(model.store or ""))
-    if earlier is not None:
-        top_k = earlier.parameters.get("top_k")
-        return _with_top_k(model, top_k, given) if top_k in _FALLBACK_TOP_K else model
-    if model.plan(data).fits:
+    if earlier is None and model.plan(data).fits:
         return model
-    for top_k in _FALLBACK_TOP_K:
-        if (sparse := _with_top_k(model, top_k, given)).plan(data).fits:
-            log.warning("All pairs would not fit, so each keeps its %d nearest (--top-k)", top_k)
-            return sparse
-    return model
+    sparse = [_with_top_k(model, top_k, given) for top_k in _FALLBACK_TOP_K]
+    if earlier is None:
+        # If none fits, the smallest is refused, with advice that holds for it.
+        chosen = next((each for each in sparse if each.plan(data).fits), sparse[-1])
+    else:
+        chosen = next((m for m in sparse if m.top_k == earlier.parameters.get("top_k")), model)
+    if chosen is not model:
+        instead = ", in place of --group-size" if model.group_size else ""
+        log.warning(
+            "Keeping the %d nearest of each, not all pairs (--top-k%s)", chosen.top_k, instead
+        )
+    return chosen
+
+
+def _every_token(source: str, reading: _Options) -> _Options:
+    """Return the options that count all that a text holds, for any of it may tell two apart."""
+    from .._corpus.ingest import reading_options
+    from .._ingest.readers import open_source
+    from .._ingest.reading import Reading
+    from .._ingest.store import is_store
+    from .inputs import ingest_options
+
+    if is_store(source):
+        log.warning("A store has dropped rare and common words; give its file for a strict check")
+        return {}
+    how = Reading(reading_options(ingest_options(reading))).for_readers
+    if open_source(source, how).kind != "text":
+        return {}
+    limits = {"min_df": 1, "max_df": 1.0, "max_features": 10**6}
+    return limits | {"stop_words": [], "token_pattern": _ANY_TOKEN}
 
 
 @click.command()
@@ -97,7 +127,7 @@ def similarity(
         from .inputs import fit_or_plan, prepared, read_input
 
         given = xsim | {name: value for name, value in sparse.items() if value is not None}
-        chosen = given if top_k is None else _TOP_K_DEFAULTS | given | {"top_k": top_k}
+        chosen = given if top_k is None else _sparse_settings(top_k, given)
         overwrite = bool(running.get("overwrite"))
         model = XSim(sides=sides, store=out, overwrite=overwrite, random_state=seed, **chosen)
         model._check()
@@ -133,13 +163,13 @@ def duplicates(
     with session(running, out and (posixpath.dirname(out) or ".")):
         from .. import XSim
         from .._display.tables import check_table_file
-        from .._ingest.store import is_store
         from .inputs import prepared, read_input
 
         check_table_file(out, overwrite)
-        # Rare words and small ones are what tells two similar texts apart.
-        every_word = {} if is_store(source) else {"min_df": 1, "max_df": 1.0, "stop_words": []}
-        data = prepared(read_input(source, None, every_word | reading, running), preparing)
+        reading = _every_token(source, reading) | reading
+        data = prepared(read_input(source, None, reading, running), preparing)
+        if empty := data.shape[0] - data.matrix.profile.n_filled_rows:
+            log.warning("Rows with no entries, which are nobody's copies: %s", f"{empty:,}")
         cosine = XSim(n_iter=1, power=1, prune=0, sides="rows", top_k=_COPIES_KEPT)
         model = cosine.set_params(neighbors=neighbors or "auto").fit(data)
         table = model.duplicates(min_score, snippets=data.snippets is not None)

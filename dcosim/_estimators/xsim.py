@@ -214,12 +214,16 @@ class XSim(TransformerMixin, Estimator):
     def duplicates(self, min_score: float = 0.9, *, snippets: bool = False) -> pd.DataFrame:
         """Return the groups of near copies, the largest first: group, name, score.
 
-        A group is the rows that a chain of similarities of at least `min_score` joins, and a row's
-        score is its best. A row with no copy is left out. `snippets` adds the start of each text.
+        A group is the rows that a chain of similarities of at least `min_score` × `decay` joins,
+        and a row's score is its best. A row with no copy is left out. `snippets` adds the start
+        of each text.
         """
-        check_number("min_score", min_score, zero=False)
+        check_number("min_score", min_score, most=1, zero=False)
         similarity, texts = self._side(ROWS, "duplicates"), self._texts(snippets)
-        groups, rows, scores = copies(similarity, float(min_score))
+        fitted = self._content["parameters"]
+        if fitted["norm"] == "l1" and fitted["value_similarity"] is None:
+            raise InputError("With norm='l1' even exact copies score far below 1. Fit with 'l2'.")
+        groups, rows, scores = copies(similarity, min_score * fitted["decay"])
         table = {"group": groups, "name": names_at(self._row_names, rows), "score": scores}
         return with_snippets(table, texts, rows)
 

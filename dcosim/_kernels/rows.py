@@ -1,10 +1,10 @@
 """Passes over the rows of a sparse block, which NumPy would make slowly and holding the GIL."""
 
 import numpy as np
-from numpy import float64
+from numpy import float64, uint32, uint64
 
 from .._types import Array
-from .jit import summing_kernel
+from .jit import inline, kernel, summing_kernel
 
 
 @summing_kernel
@@ -30,3 +30,31 @@ def weigh_to_unit_length(indptr: Array, indices: Array, values: Array, weights: 
         scale = 1 / np.sqrt(squares) if squares > 0 else 0.0
         for at in range(len(own)):
             own[at] *= scale
+
+
+@inline
+def _mixed(value: uint64) -> uint64:
+    value = (value ^ (value >> uint64(31))) * uint64(0xBF58476D1CE4E5B9)
+    return (value ^ (value >> uint64(29))) * uint64(0x94D049BB133111EB)
+
+
+@kernel
+def pattern_hashes(indptr: Array, indices: Array, n_bands: int, band_size: int) -> Array:
+    """Return a hash of each band of a row's min-hashes, and last a hash of all its columns."""
+    hashes, least = (
+        np.zeros((len(indptr) - 1, n_bands + 1), uint64),
+        np.empty(n_bands * band_size, uint32),
+    )
+    factors = np.array(
+        [uint32(_mixed(uint64(n + 1)) >> uint64(32)) | uint32(1) for n in range(len(least))]
+    )
+    for row in range(len(hashes)):
+        least[:] = 0xFFFFFFFF
+        for column in indices[indptr[row] : indptr[row + 1]]:
+            code = _mixed(uint64(column + 1))
+            hashes[row, n_bands] += code
+            for n in range(len(least)):
+                least[n] = min(least[n], uint32(uint32(code >> uint64(32)) * factors[n]))
+        for n in range(len(least)):
+            hashes[row, n // band_size] = _mixed(hashes[row, n // band_size] + uint64(least[n]))
+    return hashes

@@ -1,10 +1,12 @@
 """The best few entries of each row. Among equals, the lower column wins."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._kernels.search import VACANT, entries_of_heaps, offer_rows
 from .._kernels.spread import Csr
-from .._storage.csr import make_csr
+from .._storage.csr import make_csr, offsets_of
 from .._types import Array, Sparse
 
 
@@ -23,11 +25,19 @@ def rows_of_heaps(heaps: Array, n_columns: int) -> Sparse:
     return rows
 
 
-def best_entries(block: Sparse, count: int) -> Sparse:
-    """Return the block with only the `count` largest entries of each row."""
-    heaps = new_heaps(block.shape[0], count)
-    offer_rows(*arrays_of(block), heaps)
-    return rows_of_heaps(heaps, block.shape[1])
+def best_entries(block: Sparse, count: int, key: Callable[[Array], Array] = np.asarray) -> Sparse:
+    """Return a block of sorted rows with only the `count` entries of each whose key is largest."""
+    lengths = np.diff(block.indptr)
+    long = np.flatnonzero(lengths > count)
+    if not len(long):
+        return block
+    kept = (lengths <= count).repeat(lengths)
+    # Ranked by their own numbers in place of their columns, so that they can be found again.
+    entries, heaps = np.flatnonzero(~kept), new_heaps(len(long), count)
+    offer_rows(offsets_of(lengths[long]), entries, key(block.data[entries]), heaps)
+    kept[entries_of_heaps(heaps)[1]] = True
+    indptr = offsets_of(np.minimum(lengths, count))
+    return make_csr(block.data[kept], block.indices[kept], indptr, block.shape[1])
 
 
 def ranked_entries(block: Sparse) -> tuple[Array, Array, Array]:

@@ -12,7 +12,7 @@ from .._kernels.spread import telling_entries
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
 from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries
-from .._matrix.shuffle import EntryReader
+from .._matrix.shuffle import Bucket, EntryReader, entries_of_rows
 from .._matrix.steps import reciprocal, scale_rows, with_values
 from .._runtime import settings
 from .._storage.csr import make_csr
@@ -22,6 +22,7 @@ from .best import arrays_of
 from .exact import best_matches
 from .index import Index, build_index, tile_entries
 from .products import Products, read_inner
+from .twins import hash_rows, twins_in
 
 MOST_POSTINGS = 512
 #: How many postings a row may visit: so many for each of its entries, and at least so many.
@@ -48,7 +49,7 @@ def _budgets(matrix: BlockMatrix, wanted: int) -> Array:
 
 
 def saves_work(products: Products, count: int) -> bool:
-    """Return whether candidates can cost less than visiting every posting, as far as is known."""
+    """Return whether candidates cost less than every posting. With an S they are taken to."""
     if products.inner is not None:
         return True
     postings = np.square(products.df, dtype=float).sum()
@@ -56,7 +57,7 @@ def saves_work(products: Products, count: int) -> bool:
 
 
 def _likeness_to(landmarks: Index, block: Sparse) -> Sparse:
-    """Return unit rows of how much nearer each near landmark is than the last that is kept."""
+    """Return each row's nearest landmarks as a unit row, weighted by their lead over the last."""
     near = best_matches(block, landmarks, min(_NEAREST_LANDMARKS, landmarks.n_rows))
     lengths = np.diff(near.indptr)
     least = np.minimum.reduceat(np.append(near.data, np.inf), near.indptr[:-1]).repeat(lengths)
@@ -75,10 +76,25 @@ def _by_landmarks(products: Products, folder: Folder) -> Products:
     return Products(BlockMatrix.made_by(makers, folder / "codes", memory, "Placing rows"))
 
 
+def _oriented(own: Array, other: Array, folder: Folder) -> tuple[Array, Array, Array]:
+    """Return each pair in one fixed order, as entries.
+
+    Scoring costs the second row's length, so a much longer row comes first. Otherwise the later
+    one does, which spreads the work: many copies of a row all name the same early ones.
+    """
+    sizes = folder.read("sizes")
+    leads = (sizes[own] > sizes[other]) | ((sizes[own] == sizes[other]) & (own > other))
+    return np.where(leads, own, other), np.where(leads, other, own), np.ones(len(own), np.float32)
+
+
+def _twin_pairs(bucket: Bucket, folder: Folder) -> tuple[Array, Array, Array]:
+    return _oriented(*twins_in(bucket), folder)
+
+
 def _candidate_pairs(
     block: Block, inner: Rows | None, budgets: Array, index: Index, count: int, folder: Folder
 ) -> tuple[Array, Array, Array]:
-    """Return each pair with its longer row first, for scoring walks through the other."""
+    """Return the pairs that a search by the rows' most telling entries finds."""
     rows, postings = block.rows.read_single(), index.counts()
     df = np.maximum(folder.read("df").view(np.int64), 1)
     merits, capacity = (df**-_RARITY).astype(np.float32), (budgets // _LOOKUP_COST + 1).sum()
@@ -90,11 +106,8 @@ def _candidate_pairs(
     del related
     queries = make_csr(values, columns, indptr, rows.shape[1])
     queries.data *= ((postings / df) ** _TRUST).astype(np.float32)[queries.indices]
-    found = best_matches(queries, index, count, block.start)
-    own = np.arange(block.start, block.stop, dtype=np.int32).repeat(np.diff(found.indptr))
-    lengths, other = folder.read("lengths").view(np.int32), found.indices
-    leads = (lengths[own] > lengths[other]) | ((lengths[own] == lengths[other]) & (own < other))
-    return np.where(leads, own, other), np.where(leads, other, own), np.ones(len(own), np.float32)
+    own, other, _ = entries_of_rows(best_matches(queries, index, count, block.start), block.start)
+    return _oriented(own, other, folder)
 
 
 def candidate_memory(entries: int) -> int:
@@ -103,7 +116,8 @@ def candidate_memory(entries: int) -> int:
 
 def candidate_readers(products: Products, count: int, folder: Folder) -> list[EntryReader]:
     """Return tasks that give the pairs worth scoring, for each row's `count` nearest."""
-    folder.write("lengths", products.matrix.length_bounds.astype(np.int32))
+    # Lengths are told apart only by their power of four.
+    folder.write("sizes", (np.log2(products.matrix.length_bounds + 1) // 2).astype(np.uint8))
     if products.df.sum() > _DENSE * products.size * np.count_nonzero(products.df):
         products = _by_landmarks(products, folder)
     matrix, wanted = products.matrix, min(candidate_count(count), products.size - 1)
@@ -112,7 +126,11 @@ def candidate_readers(products: Products, count: int, folder: Folder) -> list[En
     budgets = _budgets(matrix, wanted)
     cuts = cut_by_entries(budgets // _LOOKUP_COST + 4 * wanted, tile_entries())
     search = partial(_candidate_pairs, index=index, count=wanted, folder=folder)
-    return [
+    twins = [
+        partial(_twin_pairs, bucket, folder) for bucket in hash_rows(matrix, folder / "hashes")
+    ]
+    searches = [
         partial(search, block, products.inner_rows, budgets[block.start : block.stop])
         for block in blocks_of(matrix.rows, cuts)
     ]
+    return [*searches, *twins]

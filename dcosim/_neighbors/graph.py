@@ -31,7 +31,7 @@ def is_approximate(neighbors: str, n_rows: int) -> bool:
 def search_memory(entries: int, n_rows: int, count: int) -> int:
     """Return what one task of any stage of a search needs, besides S."""
     pairs = min(n_rows * candidate_count(count), settings.block_entries())
-    return candidate_memory(entries) + 60 * pairs
+    return candidate_memory(entries) + 60 * pairs + n_rows
 
 
 def _even_cuts(n_rows: int, entries_each: int) -> Array:
@@ -61,9 +61,12 @@ def _scored_pairs(
         held = arrays_of(target.rows.read_single())
         score_pairs(arrays_of(rows), related, held, target.start, arrays_of(pairs))
     pairs.eliminate_zeros()
-    own, others, scores = entries_of_rows(pairs, block.start)
-    keepers, kept, best = entries_of_rows(best_entries(pairs, count), block.start)
-    return np.append(keepers, others), np.append(kept, own), np.append(best, scores)
+    own, others, scores = entries_of_rows(best_entries(pairs, count), block.start)
+    # The other direction is cut here too, or a row that all others name would swamp its bucket.
+    reverse = best_entries(stack([pairs.T.tocsr()], pairs.shape[0]), count)
+    named, namers, theirs = entries_of_rows(reverse)
+    first, second = np.append(own, named), np.append(others, block.start + namers)
+    return first, second, np.append(scores, theirs)
 
 
 def _best_in(bucket: Bucket, count: int) -> Sparse:

@@ -12,7 +12,6 @@ from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Block, blocks_of, cut_by_entries, stack
 from .._runtime import settings
 from .._runtime.stage import Reduction, run_stage
-from .._storage.csr import make_csr, offsets_of
 from .._storage.folders import Folder
 from .._storage.scratch import read_block, write_block
 from .._types import Array, Sparse
@@ -68,24 +67,9 @@ class Index:
         return cls(folder, (0, postings.shape[1]))
 
 
-def _heaviest(postings: Sparse, count: int) -> Sparse:
-    """Keep each column's `count` postings of the largest magnitude."""
-    lengths = np.diff(postings.indptr)
-    long = np.flatnonzero(lengths > count)
-    if not len(long):
-        return postings
-    # Ranked as if each entry were a column of its own, so that the winners can be found again.
-    entries = np.flatnonzero((lengths > count).repeat(lengths))
-    sizes = make_csr(abs(postings.data[entries]), entries, offsets_of(lengths[long]), postings.nnz)
-    kept = (lengths <= count).repeat(lengths)
-    kept[best_entries(sizes, count).indices] = True
-    indptr = offsets_of(np.minimum(lengths, count))
-    return make_csr(postings.data[kept], postings.indices[kept], indptr, postings.shape[1])
-
-
 def _write_tile(block: Block, most_postings: int | None, folder: Folder) -> Array:
     postings = stack([block.rows.read_single().T.tocsr()], block.stop - block.start)
-    postings = postings if most_postings is None else _heaviest(postings, most_postings)
+    postings = postings if most_postings is None else best_entries(postings, most_postings, abs)
     write_block(folder, str(block.start), postings)
     return np.diff(postings.indptr).astype(np.int64)
 

@@ -41,7 +41,7 @@ class Expansion:
         if (scales := inner.known_scales()) is not None:
             others.data *= reciprocal(scales).astype(np.float32)[others.indices]
         related = Index.of_postings(MemoryFolder(), others)
-        return cls(related, min(measure.top_k or 1, inner.size), measure.expand)
+        return cls(related, measure.added_entries(inner.size), measure.expand)
 
     def __call__(self, block: Sparse) -> Sparse:
         added, squares = best_matches(block, self.related, self.count), _squared_lengths(block)

@@ -1,4 +1,4 @@
-"""The half step: G = Σ L S Mᵀ, normalised, of which a triangle, groups or each row's best stay."""
+"""The half step: compute G = Σ L S Mᵀ, normalise it, and store a triangle, groups or top k."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

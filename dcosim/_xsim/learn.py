@@ -49,6 +49,10 @@ class Settings:
         return self.workload(matrix, "group_size").steps()
 
     def warn_about(self, matrix: BlockMatrix) -> None:
+        if self.measure.expand and self.n_iter == 1 and COLUMNS not in self.priors:
+            warnings.warn(
+                "With n_iter=1 no columns are related yet, so expand does nothing.", stacklevel=2
+            )
         for side in self.priors:
             reached = OTHER[side] if self.n_iter % 2 else side
             if reached not in self.sides:

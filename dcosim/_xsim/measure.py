@@ -73,6 +73,10 @@ class Measure:
     neighbors: str = "auto"
     expand: float = 0.0
 
+    def added_entries(self, n_columns: int) -> int:
+        """Return the most entries that `expand` adds to a row."""
+        return min(self.top_k or 0, n_columns) if self.expand else 0
+
     def scales(self, lengths: Array) -> Array:
         """Return 1 / the rows' norms, given their absolute sums ("l1") or G's diagonal ("l2")."""
         norms = lengths if self.norm == "l1" else np.sqrt(np.maximum(lengths, 0))

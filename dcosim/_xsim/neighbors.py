@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from .._neighbors.best import ranked_entries
 from .._runtime.plan import check_result_fits
 from .._runtime.stage import run_stage
 from .._types import Array
+from ..errors import InputError
 from .cross import OnDemand, rows_per_task
 from .similarity import Similarity, SparseSimilarity
 from .threshold import MARGIN
@@ -55,7 +57,7 @@ def _best_in_tiles(similarity: Similarity, which: Array, count: int, floor: floa
 
 
 def _batches(similarity: Similarity, which: Array) -> tuple[list[tuple[Any, Array]], int]:
-    """Cut rising items into tasks' shares, each with what it reads; and give a task's memory."""
+    """Return each task's source and items, and the memory of one task. `which` is sorted."""
     if isinstance(similarity, SparseSimilarity):
         blocks = BlockMatrix.stored(similarity.matrix).take(which).blocks()
         return [(b.rows, which[b.start : b.stop]) for b in blocks], 2 * block_memory()
@@ -70,6 +72,8 @@ def _batches(similarity: Similarity, which: Array) -> tuple[list[tuple[Any, Arra
 
 def nearest(similarity: Similarity, which: Array, count: int, min_score: float | None) -> Links:
     """Return the items' neighbours, best first. With no `min_score`, scores must be positive."""
+    if min_score is not None and not (isinstance(min_score, Real) and min_score <= np.inf):
+        raise InputError(f"min_score must be a number or None, not {min_score!r}.")
     count, best = max(1, min(count, similarity.size - 1)), _best_in_tiles
     if isinstance(similarity, SparseSimilarity):
         count, best = min(count, similarity.top_k), _best_stored  # type: ignore[assignment]

@@ -46,7 +46,7 @@ class Searcher:
     def of(cls, comparison: Comparison, matrix: BlockMatrix, scales: Array | None) -> Self:
         measure, factor = comparison.measure, safe_scale(matrix, comparison.measure.power)
         scales = comparison.all_scales(matrix, factor) if scales is None else scales
-        n_terms, added = len(measure.factors(1)), measure.top_k if measure.expand else 0
+        n_terms, added = len(measure.factors(1)), measure.added_entries(matrix.shape[1])
         targets = matrix.changed(
             partial(_targets, comparison, factor), n_terms * matrix.shape[1], scales
         )
@@ -71,9 +71,11 @@ class Searcher:
 
     def _search_block(self, block: Block, count: int) -> Links:
         comparison, rows = self.comparison, block.rows.read()
-        # Scores do not depend on the rows' scale, but float32 would overflow on a huge one.
-        factor = np.ldexp(1.0, -np.frexp(abs(rows.data).max(initial=0))[1])
-        lefts, rights = zip(*comparison.factors(rows, factor), strict=True)
+        if comparison.measure.table is None:
+            # Scores do not depend on a row's scale, but float32 would lose a huge or tiny one.
+            exponents = np.frexp(row_sums(rows, abs(rows.data)))[1]
+            rows = with_values(rows, np.ldexp(rows.data, -exponents.repeat(np.diff(rows.indptr))))
+        lefts, rights = zip(*comparison.factors(rows, 1), strict=True)
         queries = _side_by_side([comparison.times_inner(left) for left in lefts])
         own = _side_by_side(list(rights))
         lengths = abs(own) if comparison.measure.norm == "l1" else queries * own

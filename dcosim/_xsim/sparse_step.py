@@ -44,7 +44,8 @@ def _products(rows: WholeRows, inner: Any, measure: Measure, folder: Folder) -> 
     products = Products(matrix, BlockMatrix.stored(inner.matrix))
     if not (measure.expand and rows.may_expand):
         return products
-    blocks = replace(matrix, length_bounds=matrix.length_bounds + measure.top_k).blocks()
+    bounds = matrix.length_bounds + measure.added_entries(matrix.shape[1])
+    blocks = replace(matrix, length_bounds=bounds).blocks()
     makers = [partial(_expanded, inner, measure, block.rows) for block in blocks]
     memory = block_memory() + 2 * products.inner_memory
     return Products(BlockMatrix.made_by(makers, folder, memory, "Adding related columns"))

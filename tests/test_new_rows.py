@@ -194,3 +194,12 @@ def test_a_frame_is_transposed_as_the_fitted_one_was_if_its_names_say_so():
     model = dcosim.SPLBM(3, random_state=0).fit(dcosim.ingest(table.T, transpose=True))
     for form in (table.T, table):
         np.testing.assert_array_equal(rows_for(model, form), table)
+
+
+def test_svmlight_columns_keep_their_numbers_with_or_without_column_0():
+    Path("zero.svm").write_text("0 0:3 1:2\n1 2:4 3:1\n" * 5)
+    Path("one.svm").write_text("0 1:3 2:2\n1 3:4\n" * 5)
+    model = dcosim.SPLBM(2, random_state=0)
+    for form in ("one.svm", dcosim.ingest("one.svm", "stored")):
+        assert rows_for(model.fit("zero.svm"), form)[0].tolist() == [0, 3, 2, 0]
+    assert rows_for(model.fit("one.svm"), "zero.svm")[:2].tolist() == [[2, 0, 0], [0, 4, 1]]

@@ -169,7 +169,7 @@ class Columns:
 
     def _from_dataset(self, data: Dataset, user: str, is_raw: bool) -> Dataset:
         """Give a corpus or matrix those of the training views that it has not had yet."""
-        data, recipe = self._with_vectors(data), self.recipe
+        data, recipe = self._renumbered(self._with_vectors(data)), self.recipe
         if recipe is None or not (is_raw or data.is_text):
             return self._by_name(data, user)
         own = data.recipe or TextRecipe(None, data.column_names_or_numbers)
@@ -186,6 +186,15 @@ class Columns:
         names = None if self.names is None else recipe.vocabulary
         raw = replace(self, count=len(recipe.vocabulary), names=names)
         return self._through_steps(raw._by_name(data, user))
+
+    def _renumbered(self, data: Dataset) -> Dataset:
+        """Count the columns from where the fitted ones did. An svmlight file may lack column 0."""
+        own, fitted = data.reading.first_column, self.reading.first_column
+        if own is None or fitted is None or own == fitted or data.column_names is not None:
+            return data
+        targets = np.arange(data.shape[1], dtype=np.int32) + (own - fitted)
+        shift = ColumnMap(targets, max(int(targets[-1]) + 1, 1))
+        return replace(data, matrix=data.matrix.through(shift), reading=self.reading)
 
     def _usable_tokenizer(self, own: TextRecipe) -> Tokenizer | None:
         """Return the training tokenizer, unless it was a user's function and is lost."""

@@ -185,4 +185,5 @@ def gather(source: Source, treatment: Treatment, run: Run) -> Contents:
     _check(source, contents)
     if source.kind != "text" and treatment.limits != TermLimits():
         contents = _limit_columns(contents, treatment.limits)
-    return replace(contents, reading=treatment.reading)
+    first = None if treatment.transpose else source.first_column
+    return replace(contents, reading=replace(treatment.reading, first_column=first))

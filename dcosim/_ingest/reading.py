@@ -44,6 +44,8 @@ class Reading:
     #: Whether the dates had their days first, if they showed it.
     day_first: bool | None = None
     encoder: Encoder | None = None
+    #: Whether the columns counted from 0 or 1, if the file did not say.
+    first_column: int | None = None
 
     def __getitem__(self, option: str) -> Any:
         return self.options.get(option)

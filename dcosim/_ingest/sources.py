@@ -114,6 +114,8 @@ class Source:
     column_labels: Array | None = None
     #: False if `size` is a mere guess; the corpus is then never built in memory.
     size_is_known: bool = True
+    #: The number that the file gives its first column, where that had to be inferred.
+    first_column: int | None = None
     #: For rows that were counted from text, the `TextRecipe` that made them.
     recipe: Any = None
     #: Gives the stamp by which a store of format 1 knows this input, if it is not `identify`'s.

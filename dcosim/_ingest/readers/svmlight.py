@@ -47,4 +47,5 @@ def _read(file: File, from_zero: bool) -> Iterator[MatrixRows]:
 def read(files: Sequence[File], options: ReadOptions) -> Source:
     # Nothing declares it, so as in scikit-learn, one column 0 anywhere decides.
     from_zero = any(_SIGN_OF_ZERO.search(block) for file in files for _, block in file.blocks())
-    return source_of("rows", files, [partial(_read, file, from_zero) for file in files], "svm")
+    parts = [partial(_read, file, from_zero) for file in files]
+    return source_of("rows", files, parts, "svm", first_column=int(not from_zero))

@@ -98,8 +98,8 @@ def _runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> It
         yield pa.array(cells, pa.large_string()), lines
 
 
-def _long_runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> Iterator[_Run]:
-    """Cut a long table's many lines at once, for as long as they are unquoted and complete."""
+def _quick_runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> Iterator[_Run]:
+    """Cut many short cells at once, for as long as the lines are unquoted and complete."""
     for first, block in file.blocks(BLOCK_CHARACTERS, start):
         records = pc.split_pattern(split_lines(block.rstrip("\n")), delimiter)
         lasts = pc.utf8_trim_whitespace(records.values.take(records.offsets.to_numpy()[1:] - 1))
@@ -123,7 +123,9 @@ def _table(
         column, rules = partial(_take, cells, len(names)), (names, decimal, types, not delimiter)
         return _CellRecords(column, lambda record: file.at(lines[record]), cells, *rules)
 
-    runs = partial(_long_runs if delimiter and fields.keys else _runs, file, read, names, delimiter)
+    # Quick runs keep the spaces before a cell, which only names and numbers lose later.
+    is_quick = delimiter and fields.kind != "text" and not fields.carried
+    runs = partial(_quick_runs if is_quick else _runs, file, read, names, delimiter)
     return Table(header, fields, lambda: starmap(as_records, runs(layout.sample[0][0])))
 
 

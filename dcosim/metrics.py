@@ -79,7 +79,7 @@ def coherence(corpus: Any, top_columns: Any) -> float:
     if isinstance(top_columns, pd.DataFrame):
         top_columns = [names.tolist() for _, names in top_columns.groupby("cluster")["name"]]
     if are_strings(data.column_names):
-        top_columns = _known(top_columns, set(data.column_names)) or top_columns
+        top_columns = _known(top_columns, set(data.column_names_or_numbers)) or top_columns
     topics = [find_names(t, data.column_names, data.shape[1], "column") for t in top_columns]
     if not topics or min(map(len, topics)) < 2:
         raise InputError("coherence needs two columns at least for each cluster. Ask for more.")

@@ -147,3 +147,12 @@ def test_rows_that_init_leaves_out_make_no_cluster():
     A, rows, _ = blocks(7)
     given = np.where(np.arange(len(A)) < 30, 10 * rows + 10, -1)
     assert np.array_equal(SPLBM(3, algorithm="soft", init=given).fit_predict(A), rows)
+
+
+def test_the_sweep_for_many_clusters_gives_the_same_fit(monkeypatch):
+    A = blocks(0)[0]
+    usual = SPLBM(3, algorithm="soft", random_state=0).fit(A)
+    monkeypatch.setattr("dcosim._blockmodel.sweep._MANY_CLUSTERS", 1)
+    sparse = SPLBM(3, algorithm="soft", random_state=0).fit(A)
+    assert sparse.criterion_ == pytest.approx(usual.criterion_)
+    assert accuracy(usual.labels_, sparse.labels_) == 1

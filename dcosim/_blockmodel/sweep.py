@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._kernels.cluster_sums import add_members
 from .._kernels.memberships import assign
 from .._kernels.product import empty, panel_of, times, transposed_times
 from .._matrix.rows import Block
@@ -12,6 +13,8 @@ from .scorer import Scorer
 from .turn import Statistics, Turn, Update
 
 _NEVER = np.float32(-1e30)
+#: From here on, a dense table of sums for every block would cost far more than the block itself.
+_MANY_CLUSTERS = 256
 
 
 def _with_twins(scorer: Scorer, splits: Array) -> Scorer:
@@ -37,7 +40,13 @@ class _Accumulator:
         self.tallies, self.entropies = np.zeros((n_starts, 3, n_clusters)), np.zeros(n_starts)
 
     def add(self, block: Sparse, memberships: Array) -> None:
-        sums = transposed_times(block, memberships.reshape(-1, block.shape[0]))
+        shares = memberships.reshape(-1, block.shape[0])
+        if memberships.shape[1] >= _MANY_CLUSTERS:
+            if self.sums is None:
+                self.sums = np.zeros((len(shares), block.shape[1]))
+            add_members(block.indptr, block.indices, block.data, shares, self.sums)
+            return
+        sums = transposed_times(block, shares)
         if self.sums is None:
             self.sums = sums
         else:

@@ -117,6 +117,7 @@ class Recipe:
         run.work.remove()
         if newcomers is None:
             return None
+        homes: Array | None
         if not is_exact:
             homes = np.arange(count + len(newcomers.hosts))
             homes[np.intersect1d(doubted, newcomers.hosts)] = -1

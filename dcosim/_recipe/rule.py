@@ -34,7 +34,7 @@ SMALL_SHARE = 1 / 16
 _VIEW_CONCENTRATION, _VECTOR_CONCENTRATION = 30, 100
 _TIGHTEST = 0.98
 #: EM's own probabilities are nearly all 1. Scores times this give ones that can be believed.
-SOFTENING = 0.15
+SOFTENING = 0.18
 
 
 @stored("cluster_sums")

@@ -46,7 +46,8 @@ class _CellRecords(Records):
         return self.carried(field) if is_date else as_typed(self.column(field))
 
     def carried(self, field: int) -> pa.Array:
-        cells = self.column(field)
+        # Copied, for pyarrow 18's if_else misreads a slice of strings.
+        cells = pa.concat_arrays([self.column(field)])
         if fitting := self.types.get(self.header[field]):
             return trimmed(cells).cast(fitting[0])
         return pc.if_else(pc.equal(cells, ""), None, cells)

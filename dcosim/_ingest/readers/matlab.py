@@ -102,11 +102,10 @@ def _old_listing(raw: Any) -> list[Any]:
     try:
         return scipy.io.whosmat(raw)
     except TypeError:  # SciPy fails on a variable that has no shape, as a `string` has none
-        return [
-            each
-            for name, one in scipy.io.matlab.varmats_from_mat(raw)
-            for each in ([(name, (), "string")] if name == "None" else scipy.io.whosmat(one))
-        ]
+        variables = scipy.io.matlab.varmats_from_mat(raw)
+        if len(variables) == 1:
+            return [(variables[0][0], (), "string")]
+        return [each for _, one in variables for each in _old_listing(one)]
 
 
 def _list_variables(file: File) -> tuple[_Listing, bool]:

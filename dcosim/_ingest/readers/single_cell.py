@@ -68,7 +68,9 @@ def _read_anndata(file: File, root: Any, options: ReadOptions) -> Source:
     if is_array(root["obs"]):
         raise InputError(f"{file} is AnnData from before version 0.7. Write it again with anndata.")
     paths = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in root.get("layers", ())}
-    path = paths[choose_layer(file, [n for n in paths if paths[n] in root], options.layer or "X")]
+    # Some versions of anndata write a missing X as an array with no shape.
+    found = [n for n, path in paths.items() if path in root and getattr(root[path], "shape", 1)]
+    path = paths[choose_layer(file, found, options.layer or "X")]
     matrix = _stored_matrix(file, root, path)
     check_result_fits(f"The names in {file}", 64 * sum(matrix.shape), "check the file's header")
     obs, var = read_elem(root["obs"]), read_elem(root["raw/var" if path == "raw/X" else "var"])
@@ -86,7 +88,8 @@ def read_object(data: Any, options: ReadOptions) -> Source:
     layers: dict[str, Any] = {"raw": None if data.raw is None else data.raw.X}
     with contextlib.suppress(KeyError):  # which is how a backed one says that it has no X
         layers["X"] = data.X
-    layers = {name: x for name, x in (layers | dict(data.layers)).items() if name and x is not None}
+    layers |= {name: data.layers[name] for name in data.layers if name}  # None stands for X
+    layers = {name: x for name, x in layers.items() if getattr(x, "shape", None)}
     matrix = layers[choose_layer(where, layers, options.layer or "X")]
     is_raw = options.layer == "raw" and "raw" not in data.layers
     tables = (data.obs, (data.raw if is_raw else data).var)

@@ -86,7 +86,7 @@ class Clusterer(ClusterMixin, Estimator):
         in_use = np.unique(self.row_labels_[self.row_labels_ >= 0])
         used = np.arange(len(names))
         if isinstance(scores, SpreadTable):
-            scores, used = scores.values, scores.columns
+            used, scores = scores.columns, scores.values
         best = np.array([np.argsort(-scores[cluster], kind="stable")[:n] for cluster in in_use])
         places, ranks = np.indices(best.shape).reshape(2, -1)
         clusters, columns = in_use[places], best.reshape(-1)

@@ -69,7 +69,8 @@ def _read_anndata(file: File, root: Any, options: ReadOptions) -> Source:
         raise InputError(f"{file} is AnnData from before version 0.7. Write it again with anndata.")
     paths = {"X": "X", "raw": "raw/X"} | {name: f"layers/{name}" for name in root.get("layers", ())}
     # Some versions of anndata write a missing X as an array with no shape.
-    found = [n for n, path in paths.items() if path in root and getattr(root[path], "shape", 1)]
+    shapes = {n: getattr(root[path], "shape", (1,)) for n, path in paths.items() if path in root}
+    found = [name for name, shape in shapes.items() if shape]
     path = paths[choose_layer(file, found, options.layer or "X")]
     matrix = _stored_matrix(file, root, path)
     check_result_fits(f"The names in {file}", 64 * sum(matrix.shape), "check the file's header")

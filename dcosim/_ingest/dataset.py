@@ -81,6 +81,8 @@ class Dataset:
     reading: Reading = Reading()  # noqa: RUF009  (it is frozen)
     #: From a format such as svmlight, whose columns end with the last one in use.
     may_be_wider: bool = False
+    #: How many rows fewer a view has than the corpus behind it.
+    rows_left_out: int = 0
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -114,6 +116,7 @@ class Dataset:
             vectors=self.vectors and self.vectors.take(chosen),
             fields=self.fields and self.fields.take(chosen),
             texts=self.texts and self.texts.take(chosen),
+            rows_left_out=max(self.rows_left_out + self.shape[0] - len(chosen), 0),
         )
 
     def refuse_negatives(self, user: str) -> None:

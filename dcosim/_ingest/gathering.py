@@ -183,7 +183,9 @@ def gather(source: Source, treatment: Treatment, run: Run) -> Contents:
     kinds = {"text": _gather_text, "rows": _gather_rows, "entries": _gather_entries}
     contents = kinds[source.kind](source, treatment, run)
     _check(source, contents)
+    width = contents.n_columns
     if source.kind != "text" and treatment.limits != TermLimits():
         contents = _limit_columns(contents, treatment.limits)
     first = None if treatment.transpose else source.first_column
-    return replace(contents, reading=replace(treatment.reading, first_column=first))
+    reading = replace(treatment.reading, first_column=first, of_cells=source.of_cells)
+    return replace(contents, reading=replace(reading, columns_left_out=width - contents.n_columns))

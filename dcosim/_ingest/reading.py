@@ -46,6 +46,10 @@ class Reading:
     encoder: Encoder | None = None
     #: Whether the columns counted from 0 or 1, if the file did not say.
     first_column: int | None = None
+    #: Whether the source held cells × genes, before any transposition.
+    of_cells: bool = False
+    #: How many columns of a matrix `min_df`, `max_df` and `max_features` left out.
+    columns_left_out: int = 0
 
     def __getitem__(self, option: str) -> Any:
         return self.options.get(option)

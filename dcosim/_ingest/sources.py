@@ -116,6 +116,8 @@ class Source:
     size_is_known: bool = True
     #: The number that the file gives its first column, where that had to be inferred.
     first_column: int | None = None
+    #: Whether it holds cells × genes, as AnnData and 10x output do.
+    of_cells: bool = False
     #: For rows that were counted from text, the `TextRecipe` that made them.
     recipe: Any = None
     #: Gives the stamp by which a store of format 1 knows this input, if it is not `identify`'s.

@@ -33,7 +33,7 @@ def _of_columns(read: Callable[..., Iterable[Any]], is_kept: Array, *data: Any) 
 
 def with_chosen_features(source: Source, types: Any, options: ReadOptions) -> Source:
     """Return the source less the columns of other types. `types` is None if none are stated."""
-    given = options.feature_type or None
+    source, given = replace(source, of_cells=True), options.feature_type or None
     wanted = set(map(folded, listed(given))) or _GENES
     counts = Counter(["Gene Expression"] if types is None else map(str, types))
     chosen = [kind for kind in counts if folded(kind) in wanted]

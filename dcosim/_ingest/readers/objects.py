@@ -192,4 +192,5 @@ def read_dataset(data: Dataset) -> Source:
         column_names=data.column_names,
         labels=data.labels,
         recipe=data.recipe,
+        of_cells=data.reading.of_cells and not data.reading["transpose"],
     )

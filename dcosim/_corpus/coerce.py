@@ -57,7 +57,7 @@ def _without_totals(data: Dataset, name: str) -> Dataset:
         matrix, columns = matrix[:, kept], columns[kept]
     if rows is not None and are_strings(rows):
         batch = MatrixRows(matrix, as_arrow(rows))
-        [left] = without_total_rows(lambda: [batch], name)
+        [left] = without_total_rows([batch], lambda: [batch], name)
         if len(left.names) < len(rows):
             matrix, rows = left.matrix, as_names(left.names.to_pandas())
     if matrix.shape == whole.shape:

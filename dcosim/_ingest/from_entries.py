@@ -1,7 +1,7 @@
 """Ingest of entries in any order: spool them, number their names, and sort them into rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -19,7 +19,8 @@ from .._text.vocabulary import sum_by_key
 from .._types import Array
 from .from_matrix import into_rows
 from .names import as_names, merge_spellings
-from .pieces import Piece, as_arrow, cast_names, common_type, has_numbers
+from .pieces import EntryPiece, Piece, as_arrow, cast_names, common_type, has_numbers
+from .resuming import READ, Markers
 from .sources import BATCH_ENTRIES, Entries
 
 _AXES = ("rows", "columns")
@@ -27,21 +28,6 @@ _AXES = ("rows", "columns")
 _KEY_MEMORY = 120
 #: Each task builds a hash table of up to all the names, so it must have many entries to look up.
 _SPAN_ENTRIES = 4 * BATCH_ENTRIES
-
-
-@dataclass(frozen=True)
-class EntryPiece:
-    folder: Folder
-    name: str
-    size: int
-    types: dict[str, pa.DataType]
-
-    def read(self) -> pa.Table:
-        return read_table(self.folder, self.name)
-
-    def arrays(self) -> tuple[Array, Array, Array]:
-        rows, columns, values = (column.to_numpy() for column in self.read().columns)
-        return rows, columns, values
 
 
 def _full_tables(batches: Iterable[Entries]) -> Iterator[pa.Table]:
@@ -120,35 +106,36 @@ def _number_span(pieces: Sequence[EntryPiece], folder: Folder) -> list[EntryPiec
     return [replace(piece, folder=folder / "numbered") for piece in pieces]
 
 
-def _sorted(
-    pieces: Sequence[EntryPiece], lengths: Array, width: int, folder: Folder
-) -> list[Piece]:
-    in_rows = into_rows([piece.arrays for piece in pieces], lengths, width, folder)
-    if pieces:
-        pieces[0].folder.remove()
-    return in_rows
+def _discard_spooled(folder: Folder, markers: Markers) -> None:
+    (markers / READ).forget()  # first, or a later try would count on what is gone
+    (folder / "entries").remove()
 
 
 def sort_numbered(
-    pieces: Sequence[EntryPiece], shape: tuple[int, int], folder: Folder
+    pieces: Sequence[EntryPiece], shape: tuple[int, int], folder: Folder, markers: Markers
 ) -> list[Piece]:
     """Turn entries whose rows and columns are positions into rows."""
     lengths = np.zeros(shape[0], np.int64)
     if pieces:
         rows = _distinct_keys(pieces, "rows")
         lengths[rows["key"].to_numpy()] = rows["count"].to_numpy()
-    return _sorted(pieces, lengths, shape[1], folder)
+    in_rows = into_rows([piece.arrays for piece in pieces], lengths, shape[1], folder)
+    _discard_spooled(folder, markers)
+    return in_rows
 
 
-def sort_named(pieces: Sequence[EntryPiece], folder: Folder) -> tuple[list[Piece], Array]:
+def sort_named(
+    pieces: Sequence[EntryPiece], folder: Folder, markers: Markers
+) -> tuple[list[Piece], Array]:
     """Turn entries whose rows and columns are names into named rows, and the columns' names."""
     (rows, lengths), (columns, _) = (_name_axis(pieces, axis, folder) for axis in _AXES)
     tasks = [partial(_number_span, span, folder) for span in _spans(pieces)]
     entries = min(sum(piece.size for piece in pieces), _SPAN_ENTRIES)
     spans = run_stage(None, tasks, _KEY_MEMORY * max(len(rows), len(columns)) + 50 * entries)
-    (folder / "entries").remove()
-    numbered = [piece for span in spans for piece in span]
-    in_rows = _sorted(numbered, lengths, len(columns), folder)
+    _discard_spooled(folder, markers)
+    numbered = [piece.arrays for span in spans for piece in span]
+    in_rows = into_rows(numbered, lengths, len(columns), folder)
+    (folder / "numbered").remove()
     starts = offsets_of([len(piece.lengths) for piece in in_rows])
     named = [
         piece.with_note("name", rows[start:stop])

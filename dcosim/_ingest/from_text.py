@@ -16,6 +16,7 @@ from .._text.tokens import Tokenizer, cut_by_bytes
 from .._text.vocabulary import EXACT_TOKENS, TermLimits, choose_vocabulary, merge_term_counts
 from .._types import Array
 from .pieces import Piece, as_arrow, as_text, new_piece
+from .resuming import Markers
 from .sources import BATCH_CHARACTERS, Texts
 from .texts import are_tokens, joined, read_texts, write_texts
 from .vectors import with_carried
@@ -44,7 +45,7 @@ def _runs(batch: Texts) -> Iterator[Texts]:
 def spool_texts(
     home: Folder, vector_field: str | None, batches: Iterable[Texts], folder: Folder, part: int
 ) -> list[Piece]:
-    """Write the texts to `home`. Others count them, for one file cannot be read in parallel."""
+    """Write the texts to `home`. Others count them, for not every file is read in parallel."""
     pieces = []
     for number, batch in enumerate(run for each in batches for run in _runs(each)):
         piece = new_piece(folder, f"{part}-{number}", len(batch.texts))
@@ -69,26 +70,39 @@ def _renumber(piece: Piece, tokenizer: Tokenizer) -> Piece:
     return piece.with_entries(ColumnMap(targets, len(vocabulary))(piece.read()), "renumbered")
 
 
+def _choose_terms(pieces: list[Piece], limits: TermLimits) -> pa.Array:
+    n_rows = sum(len(piece.lengths) for piece in pieces)
+    tables = [partial(read_table, piece.folder / "terms", piece.name) for piece in pieces]
+    job = Reduction(tables, merge_term_counts, partial(choose_vocabulary, limits, n_rows))
+    most_terms = min(sum(piece.width for piece in pieces), 2 * EXACT_TOKENS)
+    [(terms, exact)] = run_stage("Choosing terms", [job], 200 * most_terms)
+    if not exact:
+        log.warning("There are over %d distinct tokens; rare ones may be missed", EXACT_TOKENS)
+    return terms
+
+
 def count_terms(
-    pieces: list[Piece], tokenizer: Tokenizer, limits: TermLimits, vocabulary: Array | None
+    pieces: list[Piece],
+    tokenizer: Tokenizer,
+    limits: TermLimits,
+    vocabulary: Array | None,
+    markers: Markers,
 ) -> tuple[list[Piece], Array]:
     """Turn spooled text into counts over the given vocabulary, or over one chosen by `limits`."""
     folder = pieces[0].folder
-    tasks = [partial(_count, piece, tokenizer) for piece in pieces]
-    pieces = run_stage("Counting terms", tasks, TEXT_TASK_MEMORY * tokenizer.ngram_range[1])
-    if vocabulary is None:
-        n_rows = sum(len(piece.lengths) for piece in pieces)
-        tables = [partial(read_table, folder / "terms", piece.name) for piece in pieces]
-        job = Reduction(tables, merge_term_counts, partial(choose_vocabulary, limits, n_rows))
-        most_terms = min(sum(piece.width for piece in pieces), 2 * EXACT_TOKENS)
-        [(terms, exact)] = run_stage("Choosing terms", [job], 200 * most_terms)
-        if not exact:
-            log.warning("There are over %d distinct tokens; rare ones may be missed", EXACT_TOKENS)
-    else:
-        terms = pa.array(vocabulary, pa.large_string())
-    write_tables(folder, "vocabulary", [pa.table({"term": terms})])
-    tasks = [partial(_renumber, piece, tokenizer) for piece in pieces]
-    pieces = run_stage(None, tasks, TEXT_TASK_MEMORY)
+
+    def count() -> tuple[list[Piece], pa.Array]:
+        tasks = [(markers / "counted").task(p.name, partial(_count, p, tokenizer)) for p in pieces]
+        counted = run_stage("Counting terms", tasks, TEXT_TASK_MEMORY * tokenizer.ngram_range[1])
+        if vocabulary is None:
+            terms = _choose_terms(counted, limits)
+        else:
+            terms = pa.array(vocabulary, pa.large_string())
+        write_tables(folder, "vocabulary", [pa.table({"term": terms})])
+        tasks = [partial(_renumber, piece, tokenizer) for piece in counted]
+        return run_stage(None, tasks, TEXT_TASK_MEMORY), terms
+
+    pieces, terms = markers.task("renumbered", count)()
     (folder / "counted").remove()
     (folder / "terms").remove()
     return pieces, terms.to_numpy(zero_copy_only=False)

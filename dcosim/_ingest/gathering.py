@@ -12,7 +12,7 @@ from .._matrix.steps import ColumnMap
 from .._runtime import cluster
 from .._runtime.plan import check_result_fits
 from .._runtime.run import Run
-from .._runtime.stage import OnPartition, on_driver, run_stage
+from .._runtime.stage import OnPartition, on_driver
 from .._storage import remote
 from .._storage.folders import Folder
 from .._text.tokens import Tokenizer
@@ -21,7 +21,9 @@ from .._types import Array
 from ..errors import InputError
 from . import from_entries, from_matrix, from_text
 from .dataset import Dataset, TextRecipe
+from .pieces import Piece
 from .reading import Reading
+from .resuming import READ, Markers, run_in_order
 from .sources import Batch, Entries, Partition, Source
 from .store import TEXTS, Contents
 from .texts import KeptTexts
@@ -70,7 +72,7 @@ def _all_exist(paths: list[str], options: dict[str, Any]) -> bool:
     return all(system.exists(path) for system, path in found)
 
 
-def _spool(source: Source, spool: _Spooler, folder: Folder) -> list[Any]:
+def _spool(source: Source, spool: _Spooler, folder: Folder, markers: Markers) -> list[Any]:
     client = cluster.active_client()
     if client is not None and source.paths and not source.on_driver:
         ends = [source.paths[0], source.paths[-1]]
@@ -80,11 +82,11 @@ def _spool(source: Source, spool: _Spooler, folder: Folder) -> list[Any]:
     jobs: list[Any] = [
         OnPartition(part.delayed, partial(_spool_part, spool, part.read, folder, number))
         if isinstance(part, Partition)
-        else partial(_spool_part, spool, part, folder, number)
-        for number, part in enumerate(source.parts)
+        else (markers / READ).task(number, partial(_spool_part, spool, part, folder, number))
+        for number, part in enumerate(source.finer_parts() if source.finer_parts else source.parts)
     ]
     with on_driver() if source.on_driver else contextlib.nullcontext():
-        parts = run_stage("Reading", jobs, task_memory(source))
+        parts = run_in_order("Reading", jobs, task_memory(source))
     return [piece for part in parts for piece in part]
 
 
@@ -119,34 +121,40 @@ def _transposed(source: Source) -> Source:
     )
 
 
-def _gather_text(source: Source, treatment: Treatment, run: Run) -> Contents:
+def _gather_text(source: Source, treatment: Treatment, run: Run, markers: Markers) -> Contents:
     if treatment.transpose or treatment.tokenizer is None:
         raise InputError(f"{source.name} holds text, whose rows are documents; drop transpose.")
     spool = partial(from_text.spool_texts, run.root / TEXTS, treatment.reading["vectors"])
-    pieces = _spool(source, spool, run.work)
+    pieces = _spool(source, spool, run.work, markers)
     check_not_empty(source.name, (len(pieces), 1))
     pieces, terms = from_text.count_terms(
-        pieces, treatment.tokenizer, treatment.limits, treatment.vocabulary
+        pieces, treatment.tokenizer, treatment.limits, treatment.vocabulary, markers
     )
     recipe = TextRecipe(treatment.tokenizer, terms)
     texts = KeptTexts([p.texts for p in pieces if p.texts], [len(p.lengths) for p in pieces])
     return Contents(pieces, len(terms), source.row_names, terms, source.labels, recipe, texts)
 
 
-def _gather_entries(source: Source, treatment: Treatment, run: Run) -> Contents:
-    spool, folder = _spool_swapped if treatment.transpose else from_entries.spool_entries, run.work
-    spooled = _spool(source, spool, folder)
+def _gather_entries(source: Source, treatment: Treatment, run: Run, markers: Markers) -> Contents:
+    spool = _spool_swapped if treatment.transpose else from_entries.spool_entries
     source = _transposed(source) if treatment.transpose else source
-    check_not_empty(source.name, source.shape or (len(spooled), 1))
-    if source.shape is None:
-        pieces, columns = from_entries.sort_named(spooled, folder)
-        return Contents(pieces, len(columns), column_names=columns)
-    pieces = from_entries.sort_numbered(spooled, source.shape, folder)
-    return Contents(pieces, source.shape[1], source.row_names, source.column_names, source.labels)
+
+    def sort() -> tuple[list[Piece], Array | None]:
+        spooled = _spool(source, spool, run.work, markers)
+        check_not_empty(source.name, source.shape or (len(spooled), 1))
+        if source.shape is None:
+            return from_entries.sort_named(spooled, run.work, markers)
+        pieces = from_entries.sort_numbered(spooled, source.shape, run.work, markers)
+        return pieces, source.column_names
+
+    pieces, columns = markers.task("sorted", sort)()
+    width = source.shape[1] if source.shape else len(columns)
+    return Contents(pieces, width, source.row_names, columns, source.labels)
 
 
-def _gather_rows(source: Source, treatment: Treatment, run: Run) -> Contents:
-    pieces = _spool(source, partial(from_matrix.spool_rows, treatment.reading["vectors"]), run.work)
+def _gather_rows(source: Source, treatment: Treatment, run: Run, markers: Markers) -> Contents:
+    spool = partial(from_matrix.spool_rows, treatment.reading["vectors"])
+    pieces = _spool(source, spool, run.work, markers)
     width = max([source.shape[1] if source.shape else 0, *(piece.width for piece in pieces)])
     check_result_fits(
         f"An index of the {width:,} columns of {source.name}", 32 * width, "check its indices"
@@ -181,7 +189,7 @@ def _limit_columns(contents: Contents, limits: TermLimits) -> Contents:
 def gather(source: Source, treatment: Treatment, run: Run) -> Contents:
     """Read the whole source into the run's scratch, and refuse it if it is unusable."""
     kinds = {"text": _gather_text, "rows": _gather_rows, "entries": _gather_entries}
-    contents = kinds[source.kind](source, treatment, run)
+    contents = kinds[source.kind](source, treatment, run, Markers.of(run, source))
     _check(source, contents)
     width = contents.n_columns
     if source.kind != "text" and treatment.limits != TermLimits():

@@ -196,5 +196,22 @@ class Piece:
         return make_csr(data, indices, offsets_of(self.lengths), width or self.width)
 
 
+@dataclass(frozen=True)
+class EntryPiece:
+    """Entries in any order, before they are sorted into rows."""
+
+    folder: Folder
+    name: str
+    size: int
+    types: dict[str, pa.DataType]
+
+    def read(self) -> pa.Table:
+        return read_table(self.folder, self.name)
+
+    def arrays(self) -> tuple[Array, Array, Array]:
+        rows, columns, values = (column.to_numpy() for column in self.read().columns)
+        return rows, columns, values
+
+
 def new_piece(folder: Folder, name: str, n_rows: int = 0) -> Piece:
     return Piece(folder, name, np.zeros(n_rows, np.int32))

@@ -11,10 +11,11 @@ from .._matrix.rows import HeldRows
 from .._matrix.shuffle import shuffle_memory
 from .._runtime.plan import Plan, Step, make_plan
 from .._runtime.run import Run, open_run
-from .._storage.folders import Folder, open_folder
+from .._storage.folders import DamagedChunkError, Folder, open_folder
 from .._storage.lease import lease
 from .._storage.record import CORPUS, Record, find_record, replace_store
 from .._types import Location
+from ..errors import InputError, StoreError
 from .attaching import ENCODED, attach
 from .dataset import Dataset
 from .encoding import ENCODING_TASK_MEMORY
@@ -70,8 +71,11 @@ def _write(source: Source, treatment: Treatment, run: Run) -> dict[str, Any]:
     try:
         contents = attach(gather(source, treatment, run), treatment, source.name, run)
         return write_dataset(contents, run.root)
-    except BaseException:
-        # Reading again is quick beside encoding, which alone is kept for the next try.
+    except InputError as error:
+        # A full disk or a store out of reach is an interruption, and the next try resumes.
+        if isinstance(error, StoreError) and not isinstance(error, DamagedChunkError):
+            raise
+        # The input may be mended, and reading is quick beside encoding, which alone is kept.
         names = run.work.names()
         spent = [run.work / n for n in names if n != ENCODED] if ENCODED in names else [run.work]
         for folder in (*spent, *(run.root / name for name in ("X", "obs", "obsm", "var"))):
@@ -115,7 +119,7 @@ def _rebuild(
         try:
             _build(source, treatment, plan, str(work / "next"), lambda: record)
         except BaseException:
-            if not (work / "next" / f"work-{record.token}" / ENCODED).names():
+            if not (work / "next" / f"work-{record.token}").names():
                 work.remove()
             raise
         check()

@@ -26,7 +26,11 @@ from . import remote
 _CHECKSUM_BYTES = 4
 
 
-class MissingChunkError(StoreError):
+class DamagedChunkError(StoreError):
+    """A chunk is not as it was written, so trying again cannot help."""
+
+
+class MissingChunkError(DamagedChunkError):
     #: Where it was looked for, so that another process can look too.
     folder: "Folder"
     name: str
@@ -104,7 +108,9 @@ class Folder(ABC):
             raise StoreError(f"Cannot read {self / name}: {error.strerror}. {advice}") from None
         payload, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
         if checksum.tobytes() != _checksum(payload):
-            raise StoreError(f"The chunk {self / name} is damaged: its checksum fails. {advice}")
+            raise DamagedChunkError(
+                f"The chunk {self / name} is damaged: its checksum fails. {advice}"
+            )
         return payload
 
     def write_json(self, name: str, content: Any) -> None:

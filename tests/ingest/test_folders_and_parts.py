@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from dcosim import ingest
-from dcosim._ingest.readers import open_source, parquet
+from dcosim._ingest.readers import open_source
 from dcosim._ingest.sources import ReadOptions
 from dcosim._storage.state import fingerprint
 from dcosim.errors import InputError
@@ -75,15 +75,6 @@ def test_a_partitioned_dense_table(tmp_path, groups):
     corpus = ingest(tmp_path / "x")
     assert corpus.to_scipy().toarray().tolist() == frame.to_numpy().tolist()
     assert (list(corpus.row_names), list(corpus.column_names)) == (list("xyz"), ["tea", "jam"])
-
-
-@pytest.mark.parametrize("size", [31, 400, 1500])
-def test_a_large_parquet_file_is_many_parts(tmp_path, monkeypatch, size):
-    monkeypatch.setattr(parquet, "_PART_BYTES", size)
-    parts = opened(write(tmp_path / "x.parquet")).parts
-    found = [[text for batch in part() for text in batch.texts.to_pylist()] for part in parts]
-    assert sum(map(bool, found)) > 2
-    assert [text for part in found for text in part] == list(POSTS.text)
 
 
 def test_a_fault_far_down_has_its_line(tmp_path):

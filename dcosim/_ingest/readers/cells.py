@@ -75,7 +75,8 @@ def find_delimiter(file: File, options: ReadOptions) -> str:
     return best if score(best) >= (False, 0.25) else " " if score(" ")[1] > 0.5 else ","
 
 
-def text_records(file: File, delimiter: str, quotes: bool, start: int) -> Iterator[Record]:
+def text_records(delimiter: str, quotes: bool, file: File, start: int) -> Iterator[Record]:
+    start = max(start, file.first_line)
     lines: Any = chain.from_iterable(io.StringIO(block) for _, block in file.blocks(2**16, start))
     if delimiter == " ":
         lines = (line if '"' in line else " ".join(line.split()) + "\n" for line in lines)
@@ -113,7 +114,7 @@ def is_workbook(file: File, options: ReadOptions) -> bool:
     return options.format == "workbook" or (file.suffix in WORKBOOK_SUFFIXES and not is_text)
 
 
-def sheet_records(sheet: Any, decimal: str, start: int) -> Iterator[Record]:
+def sheet_records(sheet: Any, decimal: str, file: File, start: int) -> Iterator[Record]:
     """Yield a sheet's rows as the cells that a CSV file would hold."""
 
     def text(cell: Any) -> str:

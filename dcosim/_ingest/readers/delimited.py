@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import starmap
 from typing import Any
 
@@ -11,15 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..._runtime.stage import run_stage
 from ..._types import Array
 from ...errors import InputError
+from ..resuming import run_in_order
 from ..sources import ReadOptions, Source
 from . import cells as parser
 from .fields import named_fields
 from .files import BLOCK_CHARACTERS, File
 from .layout import find_decimal, find_fields, find_layout, tell_of_first_field
 from .numbered import is_coclust, read_coclust
+from .shares import shares_of
 from .tables import Records, Table, first_table, table_source
 from .values import DATE, as_numbers, as_typed, fitting_types, is_number, split_lines, trimmed
 
@@ -28,7 +29,7 @@ log = logging.getLogger("dcosim")
 #: The types that fit all of a field's cells, the narrowest first, by the field's name.
 _Types = dict[Any, list[pa.DataType]]
 #: Gives a file's records from a line on.
-_Read = Callable[[int], Iterator[parser.Record]]
+_Read = Callable[[File, int], Iterator[parser.Record]]
 #: Cells, record after record, and the line on which each record starts.
 _Run = tuple[pa.Array, Sequence[int]]
 
@@ -70,7 +71,7 @@ def _runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> It
     width, size, cells, lines = len(names), 0, [], []
     is_wary = delimiter and width > 1
     last_name = names[-1] if width > 1 and not is_number(str(names[-1])) else None
-    for line, record in read(start):
+    for line, record in read(file, start):
         if not (text := "".join(record)).strip() and (width > 1 or not record):
             continue
         if len(record) != width:
@@ -114,7 +115,7 @@ def _quick_runs(file: File, read: _Read, names: Any, delimiter: Any, start: int)
 def _table(
     file: File, read: _Read, delimiter: Any, options: ReadOptions, types: _Types
 ) -> Table | None:
-    layout = find_layout(file, read(1 + (options.skip_rows or 0)), delimiter, options)
+    layout = find_layout(file, read(file.whole, 1 + (options.skip_rows or 0)), delimiter, options)
     if not layout.sample:
         return None
     header, fields = find_fields(file, layout, options)
@@ -126,15 +127,19 @@ def _table(
 
     # Quick runs keep the spaces before a cell, which only names and numbers lose later.
     is_quick = delimiter and fields.kind != "text" and not fields.carried
-    runs = partial(_quick_runs if is_quick else _runs, file, read, names, delimiter)
-    return Table(header, fields, lambda: starmap(as_records, runs(layout.sample[0][0])))
+    runs, start = _quick_runs if is_quick else _runs, layout.sample[0][0]
+
+    def records(share: File) -> Iterator[Records]:
+        return starmap(as_records, runs(share, read, names, delimiter, start))
+
+    return Table(header, fields, file, records)
 
 
 def _open(options: ReadOptions, types: _Types | None, file: File) -> Table | None:
     """Open a file, or its first sheet with a table. Without `types`, this is only a first look."""
     if not parser.is_workbook(file, options):
-        delimiter = parser.find_delimiter(file, options)
-        read = partial(parser.text_records, file, delimiter, options.format != "tsv-unquoted")
+        delimiter = parser.find_delimiter(file.whole, options)
+        read = partial(parser.text_records, delimiter, options.format != "tsv-unquoted")
         return _table(file, read, delimiter, options, types or {})
     faults = []
     for sheet, others in parser.open_sheets(file, options.sheet):
@@ -168,7 +173,7 @@ def _types_in(options: ReadOptions, file: File) -> _Types:
         return types
     named = (table.fields.id, *table.fields.keys) if parser.is_workbook(file, options) else ()
     wanted = {i for i in (*table.fields.carried.values(), *named) if i is not None}
-    for records in table.records() if wanted else ():
+    for records in table.records(file) if wanted else ():
         columns = {table.header.names[i]: trimmed(records.column(i)) for i in wanted}
         _narrow(types, {n: fitting_types(c) for n, c in columns.items() if c.null_count < len(c)})
         if len(types) == len(wanted) and not any(types.values()):
@@ -183,6 +188,17 @@ def read(files: Sequence[File], options: ReadOptions) -> Source:
         return read_coclust(files[0], options)
     first = first_table(files, partial(_open, options, None))
     tell_of_first_field(first.header, first.fields, options)
-    tasks = [partial(_types_in, options, file) for file in files if is_sheet or options.carried]
-    types: _Types = reduce(_narrow, run_stage(None, tasks, 2**27) if tasks else [], {})
-    return table_source(first, files, [partial(_open, options, types, file) for file in files])
+    quoting = partial(parser.find_delimiter, options=options)
+
+    @cache
+    def shares() -> list[File]:
+        return shares_of(
+            files,
+            lambda file: parser.is_workbook(file, options) or not quoting(file).isascii(),
+            None if options.format == "tsv-unquoted" else quoting,
+            options.skip_rows or 0,
+        )
+
+    typed = shares() if is_sheet or options.carried else []
+    found = run_in_order(None, [partial(_types_in, options, each) for each in typed], 2**27)
+    return table_source(first, files, partial(_open, options, reduce(_narrow, found, {})), shares)

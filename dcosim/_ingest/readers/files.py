@@ -8,9 +8,9 @@ import os
 import posixpath
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ from ..sources import BATCH_CHARACTERS, MAX_RECORD
 
 #: A cell of two characters takes some twenty times that, on its way to being a number.
 BLOCK_CHARACTERS = BATCH_CHARACTERS // 2
+#: One task hashes or reads about this much of a large file.
+SPAN_BYTES = 2**24
 #: A guess at how much larger a compressed file's content is.
 _EXPANSION = 5
 _TOO_LONG = f"is longer than the limit of {MAX_RECORD:,} characters"
@@ -60,6 +62,9 @@ class File:
     options: dict[str, Any] = field(repr=False)
     #: Its path below the folder that the user named.
     below: str = ""
+    #: For a share of a file: its first and last bytes, and the number of its first line.
+    span: tuple[int, int] | None = None
+    first_line: int = 1
 
     def __str__(self) -> str:
         return self.path
@@ -81,6 +86,17 @@ class File:
     @property
     def size(self) -> int:
         return self.stored_size * (_EXPANSION if self.compression else 1)
+
+    @property
+    def whole(self) -> "File":
+        return replace(self, span=None, first_line=1)
+
+    def spans(self) -> list["File"]:
+        """Return the stored bytes in runs for one task each. Not every web server gives those."""
+        if self.stored_size <= SPAN_BYTES or self.path.startswith(("http://", "https://")):
+            return [self]
+        cuts = [*range(0, self.stored_size, SPAN_BYTES), self.stored_size]
+        return [replace(self, span=span) for span in pairwise(cuts)]
 
     def at(self, line: int) -> str:
         return f"{self.path}, line {line}"
@@ -111,16 +127,26 @@ class File:
                 f"{self} cannot be read as {what}: {error}. Check that it is whole, or {advice}."
             ) from error
 
-    def open_as_stored(self) -> Any:
-        if remote.is_url(self.path):
-            return remote.call(self.path, self.options, "open", "rb")
-        return open(self.path, "rb")
-
     @contextlib.contextmanager
-    def open(self, what: str = "it is named", advice: str = "give its format") -> Iterator[Any]:
-        """Open the decompressed bytes, for `parsing`."""
-        with self.parsing(what, advice), self.open_as_stored() as raw:
-            yield _DECOMPRESSORS[self.compression](raw) if self.compression else raw
+    def open(
+        self, what: str = "it is named", advice: str = "give its format", unpack: bool = True
+    ) -> Iterator[Any]:
+        """Open the bytes, for `parsing`."""
+        # An object store would read 50 MB ahead of a share.
+        fetch = partial(remote.call, **{"block_size": 2**22} if self.span else {})
+        is_url = remote.is_url(self.path)
+        with (
+            self.parsing(what, advice),
+            fetch(self.path, self.options, "open", "rb")
+            if is_url
+            else open(self.path, "rb") as raw,
+        ):
+            if self.span:
+                start, stop = self.span
+                share = pa.PythonFile(raw, "r").get_stream(start, stop - start)
+                yield io.BufferedReader(share, 2**18)
+            else:
+                yield _DECOMPRESSORS[self.compression](raw) if self.compression and unpack else raw
 
     def first_bytes(self, count: int = 16) -> bytes:
         with self.open() as raw:
@@ -128,7 +154,7 @@ class File:
 
     def blocks(self, characters: int = 2**20, start: int = 1) -> Iterator[tuple[int, str]]:
         """Yield runs of whole lines from line `start` on, each with the number of its first."""
-        line = 1
+        line = self.first_line
         with self.open() as raw:
             text = io.TextIOWrapper(raw, self.encoding or "utf-8")
             try:
@@ -175,7 +201,7 @@ class File:
         return text
 
     def _first_unreadable_line(self) -> int:
-        line = 1
+        line = self.first_line
         with self.open() as raw, contextlib.suppress(UnicodeError, EOFError):
             text = io.TextIOWrapper(raw, self.encoding or "utf-8")
             try:

@@ -121,12 +121,16 @@ def files_beneath(root: File) -> list[File]:
     ]
 
 
+def _has_checksum(file: File) -> bool:
+    # Object stores keep one, but a web server's ETag may be made of the size and the time.
+    return file.path.startswith(("s3://", "s3a://", "gs://", "gcs://")) and bool(file.stamp)
+
+
 def _hash(file: File) -> str:
-    # Object stores keep a checksum, but a web server's ETag may be made of the size and the time.
-    if file.path.startswith(("s3://", "s3a://", "gs://", "gcs://")) and file.stamp:
+    if _has_checksum(file):
         return file.stamp
     digest = xxhash.xxh3_128()
-    with file.parsing("it is named"), file.open_as_stored() as raw:
+    with file.open(unpack=False) as raw:
         while piece := raw.read(2**22):
             digest.update(piece)
     return digest.hexdigest()
@@ -139,7 +143,8 @@ def _hashes(files: Sequence[File]) -> list[str]:
 def _by_content(files: Sequence[File], meaning: Any) -> str:
     if files and (client := cluster.active_client()) is not None:
         cluster.check_visible(client, files[0].path, files[0].exists)
-    runs = in_batches(files, lambda file: 2**14 + file.stored_size)
+    spans = (span for file in files for span in ([file] if _has_checksum(file) else file.spans()))
+    runs = in_batches(spans, lambda file: 2**14 + file.stored_size)
     hashes = run_stage(None, [partial(_hashes, run) for run in runs], 2**25)
     return fingerprint([[each for run in hashes for each in run], meaning])
 

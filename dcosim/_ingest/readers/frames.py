@@ -8,15 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..sources import (
-    BATCH_DOCUMENTS,
-    BATCH_ENTRIES,
-    Batch,
-    Partition,
-    ReadOptions,
-    Source,
-    in_batches,
-)
+from ..sources import BATCH_DOCUMENTS, BATCH_ENTRIES, Partition, ReadOptions, Source, in_batches
 from .fields import Fields, Header, choose_fields, folded
 from .objects import as_documents, held_source, lazy_source, text_length
 from .tables import Records, Table
@@ -75,7 +67,7 @@ def _heights(frame: pd.DataFrame, fields: Fields) -> Iterator[int]:
         yield from map(len, in_batches((sum(map(text_length, row)) for row in texts), int))
 
 
-def _records(data: Any, fields: Fields) -> Iterator[Records]:
+def _records(fields: Fields, data: Any) -> Iterator[Records]:
     frame, start = _as_frame(data), 0
     for height in _heights(frame, fields):
         run, place = frame.iloc[start : start + height], counting("The DataFrame, row", start)
@@ -97,7 +89,7 @@ def _table(data: Any, has_names: bool, options: ReadOptions) -> Table:
 
     header = Header("The DataFrame", names, is_numeric, len(dtypes) if has_names else None)
     fields = choose_fields(header, replace(options, text="text") if data.ndim == 1 else options)
-    return Table(header, fields, partial(_records, data, fields))
+    return Table(header, fields, data, partial(_records, fields))
 
 
 def read_frame(data: pd.DataFrame | pd.Series, options: ReadOptions) -> Source:
@@ -108,14 +100,10 @@ def read_frame(data: pd.DataFrame | pd.Series, options: ReadOptions) -> Source:
     return held_source(kind, "The DataFrame", table.batches, size, column_names=table.column_names)
 
 
-def _partition_batches(fields: Fields, data: Any) -> Iterator[Batch]:
-    return (records.batch(fields) for records in _records(data, fields))
-
-
 def read_dask_frame(data: Any, options: ReadOptions) -> Source:
     index = data._meta.index
     # A plain index starts again in each partition, so it names nothing.
     table = _table(data._meta, index.name is not None or index.dtype.kind not in "iu", options)
-    read, names = partial(_partition_batches, table.fields), table.column_names
+    read, names = table.batches_of, table.column_names
     parts = [Partition(each, read) for each in data.to_delayed()]
     return lazy_source(table.fields.kind, "The DataFrame", parts, [names], column_names=names)

@@ -12,6 +12,7 @@ from ...errors import InputError
 from ..sources import ReadOptions, Source, in_batches
 from .fields import Fields, Header, choose_fields, folded
 from .files import File
+from .shares import shares_of
 from .tables import Records, Table, first_table, table_source
 
 _SAMPLE_RECORDS = 1000
@@ -31,9 +32,13 @@ def _parse(text: str, file: File, line: int) -> Any:
         ) from None
 
 
+def _is_list(file: File) -> bool:
+    return file.span is None and file.head().lstrip().startswith("[")
+
+
 def _objects(file: File) -> Iterator[tuple[int, str, dict[str, Any]]]:
     """Yield each record's length, place and fields."""
-    if file.head().lstrip().startswith("["):
+    if _is_list(file):
         listed = _parse(file.whole_text("It is one JSON list; use JSON Lines."), file, 1)
         values = ((0, f"{file}, record {n}", value) for n, value in enumerate(listed, 1))
     else:
@@ -58,22 +63,25 @@ def _column(objects: Sequence[dict[str, Any]], names: Sequence[str], field: int)
     return [each[name] if name in each else in_any_case(each) for each in objects]
 
 
-def _records(file: File, names: Sequence[str], fields: Fields) -> Iterator[Records]:
-    wanted = {folded(names[field]) for field in fields.content or fields.keys}
-    total = lacking = 0
+def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Records]:
+    wanted, lacking = {folded(names[field]) for field in fields.content or fields.keys}, 0
+
+    def lacks(record: dict[str, Any]) -> bool:
+        return wanted.isdisjoint(record) and wanted.isdisjoint(map(folded, record))
+
     for batch in in_batches(_objects(file), itemgetter(0)):
         _, places, objects = zip(*batch, strict=True)
-        total += len(objects)
-        lacking += sum(wanted.isdisjoint(map(folded, x)) for x in objects if wanted.isdisjoint(x))
+        lacking += sum(map(lacks, objects))
         yield Records(partial(_column, objects, names), places.__getitem__)
-    if lacking and lacking == total:
+    if lacking and all(lacks(record) for *_, record in _objects(file.whole)):
         raise InputError(f"No record of {file} has the field {min(wanted)!r}. Narrow the glob.")
     if lacking:
-        log.warning("%d records of %s lack %r; their rows are empty", lacking, file, min(wanted))
+        where = f"{file.at(file.first_line)} onward," if file.span else file
+        log.warning("%d records of %s lack %r; their rows are empty", lacking, where, min(wanted))
 
 
 def _table(names: Sequence[str], fields: Fields, file: File) -> Table:
-    return Table(Header(file.path, names), fields, partial(_records, file, names, fields))
+    return Table(Header(file.path, names), fields, file, partial(_records, names, fields))
 
 
 def _sampled_table(options: ReadOptions, file: File) -> Table | None:
@@ -95,5 +103,6 @@ def _sampled_table(options: ReadOptions, file: File) -> Table | None:
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
     first = first_table(files, partial(_sampled_table, options))
-    openers = [partial(_table, first.header.names, first.fields, file) for file in files]
-    return table_source(first, files, openers, meaning="jsonl")
+    opener = partial(_table, first.header.names, first.fields)
+    shares = partial(shares_of, files, is_whole=_is_list)
+    return table_source(first, files, opener, shares, meaning="jsonl")

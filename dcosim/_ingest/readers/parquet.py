@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -19,8 +18,6 @@ from .values import as_typed, counting, is_numeric
 
 #: Decoding and decompressing make about this much of each stored byte.
 _EXPANSION = 4
-#: A file's row groups are shared among one task for each so many bytes.
-_PART_BYTES = 2**25
 
 log = logging.getLogger("dcosim")
 
@@ -43,9 +40,7 @@ def _rows_per_batch(groups: Sequence[Any], fields: Fields) -> int:
     return max(1, min(BATCH_DOCUMENTS // 8, BATCH_CHARACTERS // (row_bytes + 1)))
 
 
-def _records(
-    file: File, names: Sequence[str], fields: Fields, chosen: list[int]
-) -> Iterator[Records]:
+def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Records]:
     constants = _folder_fields(file)
 
     def column(batch: pa.RecordBatch, field: int) -> pa.Array:
@@ -53,25 +48,29 @@ def _records(
             return batch.column(name)
         return as_typed(pa.repeat(pa.scalar(constants[name], pa.large_string()), len(batch)))
 
-    with file.open("Parquet") as raw:
+    with file.whole.open("Parquet") as raw:
         # Without a buffer, a whole row group is read at once.
         stored = pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
         groups = list(map(stored.metadata.row_group, range(stored.num_row_groups)))
-        start = sum(group.num_rows for group in groups[: chosen[0]])
+        # A share has that share of the row groups.
+        first, last = [at * len(groups) // file.stored_size for at in file.span or ()] or (0, None)
+        chosen, start = (
+            [*range(len(groups))][first:last],
+            sum(group.num_rows for group in groups[:first]),
+        )
         used = [names[field] for field in fields.used if field < len(stored.schema_arrow)]
         for batch in stored.iter_batches(_rows_per_batch(groups, fields), chosen, used, False):
             yield Records(partial(column, batch), counting(f"{file}, row", start))
             start += len(batch)
 
 
-def _open(options: ReadOptions, file: File, part: int = 0, n_parts: int = 1) -> Table | None:
+def _open(options: ReadOptions, file: File) -> Table | None:
     if not file.stored_size and not file.suffix:
         return None
-    with file.open("Parquet") as raw:
+    with file.whole.open("Parquet") as raw:
         stored = pq.ParquetFile(raw)
         schema = stored.schema_arrow
-    chosen = np.array_split(np.arange(stored.num_row_groups), n_parts)[part].tolist()
-    if not (chosen and stored.metadata.num_rows):
+    if not stored.metadata.num_rows:
         return None
     names, types = schema.names, schema.types
     indexes = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -82,18 +81,17 @@ def _open(options: ReadOptions, file: File, part: int = 0, n_parts: int = 1) -> 
         file.path, names, lambda i: i not in aside and is_numeric(types[i]), index, aside
     )
     fields = choose_fields(header, options)
-    return Table(header, fields, partial(_records, file, names, fields, chosen))
+    return Table(header, fields, file, partial(_records, names, fields))
 
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
-    first = first_table(files, partial(_open, options))
+    first = first_table(files, opener := partial(_open, options))
     unused = [first.header.names[i] for i in first.header.aside if i not in first.fields.used]
     if unused and first.fields.kind == "rows":
         log.warning("%s: the folders' fields %s are not columns; see keep", files[0], unused)
-    with next(file for file in files if file.path == first.header.where).open("Parquet") as raw:
+    with first.data.open("Parquet") as raw:
         n_rows = pq.read_metadata(raw).num_rows
     size = sum(_EXPANSION * file.size + 24 * n_rows for file in files)
-    counts = ((file, 1 + file.stored_size // _PART_BYTES) for file in files)
-    openers = [partial(_open, options, file, part, n) for file, n in counts for part in range(n)]
+    shares = [share for file in files for share in file.spans()]
     meaning = [sorted(_folder_fields(file).items()) for file in files]
-    return table_source(first, files, openers, meaning=meaning, size=size)
+    return table_source(first, files, opener, shares.copy, meaning=meaning, size=size)

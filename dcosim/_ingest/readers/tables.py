@@ -78,7 +78,9 @@ class Records:
 class Table:
     header: Header
     fields: Fields
-    records: Callable[[], Iterable[Records]]
+    #: The file, the share of one, or the DataFrame; and what yields its records.
+    data: Any
+    records: Callable[[Any], Iterable[Records]]
 
     @property
     def column_names(self) -> Array | None:
@@ -92,29 +94,32 @@ class Table:
         names = [str(self.header.names[i]) for i in self.fields.content]
         return fingerprint([self.fields.kind, names if self.fields.kind == "rows" else len(names)])
 
-    def _batches(self) -> Iterator[Any]:
-        return (records.batch(self.fields) for records in self.records())
+    def batches_of(self, data: Any) -> Iterator[Any]:
+        return (records.batch(self.fields) for records in self.records(data))
 
     def batches(self) -> Iterator[Batch]:
-        is_dense = self.fields.kind == "rows"
-        return without_total_rows(self._batches, self.header.where) if is_dense else self._batches()
+        batches = self.batches_of(self.data)
+        if self.fields.kind != "rows":
+            return batches
+        whole = self.data.whole if isinstance(self.data, File) else self.data
+        return without_total_rows(batches, partial(self.batches_of, whole), self.header.where)
 
     def totals(self) -> list[int]:
         """Return the columns of a dense table that are sums of the others."""
         names = [self.header.names[i] for i in self.fields.content if self.fields.kind == "rows"]
-        return total_columns(names, self._batches(), self.header.where)
+        return total_columns(names, self.batches_of(self.data), self.header.where)
 
     def without(self, columns: Sequence[int]) -> "Table":
         content = [field for i, field in enumerate(self.fields.content) if i not in columns]
         return replace(self, fields=replace(self.fields, content=content))
 
 
-#: Opens a file as a table, or gives None if it has no records.
-TableOpener = Callable[[], Table | None]
+#: Opens a file or a share of one as a table, or gives None if the file has no records.
+TableOpener = Callable[[File], Table | None]
 
 
-def _read(opener: TableOpener, outline: str, totals: list[int]) -> Iterator[Batch]:
-    if (table := opener()) is None:
+def _read(opener: TableOpener, outline: str, totals: list[int], file: File) -> Iterator[Batch]:
+    if (table := opener(file)) is None:
         return
     if table.outline != outline:
         raise InputError(
@@ -124,17 +129,22 @@ def _read(opener: TableOpener, outline: str, totals: list[int]) -> Iterator[Batc
     yield from table.without(totals).batches()
 
 
-def first_table(files: Sequence[File], opener: Callable[[File], Table | None]) -> Table:
+def first_table(files: Sequence[File], opener: TableOpener) -> Table:
     if (table := next(filter(None, map(opener, files)), None)) is None:
         raise InputError(f"{files[0]} has no rows of data. Check the path, and skip_rows.")
     return table
 
 
 def table_source(
-    first: Table, files: Sequence[File], openers: Sequence[TableOpener], **known: Any
+    first: Table,
+    files: Sequence[File],
+    opener: TableOpener,
+    shares: Callable[[], Iterable[File]],
+    **known: Any,
 ) -> Source:
-    """Return files as one table, like the first, with a part for each opener."""
-    totals, outline = first.totals(), first.outline
-    parts = [partial(_read, opener, outline, totals) for opener in openers]
-    names = first.without(totals).column_names
-    return source_of(first.fields.kind, files, parts, column_names=names, **known)
+    """Return files as one table, like the first. `shares` cuts them up when they are read."""
+    totals = first.totals()
+    read, names = partial(_read, opener, first.outline, totals), first.without(totals).column_names
+    parts = [partial(read, file) for file in files]
+    source = source_of(first.fields.kind, files, parts, column_names=names, **known)
+    return replace(source, finer_parts=lambda: [partial(read, share) for share in shares()])

@@ -79,17 +79,20 @@ def total_columns(names: Sequence[Any], batches: Iterable[MatrixRows], where: st
     return totals
 
 
+def _column_sums(batch: MatrixRows) -> Any:
+    return np.asarray(batch.matrix.sum(axis=0, dtype=np.float64)).ravel()
+
+
 def without_total_rows(
-    read: Callable[[], Iterable[MatrixRows]], where: str
+    batches: Iterable[MatrixRows], whole: Callable[[], Iterable[MatrixRows]], where: str
 ) -> Iterator[MatrixRows]:
-    """Yield the batches less their totals. A table that seems to have some is read twice."""
-    for number, batch in enumerate(read()):
+    """Yield the batches less their totals. If they seem to have some, the `whole` table is read."""
+    for number, batch in enumerate(batches):
         ends = () if batch.names is None else (batch.names[-1], *batch.names[: int(number == 0)])
         if not any(is_total_name(name.as_py()) for name in ends):
             yield batch
             continue
-        others = (each.matrix for at, each in enumerate(read()) if at != number)
-        more = sum(np.asarray(matrix.sum(axis=0)).ravel() for matrix in others)
+        more = sum(_column_sums(each) for each in whole()) - _column_sums(batch)
         names = batch.names.to_pylist()
         _tell(where, "row", names, found := _totals(batch.matrix, names, more))
         kept = _others(len(names), found)

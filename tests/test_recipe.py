@@ -78,9 +78,9 @@ def test_the_model_keeps_the_sums_that_its_rule_comes_from():
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     rows = np.hstack([corpus.weighted("tfidf").to_scipy().toarray(), directions])
     members = np.eye(3)[model.labels_].T
-    np.testing.assert_allclose(model._clusters.sums, members @ rows, atol=1e-3)
-    assert model._clusters.sizes.tolist() == members.sum(axis=1).tolist()
-    rule = model._clusters.scorer(model._axes)
+    np.testing.assert_allclose(model._topics.components.sums, members @ rows, atol=1e-3)
+    assert model._topics.components.sizes.tolist() == members.sum(axis=1).tolist()
+    rule = model._topics.components.scorer(model._axes)
     assert np.array_equal((rows @ rule.weights.T + rule.offsets).argmax(axis=1), model.labels_)
 
 

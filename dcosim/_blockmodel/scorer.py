@@ -1,6 +1,7 @@
 """From a row to its cluster: all that prediction needs of a fitted block model."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,23 +15,37 @@ from .._storage.state import stored
 from .._types import Array, Sparse
 
 log = logging.getLogger("dcosim")
+#: From a block and its products with the weights, to clusters × rows with each row's best at 0.
+Score = Callable[[Sparse, Array], Array]
 
 
 def _scores(offsets: Array, rates: Array, block: Sparse, evidence: Array) -> Array:
-    """Clusters × rows, with each row's best at 0."""
     scores = evidence + offsets[:, None] - np.outer(rates, row_sums(block))
     return scores - scores.max(axis=0)
 
 
-def _probabilities(offsets: Array, rates: Array, block: Sparse, evidence: Array) -> Array:
-    weights = np.exp(_scores(offsets, rates, block, evidence))
+def _probabilities(score: Score, block: Sparse, evidence: Array) -> Array:
+    weights = np.exp(score(block, evidence))
     return (weights / weights.sum(axis=0)).T
 
 
-def _label(offsets: Array, rates: Array, block: Sparse, evidence: Array) -> tuple[Array, Array]:
-    shares, present = _probabilities(offsets, rates, block, evidence), np.diff(block.indptr) > 0
+def _label(score: Score, block: Sparse, evidence: Array) -> tuple[Array, Array]:
+    shares, present = _probabilities(score, block, evidence), np.diff(block.indptr) > 0
     labels = np.where(present, shares.argmax(axis=1), -1).astype(np.int32)
     return labels, (shares.max(axis=1) * present).astype(np.float32)
+
+
+def label_rows(matrix: BlockMatrix, weights: Array, score: Score) -> tuple[Array, Array]:
+    """Return each row's best cluster and its probability; -1 and 0 for an empty row."""
+    found = apply_narrow(matrix, weights, partial(_label, score), "Labelling")
+    labels, confidence = map(np.concatenate, zip(*found, strict=True))
+    return labels, confidence
+
+
+def probabilities_of_rows(matrix: BlockMatrix, weights: Array, score: Score) -> Array:
+    size = 16 * matrix.shape[0] * len(weights)
+    check_result_fits("The table of probabilities", size, "give fewer rows at a time")
+    return np.vstack(apply_narrow(matrix, weights, partial(_probabilities, score)))
 
 
 def _shortfall(cluster: int, offsets: Array, rates: Array, block: Sparse, evidence: Array) -> Array:
@@ -54,19 +69,22 @@ class Scorer:
         """The same choices, with less extreme probabilities."""
         return replace(self.for_values_times(factor), offsets=self.offsets * factor)
 
+    def take(self, clusters: Array) -> "Scorer":
+        return Scorer(self.weights[clusters], self.offsets[clusters], self.rates[clusters])
+
+    def followed_by(self, other: "Scorer") -> "Scorer":
+        offsets, rates = np.append(self.offsets, other.offsets), np.append(self.rates, other.rates)
+        return Scorer(np.vstack([self.weights, other.weights]), offsets, rates)
+
+    @property
+    def score(self) -> Score:
+        return partial(_scores, self.offsets, self.rates)
+
     def label(self, matrix: BlockMatrix) -> tuple[Array, Array]:
-        """Each row's cluster and that cluster's probability; -1 and 0 for an empty row."""
-        finish = partial(_label, self.offsets, self.rates)
-        labels, confidence = zip(
-            *apply_narrow(matrix, self.weights, finish, "Labelling"), strict=True
-        )
-        return np.concatenate(labels), np.concatenate(confidence)
+        return label_rows(matrix, self.weights, self.score)
 
     def probabilities(self, matrix: BlockMatrix) -> Array:
-        size = 16 * matrix.shape[0] * len(self.offsets)
-        check_result_fits("The table of probabilities", size, "give fewer rows at a time")
-        finish = partial(_probabilities, self.offsets, self.rates)
-        return np.vstack(apply_narrow(matrix, self.weights, finish))
+        return probabilities_of_rows(matrix, self.weights, self.score)
 
     def label_using_all(self, matrix: BlockMatrix) -> tuple["Scorer", Array, Array]:
         """As `label`, with the offset of a cluster that would be empty raised to win one row."""

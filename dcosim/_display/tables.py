@@ -64,22 +64,31 @@ def _home_and_name(path: Location) -> tuple[Folder, str]:
     return replace(file, path=home), name
 
 
-def check_table_file(path: Location | None, overwrite: bool) -> None:
-    """Refuse, before any work, a file that could not or should not be written."""
-    if path is None:
-        return
+def refuse_existing(path: Location, overwrite: bool) -> None:
     folder, name = _home_and_name(path)
-    if not name.lower().endswith((".csv", ".parquet")):
-        raise InputError(f"{path} must end in .csv or .parquet, which says how to write it.")
     if folder.exists(name) and not overwrite:
         raise StoreError(
             f"{path} exists. Choose another name, or pass overwrite=True (--overwrite)."
         )
 
 
+def write_file(path: Location, parts: Iterable[bytes]) -> None:
+    """Write a file, whole or not at all."""
+    folder, name = _home_and_name(path)
+    folder.put(name, parts)
+
+
+def check_table_file(path: Location | None, overwrite: bool) -> None:
+    """Refuse, before any work, a file that could not or should not be written."""
+    if path is None:
+        return
+    if not str(path).lower().endswith((".csv", ".parquet")):
+        raise InputError(f"{path} must end in .csv or .parquet, which says how to write it.")
+    refuse_existing(path, overwrite)
+
+
 def write_table_file(path: Location, tables: Iterable[pd.DataFrame], overwrite: bool) -> None:
     """Write the parts of one table as CSV or Parquet, whole or not at all."""
     check_table_file(path, overwrite)
-    folder, name = _home_and_name(path)
-    is_csv = name.lower().endswith(".csv")
-    folder.put(name, map(str.encode, csv_text(tables)) if is_csv else parquet_bytes(tables))
+    is_csv = str(path).lower().endswith(".csv")
+    write_file(path, map(str.encode, csv_text(tables)) if is_csv else parquet_bytes(tables))

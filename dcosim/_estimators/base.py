@@ -25,7 +25,16 @@ from .._runtime.run import Run, open_run
 from .._storage.arrays import create_group
 from .._storage.folders import Folder, MemoryFolder, open_folder
 from .._storage.reach import refuse_own_input
-from .._storage.record import CORPUS, Record, claim, find_record, finished_record, refuse_foreign
+from .._storage.record import (
+    CORPUS,
+    FORMAT_VERSION,
+    Record,
+    claim,
+    find_record,
+    finished_record,
+    refuse_foreign,
+)
+from .._storage.revisions import history_in, revise
 from .._storage.state import fingerprint, load_state, save_state, summarise
 from .._types import Array, Location
 from ..errors import StoreError
@@ -69,6 +78,8 @@ class Estimator(BaseEstimator):
     _row_names: Any
     _columns: Columns
     _fields: KeptFields | None = None
+    #: What was done to the model since its fit.
+    _history: tuple[str, ...] = ()
     #: Whether a fit uses its input's vectors, so that new rows must have some too.
     _USES_VECTORS: ClassVar[bool] = False
 
@@ -106,6 +117,7 @@ class Estimator(BaseEstimator):
         wanted = Record(self._kind(), _summaries(parameters), digest, seed)
         with open_run(plan, self.store, lambda: wanted, self.overwrite, seed) as run:
             if run.record is not None and run.record.complete:
+                _refuse_changed(run.root)
                 content = load_state(run.root, run.root / "model")
                 # The input may come with a user's own encoder or tokenizer, which no store holds.
                 live = {"recipe": job.data.recipe, "reading": job.data.reading}
@@ -121,11 +133,18 @@ class Estimator(BaseEstimator):
         return self
 
     def save(self, store: Location, overwrite: bool = False) -> None:
-        """Write the fitted estimator to a path or URL, for `dcosim.load`. No pickle is used."""
+        """Write the fitted estimator to a path or URL, for `dcosim.load`. No pickle is used.
+
+        Edits and updates may be saved to the store that the model came from. If that is
+        interrupted, the store stays as it was.
+        """
         check_is_fitted(self)
         root, record = open_folder(store), replace(self._record, complete=False, details={})
+        record = replace(record, format_version=FORMAT_VERSION)
         found = find_record(root)
         if found is not None and found.complete and found.token == record.token:
+            if history_in(root) != list(self._history):
+                revise(root, self._content, list(self._history), overwrite)
             return
         if found is not None and found.token != record.token and not overwrite:
             raise StoreError(
@@ -202,6 +221,12 @@ class Estimator(BaseEstimator):
             setattr(self, name, value)
         self._derived: dict[str, Any] = {}
 
+    def _change(self, what: str, **fitted: Any) -> Self:
+        """Replace some fitted attributes, all at once, and note what was done."""
+        fitted = self._content["fitted"] | fitted | {"_history": (*self._history, what)}
+        self._adopt(self._content | {"fitted": fitted}, self._record)
+        return self
+
     def _align(
         self, X: Any, options: dict[str, Any] | None = None, is_raw: bool = False
     ) -> Dataset:
@@ -254,7 +279,16 @@ def _write_model(content: dict[str, Any], root: Folder, record: Record) -> None:
     # Under the run's token, so that a model loaded earlier cannot read its successor's arrays.
     results = root / f"results-{record.token}"
     create_group(results)
-    save_state(content, root, root / "model", results)
+    history = list(content["fitted"].get("_history", ()))
+    save_state(content, root, root / "model", results, history=history)
+
+
+def _refuse_changed(root: Folder) -> None:
+    if history := history_in(root):
+        raise StoreError(
+            f"The model in {root} has been changed since this fit (last: {history[-1]}). Open it "
+            "with dcosim.load, or pass overwrite=True (--overwrite) to drop the changes."
+        )
 
 
 def _summaries(parameters: dict[str, Any]) -> dict[str, Any]:

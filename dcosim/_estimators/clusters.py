@@ -1,19 +1,22 @@
-"""What every estimator that gives row and column labels shares."""
+"""What every estimator with clusters offers beside its tables: counts by group, and exports."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._checks import check_count
+from .._checks import check_choice, check_count
+from .._corpus.coerce import as_dataset
+from .._display.tables import refuse_existing, write_file
+from .._display.tallies import PERIODS, changes, period_starts, tally
 from .._ingest.dataset import Dataset
-from .._storage.state import stored
-from .._types import Array
+from .._ingest.names import match_names
+from .._types import Array, Location
 from ..errors import InputError
-from .base import Estimator
+from .cluster_tables import ClusterTables
+
+_WORKBOOK_TERMS = 20
 
 
 def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None:
@@ -29,72 +32,110 @@ def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None
         )
 
 
-@stored("spread_table")
-@dataclass(frozen=True, eq=False)
-class SpreadTable:
-    """A table that holds only its columns in use, and gives rows with zeros in the others."""
+class Clusterer(ClusterTables):
+    def trends(self, period: str = "month") -> pd.DataFrame:
+        """Return each cluster's rows in each period: period, cluster, title, rows, share.
 
-    values: Array
-    columns: Array
-    width: int
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, key: Any) -> Array:
-        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
-        values = self.values[rows]
-        full = np.zeros((*values.shape[:-1], self.width), values.dtype)
-        full[..., self.columns] = values
-        return full[..., columns]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.asarray(self[:], dtype)
-
-
-class Clusterer(ClusterMixin, Estimator):
-    #: The cluster of each row and column; -1 for one with no entries.
-    row_labels_: Array
-    column_labels_: Array
-    #: Row clusters × columns: how well each column sets each cluster apart.
-    _column_scores: Array | SpreadTable
-    _confidence: Array | None = None
-
-    @property
-    def labels_(self) -> Array:
-        """The same as `row_labels_`."""
-        check_is_fitted(self)
-        return self.row_labels_
-
-    def row_table(self) -> pd.DataFrame:
-        """Return each row's name, cluster, confidence (if the method gives one) and kept fields."""
-        table = pd.DataFrame({"name": self.row_names_, "cluster": self.row_labels_})
-        table = table if self._confidence is None else table.assign(confidence=self._confidence)
-        return self._with_fields(table)
-
-    def column_table(self) -> pd.DataFrame:
-        """Each column's name and cluster."""
-        return pd.DataFrame({"name": self.column_names_, "cluster": self.column_labels_})
-
-    def top_columns(self, n: int = 10) -> pd.DataFrame:
-        """For each row cluster, the `n` columns that best set it apart: cluster, rank, name, score.
-
-        All columns are ranked, not only those of the matching column cluster. Ranks start at 1.
+        `period` is "hour", "day", "week", "month", "quarter" or "year", and stands in the table as
+        its start. Rows with no date or no cluster are left out, and so are periods with no rows.
         """
-        check_count("n", n)
-        names, scores = self.column_names_, self._column_scores
-        in_use = np.unique(self.row_labels_[self.row_labels_ >= 0])
-        used = np.arange(len(names))
-        if isinstance(scores, SpreadTable):
-            used, scores = scores.columns, scores.values
-        best = np.array([np.argsort(-scores[cluster], kind="stable")[:n] for cluster in in_use])
-        places, ranks = np.indices(best.shape).reshape(2, -1)
-        clusters, columns = in_use[places], best.reshape(-1)
-        return pd.DataFrame(
-            {
-                "cluster": clusters,
-                "rank": ranks + 1,
-                "name": names[used[columns]],
-                "score": scores[clusters, columns],
-            }
+        check_is_fitted(self)
+        check_choice("period", period, PERIODS)
+        if self._fields is None or self._fields.time is None:
+            raise InputError(
+                "These rows have no dates. Name their field: ingest(time=), or --time."
+            )
+        starts = period_starts(self._fields.column(self._fields.time), period)
+        labels = np.where(starts.isna(), -1, self.row_labels_)
+        return tally(starts, labels, self._all_titles(), with_zeros=True)
+
+    def movers(self, period: str = "month", recent: int | None = None) -> pd.DataFrame:
+        """Return the clusters that rise, down to those that fall: before, after, change, z.
+
+        It compares each one's share of the last `recent` periods, by default the later half, with
+        its share of those before. A change with z between -3 and 3 may well be chance.
+        """
+        trends = self.trends(period)
+        periods = trends["period"].unique()
+        recent = max(len(periods) // 2, 1) if recent is None else recent
+        check_count("recent", recent)
+        if recent >= len(periods):
+            raise InputError(
+                f"The rows fall in {len(periods)} {period}(s), so none comes before the last "
+                f"{recent}. Choose a shorter period."
+            )
+        return changes(trends, periods[-recent])
+
+    def breakdown(self, field: str) -> pd.DataFrame:
+        """Return each cluster's rows by a kept field's values: field, cluster, title, rows, share.
+
+        The shares of each value add up to 1. A missing value counts as one more.
+        """
+        check_is_fitted(self)
+        kept = [] if self._fields is None else list(self._fields.columns)
+        if self._fields is None or field not in kept:
+            raise InputError(
+                f"No field {field!r} was kept, only {kept}. Name it: ingest(keep=), or --keep."
+            )
+        groups = self._fields.column(field)
+        return tally(groups, self.row_labels_, self._all_titles(), with_zeros=False)
+
+    def annotate(self, adata: Any, key: str = "dcosim") -> None:
+        """Put the clusters in an AnnData's `obs[key]` and `var[key]`, with `obs[key_title]`.
+
+        Cells and genes are matched by name. One that was not fitted, or has no cluster, gets NaN.
+        """
+        rows = _by_name(self.row_labels_, self.row_names_, adata.obs_names, "cells")
+        columns = _by_name(self.column_labels_, self.column_names_, adata.var_names, "genes")
+        adata.obs[key], adata.var[key] = _as_categories(rows), _as_categories(columns)
+        adata.obs[f"{key}_title"] = pd.Categorical(self._titles_of(rows))
+
+    def to_excel(self, path: Location, X: Any = None, *, overwrite: bool = False) -> None:
+        """Write the tables as a workbook. Given X, the fitted corpus, it shows the texts too."""
+        if not str(path).lower().endswith(".xlsx"):
+            raise InputError(f"{path} must end in .xlsx.")
+        refuse_existing(path, overwrite)
+        write_file(path, [self._workbook(None if X is None else as_dataset(X))])
+
+    def _workbook(self, data: Dataset | None) -> bytes:
+        from .._display.workbook import check_sheet_fits, workbook_bytes
+
+        check_sheet_fits(len(self.labels_), "rows")
+        rows = pd.DataFrame({"name": self.row_names_, "cluster": self.row_labels_})
+        rows["title"] = self._titles_of(self.row_labels_)
+        if self._confidence is not None:
+            rows["confidence"] = self._confidence.astype(float).round(4)
+        if data is not None and data.snippets is not None:
+            self._check_row_count(data)
+            rows["text"] = data.snippets[:]
+        sheets = {"Clusters": self.cluster_table().round(4), "Rows": self._with_fields(rows)}
+        sheets["Top terms"] = self.top_columns(_WORKBOOK_TERMS)
+        if self._fields is not None and self._fields.time is not None:
+            sheets["Trends"] = self.trends("month").round({"share": 4})
+        return workbook_bytes(sheets)
+
+    def _check_row_count(self, data: Dataset) -> None:
+        if data.shape[0] != self._n_rows:
+            raise InputError(
+                f"X has {data.shape[0]:,} rows, but the model has {self._n_rows:,}. Give the rows "
+                "that it was fitted on; after partial_fit, a list of that corpus and each batch."
+            )
+
+
+def _by_name(labels: Array, names: Array, wanted: pd.Index, what: str) -> Array:
+    """Return the labels of the wanted names. Labels that have only positions are taken in order."""
+    if names.dtype.kind == "i" and np.array_equal(names, np.arange(len(wanted))):
+        return labels
+    places = match_names(wanted.to_numpy(), names)
+    if (places < 0).all():
+        raise InputError(
+            f"None of the AnnData's {what}, such as {wanted[0]!r}, is among the fitted ones, such "
+            f"as {str(names[0])!r}. Give the AnnData that was fitted."
         )
+    return np.append(labels, -1)[places]
+
+
+def _as_categories(labels: Array) -> pd.Categorical:
+    """Return numbers as scanpy's plots want them: categories of strings, in rising order."""
+    used = np.unique(labels[labels >= 0])
+    return pd.Categorical.from_codes(pd.Index(used).get_indexer(labels), used.astype(str))

@@ -12,29 +12,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._blockmodel.columns import fit_columns, labels_of
 from .._blockmodel.models import Diagonal
-from .._blockmodel.scorer import Scorer
 from .._checks import check_count
 from .._corpus.coerce import as_dataset
-from .._matrix.contrast import scores_of_sums
-from .._matrix.matrix import BlockMatrix
-from .._matrix.steps import Weighting
 from .._recipe.count import best_count
 from .._recipe.features import Features
 from .._recipe.recipe import Recipe
-from .._recipe.rule import ClusterSums
 from .._recipe.space import JoinedAxes
+from .._recipe.topics import Topics
 from .._runtime.run import Run
 from .._types import Array, Location
 from ..errors import InputError
 from .base import Job
 from .blockmodels import describe_fit
-from .clusters import Clusterer, SpreadTable, check_cluster_count
+from .clusters import check_cluster_count
+from .topic_model import TopicModel, describe_topics
 from .xsim import UsesXSim, XSim
 
 log = logging.getLogger("dcosim")
 
 
-class Coclustering(TransformerMixin, Clusterer, UsesXSim):
+class Coclustering(TransformerMixin, TopicModel, UsesXSim):
     """Topics from counts, at any size, with nothing to tune.
 
     It embeds a sample by its weighted counts, χ-Sim's term similarities and the corpus's vectors
@@ -63,13 +60,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     _USES_VECTORS = True
     _REFUSED = ("row_prior", "column_prior", "value_similarity")
-    n_clusters_: int
     cluster_count_scores_: pd.DataFrame | None
-    #: A model stored by 0.1.0 has `_weighting` in place of `_features`, and no `_clusters`.
-    _features: Features | None = None
-    _weighting: Weighting
-    _clusters: ClusterSums
-    _scorer: Scorer
     _axes: JoinedAxes
 
     def __init__(
@@ -87,22 +78,13 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         self.overwrite = overwrite
         self.random_state = random_state
 
-    def predict(self, X: Any) -> Array:
-        """Return the cluster of each new row of counts or raw text; -1 if none of it is known."""
-        return self._label(X)[0]
-
-    def predict_proba(self, X: Any) -> Array:
-        """Return rows × clusters. A row's largest probability is its confidence."""
-        rows = self._rows(X)
-        return self._scorer.probabilities(rows)
-
     def transform(self, X: Any) -> Array:
         """Place rows in the space that was clustered, at unit length.
 
         Terms give four dimensions a cluster, up to 512, and vectors up to 128 more.
         """
-        rows = self._rows(X)
-        return self._axes.transform(rows, 2 * self.n_clusters_)
+        rows = self._rows(self._align(X))
+        return self._axes.transform(rows, self._dimensions)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit`, then `transform`, reading X once."""
@@ -111,17 +93,13 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
-        width = self._axes.width(2 * self.n_clusters_)
+        width = self._axes.width(self._dimensions)
         return np.array([f"coclustering{n}" for n in range(width)], dtype=object)
 
-    def _label(self, X: Any) -> tuple[Array, Array]:
-        rows = self._rows(X)
-        return self._scorer.label(rows)
-
-    def _rows(self, X: Any) -> BlockMatrix:
-        data = self._align(X)
-        data.refuse_negatives("Coclustering")
-        return (self._features or Features(self._weighting)).rows(data.matrix, data.vectors)
+    @property
+    def _dimensions(self) -> int:
+        """The width of each view of the terms. It follows the fit, so that edits leave it alone."""
+        return 2 * vars(self).get("_n_fitted_clusters", self._topics.n_numbers)
 
     def _check(self) -> None:
         if not isinstance(self.n_clusters, str) or self.n_clusters != "auto":
@@ -159,17 +137,13 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         return tags
 
 
-def _describe_columns(terms: Array, used: Array | None, width: int, run: Run) -> dict[str, Any]:
-    """Return the columns' labels and scores, from the clusters' sums of the columns in use."""
-    labels = labels_of(fit_columns(terms, Diagonal(len(terms), len(terms)), run.random("columns")))
-    if used is None:
-        return {"column_labels_": labels, "_column_scores": scores_of_sums(terms)}
-    spread = np.full(width, -1, np.int32)
-    spread[used] = labels
-    return {
-        "column_labels_": spread,
-        "_column_scores": SpreadTable(scores_of_sums(terms), used, width),
-    }
+def _label_columns(topics: Topics, features: Features, width: int, run: Run) -> Array:
+    """Return the columns' clusters, from the clusters' sums of the columns in use."""
+    terms = topics.sums(topics.live).sums[:, : features.n_terms]
+    places = labels_of(fit_columns(terms, Diagonal(len(terms), len(terms)), run.random("columns")))
+    labels = np.full(width, -1, np.int32)
+    labels[features.used] = np.append(topics.live, -1)[places]
+    return labels
 
 
 def _compute(
@@ -181,16 +155,15 @@ def _compute(
         log.info("Chose %d clusters", len(found.clusters.sizes))
     history = describe_fit(found.fit)
     del history["converged_"]
-    terms = found.clusters.sums[:, : features.n_terms]
+    topics = Topics.of(found.scorer, found.clusters)
     return {
         **history,
-        **_describe_columns(terms, features.columns, width, run),
-        "n_clusters_": len(terms),
+        **describe_topics(topics, features, width),
         "cluster_count_scores_": scores,
         "row_labels_": found.labels,
+        "column_labels_": _label_columns(topics, features, width, run),
         "_confidence": found.confidence,
         "_features": features,
         "_axes": found.axes,
-        "_clusters": found.clusters,
-        "_scorer": found.scorer,
+        "_n_fitted_clusters": topics.n_numbers,
     }

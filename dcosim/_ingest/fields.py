@@ -62,6 +62,9 @@ class KeptFields:
         which = rows if self.chosen is None else self.chosen[rows]
         return pd.DataFrame({name: field.read(which) for name, field in self.columns.items()})
 
+    def column(self, name: str) -> pd.Series:
+        return replace(self, columns={name: self.columns[name]}).table()[name]
+
     def held(self) -> Self:
         """Return the fields in memory, where they outlive their store."""
         rows = slice(None) if self.chosen is None else self.chosen

@@ -77,6 +77,11 @@ class Features:
         assert self.weighting.idf is not None
         return len(self.weighting.idf)
 
+    @property
+    def used(self) -> Array:
+        """Each term's column."""
+        return np.arange(self.n_terms) if self.columns is None else self.columns
+
     def terms(self, counts: BlockMatrix) -> BlockMatrix:
         if self.columns is not None:
             counts = counts.through(ColumnMap.keeping(self.columns, counts.shape[1]))

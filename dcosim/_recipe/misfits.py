@@ -87,7 +87,7 @@ def _fit_among(rows: Sparse, centre: Array) -> Array:
     return (along - squares) * reciprocal(np.sqrt(np.abs(total @ total - 2 * along + squares)))
 
 
-def _likeness(clusters: ClusterSums, centre: Array) -> Array:
+def likeness_of(clusters: ClusterSums, centre: Array) -> Array:
     """Return the cosines of the clusters' means, seen from the centre."""
     directions = _directions(clusters.sums, clusters.sizes, centre)
     return directions @ directions.T
@@ -153,7 +153,7 @@ def _newcomers(
             groups[better] = groups.max() + 1
     if not (found := groups >= 0).any():
         return None
-    same = _likeness(_sums_of_groups(rows, groups), usual.centre) > _SAME
+    same = likeness_of(_sums_of_groups(rows, groups), usual.centre) > _SAME
     groups[found] = connected_components(same, directed=False)[1][groups[found]]
     hosts = [np.bincount(labels[groups == group]).argmax() for group in range(groups.max() + 1)]
     return Newcomers(groups, _sums_of_groups(rows, groups), np.array(hosts))
@@ -170,7 +170,7 @@ def find_newcomers(
 def _merges_to_try(sums: Array, sizes: Array) -> list[tuple[int, int]]:
     """Return the closest pair of clusters, and the smallest cluster with its nearest."""
     clusters = ClusterSums(sizes, sums)
-    likeness = _likeness(clusters, centre_of(clusters))
+    likeness = likeness_of(clusters, centre_of(clusters))
     np.fill_diagonal(likeness, -np.inf)
     firsts = (int(likeness.max(axis=1).argmax()), int(sizes.argmin()))
     return [(int(likeness[first].argmax()), first) for first in firsts]

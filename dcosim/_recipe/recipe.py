@@ -10,7 +10,6 @@ from .._blockmodel.em import Fit, Seeds, em_step, run_em
 from .._blockmodel.schedule import Schedule
 from .._blockmodel.scorer import Scorer
 from .._matrix.matrix import BlockMatrix
-from .._matrix.selection import sum_by_class
 from .._runtime.plan import Step
 from .._runtime.run import Run
 from .._types import Array
@@ -150,10 +149,10 @@ class Recipe:
             sizes = np.bincount(labels + 1, minlength=len(scorer.offsets) + 1)[1:]
             if (kept := sizes >= min(FEWEST_ROWS, sizes.max())).all():
                 return scorer, labels, confidence
-            scorer = Scorer(scorer.weights[kept], scorer.offsets[kept], scorer.rates[kept])
+            scorer = scorer.take(kept)
 
     def cluster(self, n_clusters: int, is_exact: bool, run: Run) -> Clustering:
-        """Find so many clusters. Unless the number is exact, small ones may join or leave."""
+        """Find so many clusters, the largest first. Unless exact, small ones may join or leave."""
         part = run.temporary("survey")
         sample = draw_rows(self.rows, self.n_terms, n_clusters, part)
         survey = self._survey(sample, dimensions_for(n_clusters), part)
@@ -161,7 +160,11 @@ class Recipe:
         seeds = Seeds(sample, labels[None])
         fit = self._refine(seeds, SumsUpdate(n_clusters, survey.space), is_exact, run)
         scorer, labels, confidence = self._label(fit.scorer.softened(SOFTENING), is_exact)
-        count = len(scorer.offsets)
-        sums = sum_by_class(self.rows, labels, count).astype(np.float32).toarray()
-        clusters = ClusterSums(np.bincount(labels + 1, minlength=count + 1)[1:], sums)
-        return Clustering(fit, scorer, labels, confidence, clusters, survey.space.axes())
+        order = np.argsort(
+            -np.bincount(labels + 1, minlength=len(scorer.offsets) + 1)[1:], stable=True
+        )
+        labels = np.append(np.argsort(order), -1).astype(np.int32)[labels]
+        clusters = ClusterSums.of(self.rows, labels, len(order))
+        return Clustering(
+            fit, scorer.take(order), labels, confidence, clusters, survey.space.axes()
+        )

@@ -14,6 +14,8 @@ from .._blockmodel.state import log_of
 from .._blockmodel.turn import Report, Turn, Update
 from .._embedding.projection import unit_rows
 from .._kernels.memberships import row_dots
+from .._matrix.matrix import BlockMatrix
+from .._matrix.selection import sum_by_class
 from .._matrix.steps import reciprocal
 from .._storage.folders import Folder
 from .._storage.state import stored
@@ -45,6 +47,18 @@ class ClusterSums:
     sizes: Array
     #: Clusters × features: the sums of the weighted terms, and then of the vectors.
     sums: Array
+
+    @classmethod
+    def of(cls, rows: BlockMatrix, labels: Array, count: int) -> "ClusterSums":
+        """Count them from the rows' labels; -1 is none."""
+        sums = sum_by_class(rows, labels, count).astype(np.float32).toarray()
+        return cls(np.bincount(labels + 1, minlength=count + 1)[1:], sums)
+
+    def take(self, clusters: Array) -> "ClusterSums":
+        return ClusterSums(self.sizes[clusters], self.sums[clusters])
+
+    def followed_by(self, others: "ClusterSums") -> "ClusterSums":
+        return ClusterSums(np.append(self.sizes, others.sizes), np.vstack([self.sums, others.sums]))
 
     def scorer(self, axes: JoinedAxes) -> Scorer:
         """Return the rule that labels rows."""

@@ -8,6 +8,7 @@ import dataclasses
 import hashlib
 import json
 import math
+import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
@@ -130,6 +131,21 @@ class _Writer(_Encoder):
         return self._relative(copy)
 
 
+class _Reviser(_Writer):
+    """Names each array by its digest, so that revisions share what they leave unchanged."""
+
+    def __init__(self, root: Folder, shared: Folder) -> None:
+        super().__init__(root, shared / uuid.uuid4().hex)
+        self.shared = shared
+
+    def array(self, values: Array) -> str:
+        home = self.shared / fingerprint([values, str(values.dtype)])
+        if not has_state(home):
+            ChunkedArray.of(home / "values", values)
+            create_group(home)
+        return self._relative(home / "values")
+
+
 class _Summariser(_Encoder):
     def array(self, values: Array) -> str:
         digest = hashlib.sha256(str(values.shape).encode())
@@ -151,13 +167,22 @@ def fingerprint(value: Any) -> str:
     return hashlib.sha256(json.dumps(summarise(value)).encode()).hexdigest()[:16]
 
 
-def save_state(value: Any, root: Folder, target: Folder, arrays: Folder | None = None) -> None:
+def save_state(
+    value: Any, root: Folder, target: Folder, arrays: Folder | None = None, **notes: Any
+) -> None:
     """Save into `target`, a folder of the store `root`. Data outside the store is copied in.
 
-    Arrays go to `arrays`, by default the target itself.
+    Arrays go to `arrays`, by default the target itself. `notes` are plain JSON, kept beside it.
     """
     # The group's own file comes last, so it marks the state as whole.
-    create_group(target, {"state": _Writer(root, arrays or target).encode(value)})
+    create_group(target, {"state": _Writer(root, arrays or target).encode(value), **notes})
+
+
+def save_revised_state(
+    value: Any, root: Folder, target: Folder, arrays: Folder, **notes: Any
+) -> None:
+    """As `save_state`, but change no array that the state in `target` may refer to."""
+    create_group(target, {"state": _Reviser(root, arrays).encode(value), **notes})
 
 
 def has_state(target: Folder) -> bool:

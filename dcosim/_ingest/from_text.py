@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -91,18 +92,18 @@ def count_terms(
     """Turn spooled text into counts over the given vocabulary, or over one chosen by `limits`."""
     folder = pieces[0].folder
 
-    def count() -> tuple[list[Piece], pa.Array]:
-        tasks = [(markers / "counted").task(p.name, partial(_count, p, tokenizer)) for p in pieces]
-        counted = run_stage("Counting terms", tasks, TEXT_TASK_MEMORY * tokenizer.ngram_range[1])
-        if vocabulary is None:
-            terms = _choose_terms(counted, limits)
-        else:
-            terms = pa.array(vocabulary, pa.large_string())
-        write_tables(folder, "vocabulary", [pa.table({"term": terms})])
-        tasks = [partial(_renumber, piece, tokenizer) for piece in counted]
-        return run_stage(None, tasks, TEXT_TASK_MEMORY), terms
+    def stage(label: str | None, task: Any, given: list[Piece], memory: int) -> list[Piece]:
+        done = markers / task.__name__
+        jobs = [done.task(piece.name, partial(task, piece, tokenizer)) for piece in given]
+        return run_stage(label, jobs, memory)
 
-    pieces, terms = markers.task("renumbered", count)()
+    pieces = stage("Counting terms", _count, pieces, TEXT_TASK_MEMORY * tokenizer.ngram_range[1])
+    if vocabulary is None:
+        terms = markers.task("terms", partial(_choose_terms, pieces, limits))()
+    else:
+        terms = pa.array(vocabulary, pa.large_string())
+    write_tables(folder, "vocabulary", [pa.table({"term": terms})])
+    pieces = stage(None, _renumber, pieces, TEXT_TASK_MEMORY)
     (folder / "counted").remove()
     (folder / "terms").remove()
     return pieces, terms.to_numpy(zero_copy_only=False)

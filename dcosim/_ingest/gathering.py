@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from .._matrix.canonical import check_not_empty, named, unusable_value
 from .._matrix.shuffle import shuffle_memory
 from .._matrix.steps import ColumnMap
 from .._runtime import cluster
 from .._runtime.plan import check_result_fits
 from .._runtime.run import Run
-from .._runtime.stage import OnPartition, on_driver
+from .._runtime.stage import OnPartition, on_driver, run_stage
 from .._storage import remote
+from .._storage.csr import offsets_of
 from .._storage.folders import Folder
 from .._text.tokens import Tokenizer
 from .._text.vocabulary import TermLimits
@@ -27,6 +30,7 @@ from .resuming import READ, Markers, run_in_order
 from .sources import Batch, Entries, Partition, Source
 from .store import TEXTS, Contents
 from .texts import KeptTexts
+from .vectors import with_carried
 
 #: Writes a part's batches to a folder, and returns their pieces.
 _Spooler = Callable[[Iterable[Any], Folder, int], list[Any]]
@@ -63,8 +67,7 @@ def _spool_part(
 
 
 def _spool_swapped(batches: Iterable[Entries], folder: Folder, part: int) -> list[Any]:
-    swapped = (Entries(batch.columns, batch.rows, batch.values) for batch in batches)
-    return from_entries.spool_entries(swapped, folder, part)
+    return from_entries.spool_entries(map(Entries.swapped, batches), folder, part)
 
 
 def _all_exist(paths: list[str], options: dict[str, Any]) -> bool:
@@ -147,7 +150,7 @@ def _gather_entries(source: Source, treatment: Treatment, run: Run, markers: Mar
         pieces = from_entries.sort_numbered(spooled, source.shape, run.work, markers)
         return pieces, source.column_names
 
-    pieces, columns = markers.task("sorted", sort)()
+    pieces, columns = (markers / "sorted").pieces(sort)
     width = source.shape[1] if source.shape else len(columns)
     return Contents(pieces, width, source.row_names, columns, source.labels)
 
@@ -186,11 +189,23 @@ def _limit_columns(contents: Contents, limits: TermLimits) -> Contents:
     )
 
 
+def _with_fields(pieces: list[Piece], fields: Any, vector_field: str | None) -> list[Piece]:
+    starts = offsets_of([len(piece.lengths) for piece in pieces])
+    # A slice would pickle with all of the table.
+    shares = map(fields.take, map(np.arange, starts, starts[1:]))
+    tasks = [
+        partial(with_carried, *pair, vector_field) for pair in zip(pieces, shares, strict=True)
+    ]
+    return run_stage(None, tasks, 2**26)
+
+
 def gather(source: Source, treatment: Treatment, run: Run) -> Contents:
     """Read the whole source into the run's scratch, and refuse it if it is unusable."""
     kinds = {"text": _gather_text, "rows": _gather_rows, "entries": _gather_entries}
     contents = kinds[source.kind](source, treatment, run, Markers.of(run, source))
     _check(source, contents)
+    if source.fields is not None and not treatment.transpose:
+        contents.pieces = _with_fields(contents.pieces, source.fields, treatment.reading["vectors"])
     width = contents.n_columns
     if source.kind != "text" and treatment.limits != TermLimits():
         contents = _limit_columns(contents, treatment.limits)

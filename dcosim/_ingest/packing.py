@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -55,12 +56,13 @@ def _pack_span(
     slices: list[tuple[Piece, slice]],
     arrays: list[ChunkedArray],
     start: int,
+    digest: bool,
 ) -> str:
     parts = [[column[span].copy() for column in read(piece)] for piece, span in slices]
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     for array, values in zip(arrays, columns, strict=True):
         array.write_rows(start, values)
-    return fingerprint(columns)
+    return fingerprint(columns) if digest else ""
 
 
 def pack(
@@ -69,13 +71,15 @@ def pack(
     pieces: Sequence[Piece],
     arrays: list[ChunkedArray],
     sizes: list[int] | None = None,
+    digest: bool = True,
 ) -> str:
     """Fill arrays of like chunks from the pieces, and return a digest of what was written.
 
     `sizes` are the numbers of values that the pieces give; by default, one for each row.
     """
     sizes = [len(piece.lengths) for piece in pieces] if sizes is None else sizes
+    pieces = [replace(piece, labels=None) for piece in pieces]  # or they would travel with them
     spans = spans_of(pieces, sizes, SPAN_CHUNKS * arrays[0].chunks[0])
-    tasks = [partial(_pack_span, read, slices, arrays, start) for start, slices in spans]
+    tasks = [partial(_pack_span, read, slices, arrays, start, digest) for start, slices in spans]
     digests = run_stage(label, tasks, max(block_memory(), 2**26))
     return hashlib.sha256("".join(digests).encode()).hexdigest()

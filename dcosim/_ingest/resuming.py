@@ -89,10 +89,18 @@ class _Wrapped:
         return self.wrapper(self.task)
 
 
+def _load(root: Folder, marker: Folder) -> Any:
+    return _restored(load_state(root, marker))
+
+
+def _save(root: Folder, marker: Folder, value: Any) -> None:
+    save_state(_plain(value), root, marker)
+
+
 def _once(root: Folder, marker: Folder, task: Task) -> Any:
     if has_state(marker):
-        return _restored(load_state(root, marker))
-    save_state(_plain(result := task()), root, marker)
+        return _load(root, marker)
+    _save(root, marker, result := task())
     return result
 
 
@@ -118,6 +126,20 @@ class Markers:
         if self.folder is None:
             return task
         return _Wrapped(partial(_once, self.root, self.folder / name), task)
+
+    def pieces(self, compute: Callable[[], tuple[list[Piece], Any]]) -> tuple[list[Piece], Any]:
+        """Return pieces with one more value, computed only if no earlier try saved them all."""
+        if self.folder is None:
+            return compute()
+        if has_state(last := self.folder / "all"):
+            count, value = _load(self.root, last)
+            loads = [partial(_load, self.root, self.folder / number) for number in range(count)]
+            return run_stage(None, loads), value
+        pieces, value = compute()
+        saves = [partial(_save, self.root, self.folder / n, each) for n, each in enumerate(pieces)]
+        run_stage(None, saves)
+        _save(self.root, last, [len(pieces), value])
+        return pieces, value
 
     def forget(self) -> None:
         if self.folder is not None:

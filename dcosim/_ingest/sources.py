@@ -77,6 +77,9 @@ class Entries:
     columns: Any
     values: Any
 
+    def swapped(self) -> "Entries":
+        return Entries(self.columns, self.rows, self.values)
+
 
 Batch = Texts | MatrixRows | Entries
 
@@ -110,6 +113,8 @@ class Source:
     row_names: Array | None = None
     column_names: Array | None = None
     labels: Array | None = None
+    #: An Arrow table of the carried fields, if they are known up front too.
+    fields: Any = None
     #: Classes of the columns, which become `labels` under `transpose`.
     column_labels: Array | None = None
     #: False if `size` is a mere guess; the corpus is then never built in memory.

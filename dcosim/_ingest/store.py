@@ -96,7 +96,9 @@ def _pack_note(contents: Contents, note: str, folder: Folder) -> str | None:
         return None
     chunk = 4096 if note == "snippet" else None
     array = new_column(folder, contents.n_rows, dtype_for(kind), chunk)
-    return pack(None, partial(_note_column, note, kind), contents.pieces, [array])
+    return pack(
+        None, partial(_note_column, note, kind), contents.pieces, [array], digest=note != "snippet"
+    )
 
 
 def _label_codes(contents: Contents) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from dcosim._ingest.readers import delimited, numbered, open_source
+from dcosim._ingest.readers import delimited, jsonl, numbered, open_source
 from dcosim._ingest.sources import Entries, ReadOptions
 from dcosim.errors import InputError
 
@@ -166,6 +166,37 @@ def test_a_long_table_keeps_its_lines_past_an_odd_one(folder, block, at, odd):
 def test_json_lines_read_back(folder, texts, escaped):
     lines = (json.dumps({"text": text}, ensure_ascii=escaped) for text in texts)
     assert joined(parse(folder / "x.jsonl", "\n".join(lines))[1], "texts") == texts
+
+
+ODD_RECORDS = [
+    *(f'{{"id": {value}, "text": "a"}}' for value in ("1.0", "true", '"7"', "null", 2**63, "1e2")),
+    *(f'{{"id": 2, "text": {value}}}' for value in ('"\\udc00"', '"a\tb"', '["a"]', "5", '"\\q"')),
+    *('{"ID": 2, "Text": "a"}', '{"id": 2, "text": "a", "text": "b"}', '"a"', "null", "", "[1]"),
+    *('{"id": 2, "text": "a"}{"id": 3, "text": "b"}', '{"id": 2,\n"text": "a"}'),
+    '{"id": 2, "text": "a"} {"id": 3, "text": "b", "more":\n{}}',
+    '{"id": 2, "text": "2024-01-01", "more": [NaN, {"text": 1}]}',
+    '{"id": 2, "text": "a\\u0000\\ud83d\\ude00"} null',
+]
+
+
+@pytest.mark.parametrize("odd", ODD_RECORDS)
+@pytest.mark.parametrize("at", [1, 2])
+def test_arrow_and_the_standard_library_read_json_alike(folder, monkeypatch, odd, at):
+    lines = ['{"id": 1, "text": "é"}'] * 2
+    lines.insert(at, odd)
+
+    def outcome():
+        try:
+            batches = parse(folder / "x.jsonl", "\n".join(lines) + "\n")[1]
+        except InputError as error:
+            return str(error)
+        return [(batch.names.type, batch.names.tolist(), batch.texts.tolist()) for batch in batches]
+
+    monkeypatch.setattr(jsonl, "_SAMPLE_RECORDS", 1)
+    assert jsonl._plain_table(lines[0], ["id", "text"]).to_pylist() == [{"id": 1, "text": "é"}]
+    quick = outcome()
+    monkeypatch.setattr(jsonl, "_plain_table", lambda *_: None)
+    assert quick == outcome()
 
 
 @given(

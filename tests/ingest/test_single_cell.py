@@ -8,15 +8,13 @@ import dask.array as da
 import h5py
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 import scipy.io
 import scipy.sparse
 import zarr
 
 from dcosim import ingest
-from dcosim._ingest.readers import open_source, sliced
-from dcosim._ingest.sources import ReadOptions
+from dcosim._ingest.readers import sliced
 from dcosim.errors import InputError
 
 X = np.random.default_rng(0).poisson(2, (30, 4)).astype(np.float32)
@@ -85,15 +83,19 @@ def test_gene_expression_is_the_default(tmp_path, caplog, home):
 def test_obs_and_obsm_are_carried(tmp_path, monkeypatch, home):
     monkeypatch.setattr(sliced, "BATCH_ENTRIES", 4)
     monkeypatch.setattr(sliced, "_BATCHES_PER_PART", 2)
-    source = open_source(ANNDATA[home](tmp_path), ReadOptions(carried=("day", "depth", "X_pca")))
-    read = (p() if callable(p) else p.read(p.delayed.compute()) for p in source.parts)
-    batches = [batch for part in read for batch in part]
-    assert scipy.sparse.vstack([b.matrix for b in batches]).toarray().tolist() == X[:, ::2].tolist()
-    assert pa.concat_tables([batch.fields for batch in batches]).to_pydict() == {
-        "day": list("ab") * 15,
-        "depth": list(range(30)),
-        "X_pca": X[:, :2].tolist(),
-    }
+    source = ANNDATA[home](tmp_path)
+    corpus = ingest(source, tmp_path / "store", keep=["day", "depth"], vectors="X_pca")
+    assert corpus.to_scipy().toarray().tolist() == X[:, ::2].tolist()
+    assert corpus.fields.to_dict("list") == {"day": list("ab") * 15, "depth": list(range(30))}
+    assert corpus.vectors.compute().tolist() == X[:, :2].tolist()
+
+
+def test_a_changed_field_of_obs_is_a_changed_input(tmp_path):
+    data = annotated()
+    ingest(data, tmp_path / "store", keep="depth")
+    data.obs["depth"] += 1
+    with pytest.raises(InputError, match="input data differs"):
+        ingest(data, tmp_path / "store", keep="depth")
 
 
 def test_samples_with_prefixes(tmp_path):

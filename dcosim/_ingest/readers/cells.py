@@ -6,9 +6,9 @@ no spaces before a quote and no line numbers, and it accepts broken quotes.
 
 import csv
 import io
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from statistics import multimode
 from typing import Any
 
 from ...errors import InputError
@@ -30,8 +30,7 @@ def extent(cells: Sequence[str]) -> int:
 
 
 def commonest(widths: Iterable[int]) -> int:
-    counts = Counter(widths)
-    return max(counts, key=lambda width: (counts[width], width), default=0)
+    return max(multimode(widths), default=0)
 
 
 def first_records(records: Iterable[Record], most: int, characters: int) -> Iterator[Record]:

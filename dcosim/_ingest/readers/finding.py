@@ -1,13 +1,14 @@
 """The files of an input: finding them from a path, glob or URL, and knowing them by content."""
 
 import glob
+import hashlib
 import os
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import takewhile
+from os.path import commonprefix
 from typing import Any
 
 import xxhash
@@ -34,8 +35,7 @@ def _below(root: str, file: File) -> File:
 
 
 def common_folder(folders: Sequence[str]) -> str:
-    levels = zip(*(folder.split("/") for folder in folders), strict=False)
-    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))
+    return "/".join(commonprefix([folder.split("/") for folder in folders]))  # noqa: RUF071
 
 
 def _listed(url: str, method: str, encoding: str | None) -> list[File]:
@@ -129,11 +129,8 @@ def _has_checksum(file: File) -> bool:
 def _hash(file: File) -> str:
     if _has_checksum(file):
         return file.stamp
-    digest = xxhash.xxh3_128()
     with file.open(unpack=False) as raw:
-        while piece := raw.read(2**22):
-            digest.update(piece)
-    return digest.hexdigest()
+        return hashlib.file_digest(raw, xxhash.xxh3_128).hexdigest()
 
 
 def _hashes(files: Sequence[File]) -> list[str]:

@@ -1,22 +1,33 @@
-"""JSON Lines: an object on each line. A small JSON file that holds a list of them reads too."""
+"""JSON Lines: an object on each line. A small JSON file that holds a list of them reads too.
 
+Arrow parses plain blocks, without the GIL. It names no line and knows no field of mixed types or
+letter cases, so the standard library parses the others.
+"""
+
+import contextlib
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from operator import itemgetter
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
 from ...errors import InputError
-from ..sources import ReadOptions, Source, in_batches
+from ..sources import BATCH_CHARACTERS, ReadOptions, Source, in_batches
 from .fields import Fields, Header, choose_fields, folded
 from .files import File
 from .shares import shares_of
 from .tables import Records, Table, first_table, table_source
+from .values import counting
 
 _SAMPLE_RECORDS = 1000
 _DECODER = json.JSONDecoder(strict=False)
+_PLAIN_TYPES = {str: pa.string(), int: pa.int64()}
 
 log = logging.getLogger("dcosim")
 
@@ -36,14 +47,16 @@ def _is_list(file: File) -> bool:
     return file.span is None and file.head().lstrip().startswith("[")
 
 
-def _objects(file: File) -> Iterator[tuple[int, str, dict[str, Any]]]:
-    """Yield each record's length, place and fields."""
-    if _is_list(file):
+def _objects(
+    file: File, lines: Iterable[tuple[int, str]] | None = None
+) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """Yield the length, place and fields of each record: of these lines, or of the whole file."""
+    if lines is None and _is_list(file):
         listed = _parse(file.whole_text("It is one JSON list; use JSON Lines."), file, 1)
         values = ((0, f"{file}, record {n}", value) for n, value in enumerate(listed, 1))
     else:
-        lines = ((n, line) for n, line in file.lines() if line.strip())
-        values = ((len(line), file.at(n), _parse(line, file, n)) for n, line in lines)
+        filled = ((n, line) for n, line in lines or file.lines() if line.strip())
+        values = ((len(line), file.at(n), _parse(line, file, n)) for n, line in filled)
     for length, place, value in values:
         if not isinstance(value, dict | str):
             raise InputError(
@@ -63,16 +76,43 @@ def _column(objects: Sequence[dict[str, Any]], names: Sequence[str], field: int)
     return [each[name] if name in each else in_any_case(each) for each in objects]
 
 
+def _plain_table(block: str, names: Sequence[str]) -> pa.Table | None:
+    """Return these fields if every line has them all, as strings or integers like the first."""
+    # A line that is no object, or a field of another type, raises one of these.
+    with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
+        first = _DECODER.raw_decode(block)[0]
+        schema = pa.schema({name: _PLAIN_TYPES[type(first[name])] for name in names})
+        content = np.frombuffer(block.encode(), np.uint8)
+        table = pyarrow.json.read_json(
+            pa.BufferReader(pa.py_buffer(content)),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+        ).combine_chunks()
+        table.validate(full=True)
+        # Arrow also takes objects that share a line, or run over several.
+        breaks = np.flatnonzero(content[:-1] == ord("\n"))
+        is_joint = (content[breaks - 1] == ord("}")) & (content[breaks + 1] == ord("{"))
+        is_aligned = len(table) == len(breaks) + 1 and is_joint.all()
+        return table if is_aligned and not any(each.null_count for each in table.columns) else None
+    return None
+
+
 def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Records]:
     wanted, lacking = {folded(names[field]) for field in fields.content or fields.keys}, 0
 
     def lacks(record: dict[str, Any]) -> bool:
         return wanted.isdisjoint(record) and wanted.isdisjoint(map(folded, record))
 
-    for batch in in_batches(_objects(file), itemgetter(0)):
-        _, places, objects = zip(*batch, strict=True)
-        lacking += sum(map(lacks, objects))
-        yield Records(partial(_column, objects, names), places.__getitem__)
+    for line, block in [(0, "")] if _is_list(file) else file.blocks(BATCH_CHARACTERS):
+        if table := _plain_table(block, [names[field] for field in fields.used]):
+            columns = {field: table[names[field]].chunk(0) for field in fields.used}
+            yield Records(columns.__getitem__, counting(f"{file}, line", line))
+            continue
+        lines = enumerate(block.split("\n"), line) if line else None
+        for batch in in_batches(_objects(file, lines), itemgetter(0)):
+            _, places, objects = zip(*batch, strict=True)
+            lacking += sum(map(lacks, objects))
+            yield Records(partial(_column, objects, names), places.__getitem__)
     if lacking and all(lacks(record) for *_, record in _objects(file.whole)):
         raise InputError(f"No record of {file} has the field {min(wanted)!r}. Narrow the glob.")
     if lacking:

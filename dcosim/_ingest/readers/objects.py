@@ -33,7 +33,7 @@ from ..sources import (
     check_shape,
     in_batches,
 )
-from .sliced import carrying, entries_of
+from .sliced import entries_of
 from .values import Place, counting
 
 #: Stands in for the size of what cannot be measured without using it up.
@@ -77,6 +77,13 @@ def held_source(kind: Any, name: str, read: Any, size: int | None, **known: Any)
 
     source = Source(kind, name, [read], size or 0, identify, on_driver=True, **known)
     return replace(source, size=_UNKNOWN_SIZE, size_is_known=False) if size is None else source
+
+
+def with_fields(source: Source, fields: pa.Table | None) -> Source:
+    def identify() -> str:
+        return fingerprint([source.identify(), *map(_printed, fields.columns)])
+
+    return source if fields is None else replace(source, fields=fields, identify=identify)
 
 
 def is_sequence(item: Any) -> bool:
@@ -134,12 +141,13 @@ def row_batches(matrix: Any) -> Iterator[MatrixRows]:
     yield from (MatrixRows(slice_rows(whole, *span)) for span in pairwise(cuts))
 
 
-def read_matrix(matrix: Any, name: str = "The matrix", fields: Any = None, **known: Any) -> Source:
+def read_matrix(matrix: Any, name: str = "The matrix", **known: Any) -> Source:
     if not isinstance(matrix, np.ndarray) or matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         matrix = canonical(matrix, name)
     size = 8 * int(np.count_nonzero(matrix) if isinstance(matrix, np.ndarray) else matrix.nnz)
-    read = carrying(partial(row_batches, matrix), fields, 0, matrix.shape[0])
-    return held_source("rows", name, read, size, shape=matrix.shape, **known)
+    return held_source(
+        "rows", name, partial(row_batches, matrix), size, shape=matrix.shape, **known
+    )
 
 
 def _chunk_entries(first_row: int, first_column: int, chunk: Any) -> Iterator[Batch]:
@@ -148,15 +156,11 @@ def _chunk_entries(first_row: int, first_column: int, chunk: Any) -> Iterator[Ba
         first_row += batch.matrix.shape[0]
 
 
-def read_dask_array(
-    array: Any, name: str = "The dask array", fields: Any = None, **known: Any
-) -> Source:
+def read_dask_array(array: Any, name: str = "The dask array", **known: Any) -> Source:
     check_shape(name, (0,) * array.ndim)
-    array = array if fields is None else array.rechunk({0: "auto", 1: -1})
     kind: Any = "rows" if array.numblocks[1] == 1 else "entries"
     if kind == "rows":
-        spans = pairwise(np.cumsum([0, *array.chunks[0]]))
-        reads = [carrying(row_batches, fields, *span) for span in spans]
+        reads: list[Any] = [row_batches] * array.numblocks[0]
     else:
         # A row of chunks may be far too large to hold, so each chunk is read alone.
         array = array.copy().compute_chunk_sizes() if np.isnan(array.size) else array

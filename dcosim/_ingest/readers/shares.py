@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -32,7 +33,8 @@ class _Survey(NamedTuple):
 
 
 def _count_lines(text: bytes) -> int:
-    return text.count(b"\n") + (b"\r" in text and text.count(b"\r") - text.count(b"\r\n"))
+    lone_returns = text.count(b"\r") - text.count(b"\r\n") if b"\r" in text else 0
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n"))) + lone_returns
 
 
 def _survey(file: File, delimiter: str | None, skipped: int) -> _Survey | None:

@@ -23,7 +23,7 @@ from .fields import Header, folded
 from .files import File
 from .finding import depending_on, files_beneath
 from .numbered import read_mtx
-from .sliced import CSR_ARRAYS, SlicedMatrix, carrying, choose_layer, is_array, open_node
+from .sliced import CSR_ARRAYS, SlicedMatrix, choose_layer, is_array, open_node
 from .tables import with_own_type
 
 
@@ -96,18 +96,19 @@ def read_object(data: Any, options: ReadOptions) -> Source:
     tables = (data.obs, (data.raw if is_raw else data).var)
     obs, var = (each if isinstance(each, pd.DataFrame) else each.to_memory() for each in tables)
     known = _notes("the AnnData", obs, data.obsm, var, lambda held: held, options)
+    fields = known.pop("fields")
     if hasattr(matrix, "to_delayed"):
         source = objects.read_dask_array(matrix, where, **known)
     elif isinstance(matrix, np.ndarray) or scipy.sparse.issparse(matrix):
         source = objects.read_matrix(matrix, where, **known)
     else:
-        read = carrying(partial(_backed_rows, matrix), known.pop("fields"), 0, len(obs))
+        read = partial(_backed_rows, matrix)
         source = objects.held_source("rows", where, read, None, shape=matrix.shape, **known)
-    return with_chosen_features(source, _feature_types(var), options)
+    return with_chosen_features(objects.with_fields(source, fields), _feature_types(var), options)
 
 
 def _swapped(read: Callable[[], Iterator[Entries]]) -> Iterator[Entries]:
-    return (Entries(batch.columns, batch.rows, batch.values) for batch in read())
+    return map(Entries.swapped, read())
 
 
 def _sample_of(file: File) -> str:

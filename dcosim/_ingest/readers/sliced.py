@@ -4,7 +4,7 @@ import contextlib
 import math
 import zipfile
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -65,20 +65,6 @@ def choose_layer(where: Any, names: Collection[str], given: str | None) -> str:
     return chosen
 
 
-def _with_fields(read: Callable[..., Any], fields: Any, *data: Any) -> Iterator[MatrixRows]:
-    for batch in read(*data):
-        yield replace(batch, fields=fields[: batch.matrix.shape[0]])
-        fields = fields[batch.matrix.shape[0] :]
-
-
-def carrying(read: Any, fields: Any, start: int, stop: int) -> Any:
-    """Return a part that also gives its rows of a table of fields, if there is one."""
-    if fields is None:
-        return read
-    # A slice would pickle with all of the table.
-    return partial(_with_fields, read, fields.take(np.arange(start, stop)))
-
-
 def entries_of(matrix: Any, first_row: int = 0, first_column: int = 0) -> Entries:
     block = canonical(matrix, "The input").tocoo()
     return Entries(block.row + first_row, block.col + first_column, block.data)
@@ -96,19 +82,14 @@ class SlicedMatrix:
     #: What the values, indices and offsets of a sparse matrix are called. Empty if it is dense.
     arrays: tuple[str, ...] = ()
 
-    def source(self, in_one_part: bool = False, fields: Any = None, **known: Any) -> Source:
+    def source(self, in_one_part: bool = False, **known: Any) -> Source:
         """`in_one_part` is for a compressed stream, which cannot be entered halfway."""
         check_shape(self.file.path, self.shape)
         height, width = self.shape[::-1] if self.by_columns else self.shape
         cuts, size = self._sparse_cuts(height) if self.arrays else self._dense_cuts(height, width)
         step = len(cuts) if in_one_part else _BATCHES_PER_PART
-        runs = [cuts[i : i + step + 1] for i in range(0, len(cuts) - 1, step)]
-        if self.by_columns and fields is not None:  # fields travel with rows
-            spans = pairwise(np.linspace(0, width, len(runs) + 1, dtype=int))
-            parts = [carrying(partial(self._gather_rows, cuts, *s), fields, *s) for s in spans]
-        else:
-            parts = [carrying(partial(self._read, run), fields, run[0], run[-1]) for run in runs]
-        kind = "entries" if self.by_columns and fields is None else "rows"
+        parts = [partial(self._read, cuts[i : i + step + 1]) for i in range(0, len(cuts) - 1, step)]
+        kind = "entries" if self.by_columns else "rows"
         return source_of(kind, [self.file], parts, shape=self.shape, size=size, **known)
 
     def _dense_cuts(self, height: int, width: int) -> tuple[list[int], int]:
@@ -131,9 +112,6 @@ class SlicedMatrix:
     def _read(self, cuts: list[int]) -> Iterator[Batch]:
         for block, start in zip(self._blocks(cuts), cuts, strict=False):
             yield entries_of(block.T, 0, start) if self.by_columns else MatrixRows(block)
-
-    def _gather_rows(self, cuts: list[int], start: int, stop: int) -> Iterator[Batch]:
-        yield MatrixRows(scipy.sparse.vstack([b[:, start:stop] for b in self._blocks(cuts)]).T)
 
     def _blocks(self, cuts: list[int]) -> Iterator[Any]:
         width, what = (self.shape[0], "row") if self.by_columns else (self.shape[1], "column")

@@ -1,11 +1,14 @@
 """Which files in a folder of results dcosim wrote, so that it never replaces anyone else's."""
 
+import os
 from collections.abc import Collection
 from dataclasses import dataclass
 
 import google_crc32c
 
-from .._storage.folders import Folder
+from .._storage.folders import Folder, LocalFolder
+from .._storage.partials import remove_partials_of
+from .._storage.remote import DeniedError
 from ..errors import StoreError
 
 LEDGER_FILE = ".dcosim-results.json"
@@ -36,8 +39,22 @@ class Ledger:
                     "Move it, or pass --overwrite to replace it."
                 )
 
+    def is_sealed(self, wanted: Collection[str]) -> bool:
+        """Return whether an earlier run wrote all these files, and the folder is read-only."""
+        entries = self._entries()
+        if any(entries.get(name) is None for name in wanted):
+            return False
+        if isinstance(self.folder, LocalFolder):
+            return not os.access(self.folder.path, os.W_OK)
+        try:
+            self.folder.write_json(LEDGER_FILE, entries)  # an object store tells in no other way
+        except DeniedError:
+            return True
+        return False
+
     def begin(self, wanted: Collection[str]) -> None:
         """Remove an earlier run's files, which would pass for this one's."""
+        remove_partials_of(self.folder, {LEDGER_FILE, *self._entries()})
         for name in set(self._entries()) & set(self.folder.names()):
             (self.folder / name).remove()
         self.folder.write_json(LEDGER_FILE, dict.fromkeys(wanted))

@@ -67,6 +67,8 @@ class ResultsFolder:
     #: Where this run makes its stores, and whether they are to replace others.
     stores: Folder
     replaces: bool = False
+    #: Whether the files are there already and read-only, so that the run is only printed.
+    is_sealed: bool = False
     began: float = field(default_factory=time.perf_counter)
 
     @classmethod
@@ -89,7 +91,8 @@ class ResultsFolder:
         Ledger(folder).check(files, bool(running.get("overwrite")))
         has_stores = any(find_record(folder / store) for store in (CORPUS_STORE, MODEL_STORE))
         replaces = has_stores and bool(running.get("overwrite")) and not running.get("dry_run")
-        return cls(folder, files, folder, replaces)
+        is_sealed = not running.get("dry_run") and Ledger(folder).is_sealed(files)
+        return cls(folder, files, folder, replaces, is_sealed)
 
     @contextlib.contextmanager
     def held(self) -> Iterator["ResultsFolder"]:
@@ -123,17 +126,23 @@ class ResultsFolder:
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
+        if self.is_sealed:
+            yield
+            return
         Ledger(self.folder).begin(self.files)
         yield
         Ledger(self.folder).close(self.files)
 
     def write_table(self, name: str, pieces: Callable[[], Iterable[pd.DataFrame]]) -> None:
+        if self.is_sealed:
+            return
         self.folder.put(f"{name}.csv", (text.encode() for text in csv_text(pieces())))
         if f"{name}.parquet" in self.files:
             self.folder.put(f"{name}.parquet", [_parquet(pieces())])
 
     def write_text(self, name: str, text: str) -> None:
-        self.folder.put(name, [text.encode(errors="replace")])
+        if not self.is_sealed:
+            self.folder.put(name, [text.encode(errors="replace")])
 
     def write_summary(
         self, source: str, model: Estimator, data: Dataset, **more: Any

@@ -1,7 +1,7 @@
 """`dcosim similarity` and `dcosim duplicates`: the commands that fit an `XSim`."""
 
 import logging
-import posixpath
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -120,7 +120,7 @@ def similarity(
 
     Read the STORE with `neighbors` and `search`.
     """
-    with session(running, posixpath.dirname(out.rstrip("/")) or "."):
+    with session(running, os.path.dirname(out.rstrip("/" + os.sep)) or "."):
         from .. import XSim
         from .._storage.folders import open_folder
         from .._storage.record import refuse_foreign
@@ -160,7 +160,7 @@ def duplicates(
     preparing: _Options, running: _Options, reading: _Options,
 ) -> None:  # fmt: skip
     """Print, as CSV, the groups of rows that are near copies of each other, largest first."""
-    with session(running, out and (posixpath.dirname(out) or ".")):
+    with session(running, out and (os.path.dirname(out) or ".")):
         from .. import XSim
         from .._display.tables import check_table_file
         from .inputs import prepared, read_input

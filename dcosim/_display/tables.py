@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from .._storage.folders import Folder, open_folder
+from .._storage.partials import remove_partials_of
 from .._types import Location
 from ..errors import InputError, StoreError
 
@@ -75,6 +76,7 @@ def refuse_existing(path: Location, overwrite: bool) -> None:
 def write_file(path: Location, parts: Iterable[bytes]) -> None:
     """Write a file, whole or not at all."""
     folder, name = _home_and_name(path)
+    remove_partials_of(folder, [name])
     folder.put(name, parts)
 
 

@@ -5,6 +5,7 @@ import concurrent.futures
 import contextlib
 import sys
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -82,11 +83,19 @@ def _no_workers() -> ClusterError:
 def workers(client: Any) -> dict[str, dict[str, Any]]:
     """Return the cluster's workers by address, once it has some."""
     deadline = time.monotonic() + settings.worker_timeout()
-    with _talking_to(client):
-        while not (found := client.sync(client.scheduler.identity, n_workers=-1)["workers"]):
+
+    def present() -> dict[str, dict[str, Any]]:
+        return client.sync(client.scheduler.identity, n_workers=-1)["workers"]
+
+    with _talking_to(client), contextlib.ExitStack() as leaving:
+        if not (found := present()):
+            # An adaptive cluster starts workers only for tasks that wait.
+            leaving.callback(client.submit(int, key=f"dcosim_wake-{uuid.uuid4().hex}").release)
+        while not found:
             if time.monotonic() > deadline:
                 raise _no_workers()
             time.sleep(0.2)
+            found = present()
     return found
 
 
@@ -150,7 +159,8 @@ def check_visible(client: Any, what: str, is_visible: Callable[[], bool]) -> Non
         if trouble is not None:
             raise ClusterError(
                 f"The worker at {address} cannot see {what}{trouble}. Keep inputs, stores and "
-                "config(scratch=...) on a shared volume, or in an object store such as s3://."
+                "config(scratch=...) on a shared volume, or in an object store such as s3:// "
+                "for which every worker has credentials."
             )
 
 

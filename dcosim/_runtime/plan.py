@@ -1,6 +1,7 @@
 """The price of a run, worked out before any of it is done."""
 
 import math
+import os
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -125,8 +126,10 @@ def _disk_problem(step: Step, location: str, advise: Callable[[Step], str]) -> s
     if remote.is_url(location):
         return None
     path = Path(location.removeprefix("file://")).expanduser().absolute()
-    free = shutil.disk_usage(next(each for each in (path, *path.parents) if each.exists())).free
-    if step.stored <= free:
+    nearest = next(each for each in (path, *path.parents) if each.exists())
+    free = shutil.disk_usage(nearest).free
+    # A read-only store is finished and needs no room, or is refused at the first write.
+    if step.stored <= free or not os.access(nearest, os.W_OK):
         return None
     # What an interrupted run has written already need not be written again.
     written = path.glob("[wr]*-*/**/*") if (path / "zarr.json").exists() else []

@@ -20,7 +20,8 @@ from .._storage.folders import (
     open_folder,
 )
 from .._storage.lease import Check
-from .._storage.record import Record, claim
+from .._storage.record import Record, claim, remove_partials
+from .._storage.remote import DeniedError
 from .._storage.state import fingerprint, has_state, load_state, save_state
 from .._types import Location
 from . import cluster, settings
@@ -107,6 +108,7 @@ class Run:
         """Mark a named store as whole."""
         if self.record is not None:
             self.check_lease()
+            remove_partials(self.root)  # of workers that died on the way
             replace(self.record, complete=True, details=details).write(self.root)
 
 
@@ -138,7 +140,8 @@ def named_run(store: Location, wanted: Record, overwrite: bool) -> Iterator[Run]
                 log.info("Resuming %s after its last finished stage", root)
             share_with_workers(work)
         yield Run(root, work, results, record.seed or 0, record, held.check_lease)
-        work.remove()
+        with contextlib.suppress(DeniedError):  # a finished store may be read-only
+            work.remove()
 
 
 def open_run(

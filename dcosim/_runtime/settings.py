@@ -2,12 +2,14 @@
 
 import os
 import tempfile
+from collections.abc import Mapping
 from typing import Any
 
 import dask.config
 from dask.utils import parse_bytes
 
 from .._checks import check_count, check_number
+from .._storage.options import without_secrets
 from .._types import Location
 from ..errors import InputError
 from .machine import machine_memory
@@ -39,7 +41,8 @@ def config(
     scratch
         A folder or URL for data that has no named store. The default is the temporary folder.
     storage_options
-        Options for fsspec, such as `endpoint_url`. Credentials among them stay in this process.
+        Options for fsspec, such as `endpoint_url`, or a dict of them for each protocol, as in
+        `{"s3": {...}, "https": {...}}`. Credentials among them stay in this process.
     progress
         Whether to show progress on standard error.
     worker_timeout
@@ -54,6 +57,12 @@ def config(
         check_number("worker_timeout", worker_timeout)
     if given.get("scratch") is not None:
         given["scratch"] = os.fspath(given["scratch"])
+    if storage_options is not _UNCHANGED and storage_options is not None:
+        if not isinstance(storage_options, Mapping):
+            raise InputError(
+                f"storage_options must be a dict, not a {type(storage_options).__name__}."
+            )
+        given["storage_options"] = without_secrets(dict(storage_options))
     return dask.config.set({f"dcosim.{name}": value for name, value in given.items()})
 
 

@@ -13,6 +13,7 @@ import dask.threaded
 import threadpoolctl
 
 from .. import __version__
+from .._storage import remote
 from . import cluster, settings
 from .machine import (
     BASE_MEMORY,
@@ -94,6 +95,7 @@ def _on_worker(function: Callable[..., Any], memory: int, version: str, *inputs:
     worker = get_worker()
     if version != __version__:
         raise cluster.version_error(f"The worker at {worker.address}", __version__, version)
+    remote.ADDRESSES_ARE_TRIED.set()
     cluster.stop_unsafe_profiler(worker)
     reuse_free_memory()
     limit = worker.memory_manager.memory_limit or settings.memory_limit()

@@ -6,14 +6,17 @@ zarr-python, which would read a lost chunk as zeros and copy every tile twice.
 
 import contextlib
 import errno
+import glob
 import json
 import os
 import shutil
+import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any, ClassVar, Self
 
 import google_crc32c
@@ -22,8 +25,10 @@ import numpy as np
 from .._types import Array, Location
 from ..errors import StoreError
 from . import remote
+from .remote import DeniedError
 
 _CHECKSUM_BYTES = 4
+_REQUESTS_AT_ONCE = 32
 
 
 class DamagedChunkError(StoreError):
@@ -88,6 +93,10 @@ class Folder(ABC):
     @abstractmethod
     def remove(self) -> None:
         """Delete this file or folder, if it is there."""
+
+    def occupied_names(self) -> Iterator[str]:
+        """Yield the names inside, less those that only mark an empty folder of an object store."""
+        return iter(self.names())
 
     def write(self, name: str, *buffers: Any) -> Array:
         """Write buffers end to end, each with its checksum; return the offsets between them."""
@@ -188,7 +197,9 @@ def explaining_write_errors(path: Location) -> Iterator[None]:
             advice = "Free some space and repeat the call; a named store resumes where it stopped."
         else:
             advice = "Choose a place that can be written."
-        raise StoreError(f"Cannot write {path}: {error.strerror}. {advice}") from error
+        is_denied = isinstance(error, PermissionError) or error.errno == errno.EROFS
+        kind = DeniedError if is_denied else StoreError
+        raise kind(f"Cannot write {path}: {error.strerror}. {advice}") from error
 
 
 @dataclass(frozen=True)
@@ -203,7 +214,8 @@ class LocalFolder(Folder):
                     file.writelines(parts)
                 os.replace(partial, target)
             except BaseException:
-                Path(partial).unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
+                    os.unlink(partial)
                 raise
 
     def get(self, name: str, start: int = 0, stop: int | None = None) -> Array:
@@ -226,8 +238,9 @@ class LocalFolder(Folder):
     def remove(self) -> None:
         if os.path.isdir(self.path):
             shutil.rmtree(self.path, ignore_errors=True)
-        else:
-            Path(self.path).unlink(missing_ok=True)
+        elif os.path.lexists(self.path):  # a read-only volume refuses even to delete nothing
+            with explaining_write_errors(self.path):
+                Path(self.path).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -251,28 +264,94 @@ class RemoteFolder(Folder):
         return np.frombuffer(bytearray(self._call("cat_file", name, **span)), np.uint8)
 
     def exists(self, name: str) -> bool:
-        return self._call("exists", name)
+        try:
+            self._call("info", name)
+        except FileNotFoundError:
+            return False
+        except DeniedError:
+            # S3 tells only those who may list a bucket that a file is absent, and denies others.
+            above, _, own = f"{self.path}/{name}".rpartition("/")
+            is_listed = False
+            with contextlib.suppress(DeniedError):
+                is_listed = own in replace(self, path=above).names()
+            if is_listed:
+                raise
+            return False
+        return True
+
+    def _root(self) -> str:
+        return remote.filesystem(self.path, self.options)[1].rstrip("/")
+
+    def _entries(self) -> dict[str, dict[str, Any]]:
+        """Describe what is directly inside, by name; or the file that this path itself is."""
+        try:
+            listed = self._call("ls", "", detail=True)
+        except FileNotFoundError:
+            return {}
+        root, found = self._root(), {}
+        for entry in listed:
+            path = entry["name"].rstrip("/")
+            # A console marks a folder by an empty object of its name; Azure also lists neighbours.
+            if path.rpartition("/")[0] == root or (path == root and _has_content(entry)):
+                found[path.rpartition("/")[2]] = entry
+        return found
 
     def names(self) -> list[str]:
-        try:
-            listed = self._call("ls", "", detail=False)
-        except FileNotFoundError:
-            return []
-        return sorted(path.rstrip("/").rsplit("/", 1)[-1] for path in listed)
+        return sorted(self._entries())
+
+    def occupied_names(self) -> Iterator[str]:
+        # Some stores go on listing a folder for a while after its last file is deleted.
+        for name, entry in sorted(self._entries().items()):
+            is_folder = entry["type"] == "directory"
+            if any((self / name).occupied_names()) if is_folder else _has_content(entry):
+                yield name
 
     def files(self) -> list[str]:
-        root = remote.filesystem(self.path, self.options)[1]
-        return [path.removeprefix(root).lstrip("/") for path in self._call("find", "")]
+        prefix = f"{root}/" if (root := self._root()) else ""
+        found = [path for path in self._call("find", "") if path.startswith(prefix)]
+        # A folder's marker ends in a slash, but for Azure's, which is known by the files in it.
+        homes = {path.rpartition("/")[0] for path in found}
+        folders = homes.union(*(map(str, PurePosixPath(home).parents) for home in homes))
+        files = (path for path in found if not (path.endswith("/") or path in folders))
+        return [path.removeprefix(prefix) for path in files]
 
     def remove(self) -> None:
         with contextlib.suppress(FileNotFoundError):
-            self._call("rm", "", recursive=True)
+            if not glob.has_magic(self.path):
+                self._call("rm", "", recursive=True)
+            else:
+                # fsspec's rm would take run[1] for a pattern, and delete run1 instead.
+                _for_each(self._remove_file, self.files() or [""])
+
+    def _remove_file(self, name: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._call("rm_file", name)
+
+    def copy_within_store(self, target: "RemoteFolder") -> None:
+        """Have the store itself copy each file. fsspec's copy expands patterns, and may nest."""
+        root = target._root()
+        _for_each(lambda name: self._call("cp_file", name, f"{root}/{name}"), self.files())
+
+
+def _has_content(entry: dict[str, Any]) -> bool:
+    return entry["type"] != "directory" and entry.get("size") != 0
+
+
+def _for_each(request: Callable[[str], object], names: list[str]) -> None:
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        # Scratch may be removed as the interpreter exits, when no pool takes work.
+        list((pool.map if threading.main_thread().is_alive() else map)(request, names))
+
+
+def with_slashes(path: str) -> str:
+    """Return a local path as dcosim spells all paths: with slashes, on Windows too."""
+    return path.replace(os.sep, "/")
 
 
 def open_folder(location: Location) -> Folder:
     """Return the folder at a path or URL. It need not exist yet."""
     name = os.fspath(location).removeprefix("file://")
     if not remote.is_url(name):
-        return LocalFolder(os.path.abspath(os.path.expanduser(name)))
+        return LocalFolder(with_slashes(os.path.abspath(os.path.expanduser(name))))
     remote.filesystem(name)
     return RemoteFolder(name.rstrip("/"), options=remote.public_options())

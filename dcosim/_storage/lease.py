@@ -3,15 +3,18 @@
 import contextlib
 import logging
 import os
+import sys
 import threading
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 
 import filelock
 
 from ..errors import StoreError
 from .folders import Folder, RemoteFolder, explaining_write_errors
+from .remote import UnsupportedError
 
 LEASE_FILE = "dcosim.lease"
 RENEW_SECONDS = 2.0
@@ -39,8 +42,14 @@ def _file_lock(folder: Folder) -> Iterator[Check]:
     try:
         yield lambda: None
     finally:
-        (folder / LEASE_FILE).remove()
+        # Deleted while it is held, for afterwards it may be another run's. Windows refuses that,
+        # but there the second try is safe: it fails if another run has the file open.
+        with contextlib.suppress(StoreError):
+            (folder / LEASE_FILE).remove()
         lock.release()
+        if sys.platform == "win32":
+            with contextlib.suppress(StoreError):
+                (folder / LEASE_FILE).remove()
 
 
 def _read_lease(folder: Folder) -> bytes | None:
@@ -78,11 +87,29 @@ class _Lease:
 
     def take(self) -> None:
         _outwait(self.folder)
-        # A retried request may meet the file that its first try made.
-        with contextlib.suppress(FileExistsError):
-            self.folder.create(LEASE_FILE, self.holder)
+        if not self._create_if_absent():
+            warnings.warn(
+                f"The object store of {self.folder} lacks conditional writes, which the lease "
+                "needs to keep out a run that starts at the same moment. Start one at a time.",
+                stacklevel=2,
+            )
+            if _read_lease(self.folder) is None:
+                self.folder.put(LEASE_FILE, [self.holder])
+            time.sleep(RENEW_SECONDS)  # of two that wrote at once, the earlier then withdraws
         if not self.is_held():
             raise _in_use(self.folder)
+
+    def _create_if_absent(self) -> bool:
+        """Try to make the lease; return whether the store ever refuses to write over it."""
+        try:
+            # Twice, for some stores ignore the condition and say nothing.
+            for _ in range(2):
+                self.folder.create(LEASE_FILE, self.holder)
+        except FileExistsError:
+            return True
+        except UnsupportedError:
+            pass
+        return False
 
     def renew_until(self, finished: threading.Event) -> None:
         while not finished.wait(RENEW_SECONDS):

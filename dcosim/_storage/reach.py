@@ -8,7 +8,7 @@ import cloudpickle
 import numpy as np
 
 from ..errors import StoreError
-from .folders import Folder, LocalFolder
+from .folders import Folder, LocalFolder, with_slashes
 
 
 class _Finder(cloudpickle.Pickler):
@@ -31,7 +31,9 @@ def folders_in(value: Any) -> list[Folder]:
 
 
 def _real_path(folder: Folder) -> str:
-    return (os.path.realpath(folder.path) if isinstance(folder, LocalFolder) else folder.path) + "/"
+    if not isinstance(folder, LocalFolder):
+        return f"{folder.path}/"
+    return with_slashes(os.path.normcase(os.path.realpath(folder.path))) + "/"
 
 
 def refuse_own_input(store: Folder, inputs: Any) -> None:

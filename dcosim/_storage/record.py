@@ -9,10 +9,11 @@ from typing import Any
 
 from .. import __version__
 from ..errors import MissingFileError, StoreError
-from . import remote
 from .arrays import create_group
-from .folders import Folder, RemoteFolder, explaining_write_errors
+from .folders import Folder, LocalFolder, RemoteFolder, explaining_write_errors
 from .lease import LEASE_FILE, Check, lease
+from .partials import remove_partials_beneath, remove_partials_of
+from .remote import DeniedError
 from .state import fingerprint
 
 FORMAT_VERSION = 2
@@ -75,7 +76,7 @@ def find_record(folder: Folder) -> Record | None:
 
 def read_record(folder: Folder) -> Record:
     record = find_record(folder)
-    if record is None and not folder.names():
+    if record is None and not any(folder.occupied_names()):
         raise MissingFileError(f"There is no store at {folder}. Check the path.")
     if record is None:
         raise StoreError(f"{folder} is not a dcosim store. To read other data, use ingest.")
@@ -90,12 +91,23 @@ def finished_record(folder: Folder) -> Record:
 
 
 def refuse_foreign(folder: Folder) -> None:
-    foreign = [name for name in folder.names() if not _LITTER.fullmatch(name)]
-    if foreign and find_record(folder) is None:
+    if find_record(folder) is not None:
+        return
+    foreign = next((name for name in folder.occupied_names() if not _LITTER.fullmatch(name)), None)
+    # Another run may have begun since the first look.
+    if foreign is not None and find_record(folder) is None:
         raise StoreError(
-            f"{folder} holds files that dcosim did not write, such as {foreign[0]!r}; they are "
+            f"{folder} holds files that dcosim did not write, such as {foreign!r}; they are "
             "left untouched. Choose a new or empty folder for the store."
         )
+
+
+def remove_partials(folder: Folder) -> None:
+    """Delete what killed processes left half written in a store, whose lease the caller holds."""
+    if isinstance(folder, LocalFolder):
+        remove_partials_of(folder, ["zarr.json"])
+        for name in filter(_OWN_CONTENT.fullmatch, folder.names()):
+            remove_partials_beneath(folder / name)
 
 
 def _clear(folder: Folder, sparing: Folder | None = None) -> None:
@@ -109,8 +121,8 @@ def _clear(folder: Folder, sparing: Folder | None = None) -> None:
 
 
 def _move(source: Folder, target: Folder) -> None:
-    if isinstance(source, RemoteFolder):
-        remote.call(source.path, source.options, "copy", target.path, recursive=True)
+    if isinstance(source, RemoteFolder) and isinstance(target, RemoteFolder):
+        source.copy_within_store(target)
         return
     with explaining_write_errors(target.path):
         os.replace(source.path, target.path)
@@ -141,15 +153,29 @@ class Claim:
     check_lease: Check
 
 
+def _nothing_to_check() -> None:
+    """Stand for the check of a lease, where the store is only read."""
+
+
 @contextlib.contextmanager
 def claim(folder: Folder, wanted: Record, overwrite: bool) -> Iterator[Claim]:
-    """Hold a store for a run."""
+    """Hold a store for a run. If that run is finished, the store need not be writable."""
     refuse_foreign(folder)
-    with lease(folder) as check:
-        found = find_record(folder)
+    with contextlib.ExitStack() as holding:
+        try:
+            check = holding.enter_context(lease(folder))
+        except DeniedError:
+            found = find_record(folder)
+            if overwrite or found is None or not found.complete:
+                raise
+            check = _nothing_to_check
+        else:
+            found = find_record(folder)
         if found is not None and not overwrite:
             differences = found.differences(wanted)
             if not differences:
+                if not found.complete:
+                    remove_partials(folder)
                 yield Claim(found, True, check)
                 return
             if not _is_disposable(found, wanted):
@@ -158,5 +184,6 @@ def claim(folder: Folder, wanted: Record, overwrite: bool) -> Iterator[Claim]:
                     "Choose another store, or pass overwrite=True (--overwrite) to start again."
                 )
         _clear(folder)
+        remove_partials(folder)
         wanted.write(folder)
         yield Claim(wanted, False, check)

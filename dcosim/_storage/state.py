@@ -191,7 +191,7 @@ def has_state(target: Folder) -> bool:
 
 def load_state(root: Folder, target: Folder) -> Any:
     def inside(path: str) -> Folder:
-        if ".." in path.split("/"):
+        if ".." in path.replace("\\", "/").split("/"):
             raise StoreError(f"{target} is damaged: it refers to {path}, outside its store.")
         return root / path
 

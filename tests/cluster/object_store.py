@@ -1,4 +1,4 @@
-"""S3 on 127.0.0.1: moto, behind a door that knows the keys and can be made to fail."""
+"""S3 on 127.0.0.1: seaweedfs, and moto behind a door that knows the keys and can fail."""
 
 import contextlib
 import io
@@ -14,8 +14,17 @@ import workloads
 from moto.server import create_backend_app
 from werkzeug.serving import make_server
 
-#: Dummy keys, with their secrets.
-KEYS = {who: f"dummy-secret-of-the-{who}" for who in ("driverkey", "workerkey")}
+from benchmarks.seaweed import Seaweed
+
+#: What each dummy key may do, in seaweedfs's words.
+RIGHTS = {
+    "driverkey": ["Admin"],
+    "workerkey": ["Admin"],
+    "listerkey": ["Read", "List"],
+    "readerkey": ["Read"],
+}
+#: The keys, with their secrets.
+KEYS = {who: f"dummy-secret-of-the-{who}" for who in RIGHTS}
 
 
 def _refuse(respond, status, code):
@@ -23,32 +32,10 @@ def _refuse(respond, status, code):
     return [f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()]
 
 
-class ObjectStore:
-    def __init__(self):
-        self._moto, self._one_at_a_time = create_backend_app("s3"), threading.Lock()
-        self.server = make_server("127.0.0.1", 0, self._answer, threaded=True)
-        self.endpoint = f"http://127.0.0.1:{self.server.port}"
-        #: The key, method and path of each request.
-        self.requests = []
-        #: Given a method and a path, says whether to fail "before" or "after" doing the work.
-        self.fault = lambda method, path: None
+class _Server:
+    def connect(self, endpoint):
+        self.endpoint = endpoint
         self.files = s3fs.S3FileSystem(**self.options("driverkey"), use_listings_cache=False)
-
-    def _answer(self, request, respond):
-        request["wsgi.input"] = io.BytesIO(
-            request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
-        )
-        key = re.search(r"Credential=(\w+)|$", request.get("HTTP_AUTHORIZATION", ""))[1]
-        method, path = request["REQUEST_METHOD"], request["PATH_INFO"]
-        with self._one_at_a_time:
-            self.requests.append((key, method, path))
-            if key not in KEYS:
-                return _refuse(respond, "403 Forbidden", "InvalidAccessKeyId")
-            if (fault := self.fault(method, path)) is None:
-                return list(self._moto(request, respond))
-            if fault == "after":
-                list(self._moto(request, lambda *_: None))
-            return _refuse(respond, "500 Internal Server Error", "InternalError")
 
     def options(self, key):
         return {"endpoint_url": self.endpoint, "key": key, "secret": KEYS.get(key, "dummy-unknown")}
@@ -67,6 +54,51 @@ class ObjectStore:
         for name, content in workloads.text_files().items():
             self.files.pipe_file(f"{bucket}/texts/{name}", content.encode())
         return bucket
+
+
+class ObjectStore(_Server):
+    def __init__(self):
+        self._moto, self._one_at_a_time = create_backend_app("s3"), threading.Lock()
+        self.server = make_server("127.0.0.1", 0, self._answer, threaded=True)
+        self.connect(f"http://127.0.0.1:{self.server.port}")
+        #: The key, method and path of each request.
+        self.requests = []
+        #: Given a method and a path, says whether to fail "before" or "after" doing the work.
+        self.fault = lambda method, path: None
+        #: What becomes of a write's condition: it is "kept", "ignored" or "refused".
+        self.conditions = "kept"
+
+    def _answer(self, request, respond):
+        request["wsgi.input"] = io.BytesIO(
+            request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
+        )
+        key = re.search(r"Credential=(\w+)|$", request.get("HTTP_AUTHORIZATION", ""))[1]
+        method, path = request["REQUEST_METHOD"], request["PATH_INFO"]
+        with self._one_at_a_time:
+            self.requests.append((key, method, path))
+            if key not in KEYS:
+                return _refuse(respond, "403 Forbidden", "InvalidAccessKeyId")
+            if "Admin" not in RIGHTS[key]:
+                return self._answer_reader(RIGHTS[key], request, respond)
+            if self.conditions != "kept" and request.pop("HTTP_IF_NONE_MATCH", None):  # noqa: SIM102
+                if self.conditions == "refused":
+                    return _refuse(respond, "501 Not Implemented", "NotImplemented")
+            if (fault := self.fault(method, path)) is None:
+                return list(self._moto(request, respond))
+            if fault == "after":
+                list(self._moto(request, lambda *_: None))
+            return _refuse(respond, "500 Internal Server Error", "InternalError")
+
+    def _answer_reader(self, rights, request, respond):
+        """As Amazon does, hide that a file is absent from one who may not list its bucket."""
+        heads = []
+        if request["REQUEST_METHOD"] in ("GET", "HEAD"):
+            body = list(self._moto(request, lambda *head: heads.extend(head)))
+            is_listing = "/" not in request["PATH_INFO"].strip("/")
+            if "List" in rights or not (is_listing or heads[0].startswith("404")):
+                respond(*heads)
+                return body
+        return _refuse(respond, "403 Forbidden", "AccessDenied")
 
 
 def sealed_environment():
@@ -90,3 +122,15 @@ def running_object_store():
             yield store
         finally:
             store.server.shutdown()
+
+
+@contextlib.contextmanager
+def running_seaweedfs(program, folder):
+    identities = {key: (KEYS[key], rights) for key, rights in RIGHTS.items()}
+    with (
+        mock.patch.dict(os.environ, sealed_environment(), clear=True),
+        contextlib.closing(Seaweed(program, folder, identities)) as started,
+    ):
+        store = _Server()
+        store.connect(started.endpoint)
+        yield store

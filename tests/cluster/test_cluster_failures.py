@@ -12,7 +12,7 @@ import distributed
 import faults
 import pytest
 import workloads
-from loopback import SETTINGS, exit_code, fork, on_threads, running_cluster, wait_for
+from loopback import LOOPBACK, SETTINGS, exit_code, fork, on_threads, running_cluster, wait_for
 from workloads import COUNTS, assert_identical
 
 import dcosim
@@ -74,6 +74,24 @@ def test_workers_join_and_leave(cluster, tmp_path):
         found = workloads.em(store=tmp_path / "model.zarr")
     assert cluster.exit_code(first) == 0
     assert_identical(found, undisturbed(workloads.em))
+
+
+def test_an_adaptive_cluster_is_woken_from_no_workers_each_time(tmp_path):
+    expected = workloads.xsim(n_iter=1)
+    options = {"n_workers": 0, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
+    options |= {name: LOOPBACK[name] for name in ("host", "dashboard_address")}
+    with (
+        dask.config.set(SETTINGS),
+        dcosim.config(scratch=tmp_path),
+        distributed.LocalCluster(local_directory=tmp_path, **options) as elastic,
+        distributed.Client(elastic) as client,
+    ):
+        elastic.adapt(minimum=0, maximum=2, interval="50ms", wait_count=10)
+        # The driver waits between two stages until the idle workers are gone.
+        lull = faults.at(r"tiles\.done", lambda: wait_for(lambda: not client.nthreads()))
+        with faults.watching(lull):
+            assert_identical(workloads.xsim(n_iter=1, store=tmp_path / "model"), expected)
+        wait_for(lambda: not client.nthreads())
 
 
 def test_a_task_that_kills_every_worker_is_reported(cluster):

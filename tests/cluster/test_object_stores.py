@@ -19,6 +19,7 @@ from workloads import TEXT_OPTIONS, assert_identical
 import dcosim
 from dcosim._runtime import cluster as runtime
 from dcosim._storage import lease, remote
+from dcosim._storage.folders import open_folder
 from dcosim.errors import InputError, StoreError
 
 #: So that whatever is retried, dcosim retries.
@@ -78,6 +79,18 @@ def test_a_lasting_fault_stops_a_run_that_can_be_resumed(s3, bucket, monkeypatch
     s3.requests.clear()
     assert_identical(job(f"{bucket}/model"), job())
     assert not [path for _, method, path in s3.requests if method == "PUT" and "step-1" in path]
+
+
+def test_a_store_that_has_answered_is_waited_for_longer(s3, bucket, monkeypatch):
+    monkeypatch.setattr(remote, "_PATIENCE_AT_FIRST", 0)
+    monkeypatch.setattr(remote, "ADDRESSES_ARE_TRIED", threading.Event())
+    folder, faults_to_come = open_folder(bucket), ["before"]
+    s3.fault = lambda method, path: faults_to_come.pop() if faults_to_come else None
+    with pytest.raises(StoreError, match="Cannot reach"):
+        folder.put("a", [b"1"])
+    folder.put("a", [b"2"])
+    faults_to_come.append("before")
+    assert folder.get("a").tobytes() == b"2"
 
 
 def test_a_missing_bucket_or_chunk_is_named(s3, bucket):

@@ -93,7 +93,7 @@ class Columns:
         Text gets the training views. So does a matrix if it `is_raw`; otherwise it is taken to
         have had them. `options` are those of `ingest`, and overrule the ones that are remembered.
         """
-        if not options and self.recipe and self._tokenizer and _are_few_texts(rows):
+        if not options and self.recipe and self._counts_at_once(rows):
             data = self._count_at_once(rows, self.recipe)
         elif not options and is_corpus(rows):
             data = self._from_dataset(as_dataset(rows), user, is_raw)
@@ -113,6 +113,9 @@ class Columns:
     @property
     def _encoder(self) -> Encoder | None:
         return self.reading.encoder if self.vector_width else None
+
+    def _counts_at_once(self, rows: Any) -> bool:
+        return self._tokenizer is not None and _are_few_texts(rows)
 
     def _needs_reading(self, rows: Any) -> bool:
         """Return whether these numbers are a table to which the training options apply."""
@@ -255,13 +258,15 @@ class Columns:
         if given.dtype == known.dtype and np.array_equal(given, known):
             return data
         targets = match_names(given, known).astype(np.int32)
-        unknown = int((targets < 0).sum())
-        if unknown == len(targets):
+        if (targets < 0).all():
             raise InputError(
                 f"None of the columns of X, such as {str(given[0])!r}, is among those that {user} "
                 f"was fitted on, such as {str(known[0])!r}. Check the names, and transpose."
             )
-        if unknown:
+        return self._onto_known(data, given, targets, user)
+
+    def _onto_known(self, data: Dataset, given: Array, targets: Array, user: str) -> Dataset:
+        if unknown := int((targets < 0).sum()):
             log.warning(
                 "Dropped %d of %d columns, which %s has not seen", unknown, len(given), user
             )

@@ -1,5 +1,6 @@
 """What every estimator with clusters offers beside its tables: counts by group, and exports."""
 
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,12 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_choice, check_count
-from .._corpus.coerce import as_dataset
+from .._corpus.corpus import Corpus
+from .._corpus.unknown import align_fitted
 from .._display.tables import refuse_existing, write_file
 from .._display.tallies import PERIODS, changes, period_starts, tally
 from .._ingest.dataset import Dataset
+from .._ingest.joining import join_datasets
 from .._ingest.names import match_names
 from .._types import Array, Location
 from ..errors import InputError
@@ -95,7 +98,7 @@ class Clusterer(ClusterTables):
         if not str(path).lower().endswith(".xlsx"):
             raise InputError(f"{path} must end in .xlsx.")
         refuse_existing(path, overwrite)
-        write_file(path, [self._workbook(None if X is None else as_dataset(X))])
+        write_file(path, [self._workbook(None if X is None else self._fitted_rows(X))])
 
     def _workbook(self, data: Dataset | None) -> bytes:
         from .._display.workbook import check_sheet_fits, workbook_bytes
@@ -106,7 +109,6 @@ class Clusterer(ClusterTables):
         if self._confidence is not None:
             rows["confidence"] = self._confidence.astype(float).round(4)
         if data is not None and data.snippets is not None:
-            self._check_row_count(data)
             rows["text"] = data.snippets[:]
         sheets = {"Clusters": self.cluster_table().round(4), "Rows": self._with_fields(rows)}
         sheets["Top terms"] = self.top_columns(_WORKBOOK_TERMS)
@@ -114,12 +116,24 @@ class Clusterer(ClusterTables):
             sheets["Trends"] = self.trends("month").round({"share": 4})
         return workbook_bytes(sheets)
 
-    def _check_row_count(self, data: Dataset) -> None:
+    def _fitted_rows(self, X: Any, is_raw: bool = False) -> Dataset:
+        """Return the fitted corpus, or a list of it and the later batches, as one dataset."""
+        are_batches = isinstance(X, list | tuple) and X and all(map(_is_batch, X))
+        name = type(self).__name__
+        parts = [
+            align_fitted(self._columns, each, name, is_raw) for each in (X if are_batches else [X])
+        ]
+        data = join_datasets(parts)
         if data.shape[0] != self._n_rows:
             raise InputError(
                 f"X has {data.shape[0]:,} rows, but the model has {self._n_rows:,}. Give the rows "
                 "that it was fitted on; after partial_fit, a list of that corpus and each batch."
             )
+        return data
+
+
+def _is_batch(value: Any) -> bool:
+    return isinstance(value, Corpus | Dataset | PathLike) or len(getattr(value, "shape", ())) == 2
 
 
 def _by_name(labels: Array, names: Array, wanted: pd.Index, what: str) -> Array:

@@ -1,6 +1,7 @@
 """`Coclustering`."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,28 +11,31 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._blockmodel.columns import fit_columns, labels_of
-from .._blockmodel.models import Diagonal
 from .._checks import check_count
 from .._corpus.coerce import as_dataset
+from .._corpus.columns import Columns
+from .._corpus.unknown import unwanted_terms, with_unknown_terms
+from .._ingest.dataset import Dataset
 from .._recipe.count import best_count
 from .._recipe.features import Features
 from .._recipe.recipe import Recipe
-from .._recipe.space import JoinedAxes
 from .._recipe.topics import Topics
 from .._runtime.run import Run
 from .._types import Array, Location
 from ..errors import InputError
 from .base import Job
+from .batches import identity_of, spread_rows, usual_closeness
 from .blockmodels import describe_fit
 from .clusters import check_cluster_count
-from .topic_model import TopicModel, describe_topics
-from .xsim import UsesXSim, XSim
+from .growing import GrowingModel, label_columns
+from .hints import checked_hints, rows_of_hints
+from .topic_model import describe_topics
+from .xsim import XSim
 
 log = logging.getLogger("dcosim")
 
 
-class Coclustering(TransformerMixin, TopicModel, UsesXSim):
+class Coclustering(TransformerMixin, GrowingModel):
     """Topics from counts, at any size, with nothing to tune.
 
     It embeds a sample by its weighted counts, χ-Sim's term similarities and the corpus's vectors
@@ -43,6 +47,9 @@ class Coclustering(TransformerMixin, TopicModel, UsesXSim):
     ----------
     n_clusters
         A number, or "auto" to choose one, from 2 to a fifth of the rows.
+    hints
+        Subjects that are known to exist, as {title: [terms or example texts]}. Each gets a
+        cluster with that title.
     xsim
         An unfitted `XSim` that holds the settings of the term similarities; by default `XSim()`.
     store, overwrite, random_state
@@ -56,23 +63,26 @@ class Coclustering(TransformerMixin, TopicModel, UsesXSim):
     n_clusters_ : the number of clusters.
     cluster_count_scores_ : with "auto", a table of n_clusters and score; otherwise None.
     criterion_, criterion_history_, n_iter_ : of the closing EM.
+    linkage_ : the tree of the clusters.
+    last_update_ : after `partial_fit`, a table of cluster, title, before, added and is_new.
     """
 
     _USES_VECTORS = True
     _REFUSED = ("row_prior", "column_prior", "value_similarity")
     cluster_count_scores_: pd.DataFrame | None
-    _axes: JoinedAxes
 
     def __init__(
         self,
         n_clusters: int | str = "auto",
         *,
+        hints: Mapping[str, Sequence[str]] | None = None,
         xsim: XSim | None = None,
         store: Location | None = None,
         overwrite: bool = False,
         random_state: int | None = None,
     ) -> None:
         self.n_clusters = n_clusters
+        self.hints = hints
         self.xsim = xsim
         self.store = store
         self.overwrite = overwrite
@@ -104,6 +114,12 @@ class Coclustering(TransformerMixin, TopicModel, UsesXSim):
     def _check(self) -> None:
         if not isinstance(self.n_clusters, str) or self.n_clusters != "auto":
             check_count("n_clusters, unless it is 'auto',", self.n_clusters)
+        n_hints = len(checked_hints(self.hints))
+        if self.n_clusters != "auto" and n_hints > int(self.n_clusters):
+            raise InputError(
+                f"Each of the {n_hints} hints gets a cluster, but n_clusters={self.n_clusters}. "
+                "Ask for more clusters, or for 'auto'."
+            )
         super()._check()
         if self._holder.n_iter < 2:
             raise InputError("Coclustering needs xsim with n_iter of 2 or more, to relate terms.")
@@ -112,14 +128,17 @@ class Coclustering(TransformerMixin, TopicModel, UsesXSim):
         data = as_dataset(X)
         data.refuse_negatives("Coclustering")
         count = None if self.n_clusters == "auto" else int(self.n_clusters)
+        hints = checked_hints(self.hints)
+        least = count or max(len(hints), 1)
         if data.vectors is None or not data.matrix.nnz:
-            check_cluster_count("n_clusters", count or 1, data, "rows")
+            check_cluster_count("n_clusters", least, data, "rows")
         features = Features.of(data.matrix, data.vectors)
         rows = features.rows(data.matrix, data.vectors)
         if data.vectors is not None:
-            check_cluster_count("n_clusters", count or 1, replace(data, matrix=rows), "rows")
-        recipe = Recipe(rows, features.n_terms, self._holder._settings(data))
-        compute = partial(_compute, recipe, features, data.shape[1], count)
+            check_cluster_count("n_clusters", least, replace(data, matrix=rows), "rows")
+        settings, hinted = self._holder._settings(data), rows_of_hints(hints, data, features)
+        recipe = Recipe(rows, features.n_terms, settings, hinted)
+        compute = partial(_compute, recipe, features, data, count, list(hints))
         vectors = data.vectors
         return Job(
             data,
@@ -137,33 +156,35 @@ class Coclustering(TransformerMixin, TopicModel, UsesXSim):
         return tags
 
 
-def _label_columns(topics: Topics, features: Features, width: int, run: Run) -> Array:
-    """Return the columns' clusters, from the clusters' sums of the columns in use."""
-    terms = topics.sums(topics.live).sums[:, : features.n_terms]
-    places = labels_of(fit_columns(terms, Diagonal(len(terms), len(terms)), run.random("columns")))
-    labels = np.full(width, -1, np.int32)
-    labels[features.used] = np.append(topics.live, -1)[places]
-    return labels
-
-
 def _compute(
-    recipe: Recipe, features: Features, width: int, count: int | None, run: Run
+    recipe: Recipe,
+    features: Features,
+    data: Dataset,
+    count: int | None,
+    titles: list[str],
+    run: Run,
 ) -> dict[str, Any]:
     scores = recipe.score_counts(run) if count is None else None
-    found = recipe.cluster(count or best_count(scores), count is not None, run)
+    found = recipe.cluster(count or max(best_count(scores), len(titles)), count is not None, run)
     if count is None:
         log.info("Chose %d clusters", len(found.clusters.sizes))
     history = describe_fit(found.fit)
     del history["converged_"]
-    topics = Topics.of(found.scorer, found.clusters)
+    topics, columns = Topics.of(found.scorer, found.clusters), Columns.of(data)
+    sample = with_unknown_terms(columns, data.take(spread_rows(data.shape[0])))
+    df = data.matrix.profile.df[features.used]
     return {
         **history,
-        **describe_topics(topics, features, width),
+        **describe_topics(topics, features, data.shape[1]),
         "cluster_count_scores_": scores,
         "row_labels_": found.labels,
-        "column_labels_": _label_columns(topics, features, width, run),
+        "column_labels_": label_columns(topics, features, data.shape[1], run),
         "_confidence": found.confidence,
+        "_titles": dict(zip(found.hinted.tolist(), titles, strict=True)),
         "_features": features,
         "_axes": found.axes,
         "_n_fitted_clusters": topics.n_numbers,
+        "_usual": usual_closeness(sample, found.labels, features, found.clusters, df),
+        "_unwanted": unwanted_terms(columns, sample),
+        "_batches": [identity_of(data)],
     }

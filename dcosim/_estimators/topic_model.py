@@ -4,18 +4,22 @@ from itertools import compress
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count
+from .._corpus.unknown import align_widely
 from .._ingest.dataset import Dataset
 from .._matrix.contrast import scores_of_sums
 from .._matrix.matrix import BlockMatrix
 from .._recipe.features import Features
 from .._recipe.misfits import centre_of, likeness_of
+from .._recipe.novelty import REJECTED_FROM, UsualCloseness, closeness
 from .._recipe.topics import ASIDE, Topics
 from .._storage.record import Record
 from .._types import Array
 from .._xsim.export import cut_tree
 from ..errors import InputError
+from .batches import known_shares
 from .cluster_tables import SpreadTable
 from .clusters import Clusterer
 
@@ -33,10 +37,23 @@ class TopicModel(Clusterer):
     _topics: Topics
     _features: Features
     _confidence: Array
+    _usual: UsualCloseness
 
-    def predict(self, X: Any) -> Array:
-        """Return the cluster of each new row of counts or raw text; -1 if none of it is known."""
-        return self._label(X)[0]
+    def predict(self, X: Any, reject: bool = False) -> Array:
+        """Return the cluster of each new row of counts or raw text.
+
+        A row gets -1 if none of it is known, or if it is like rows that were set aside. With
+        `reject`, so does one whose `novelty` is above 0.96.
+        """
+        return self._label_misfits_apart(self._align_widely(X))[0] if reject else self._label(X)[0]
+
+    def novelty(self, X: Any) -> Array:
+        """Return how badly each row fits every cluster, from 0 to 1.
+
+        It is the share of the fitted rows that would fit better, were they new. So it is about
+        even over rows like them, and near 1 for other subjects.
+        """
+        return self._novelty(self._align_widely(X))
 
     def predict_proba(self, X: Any) -> Array:
         """Return rows × clusters, in the order of `cluster_table`.
@@ -126,6 +143,26 @@ class TopicModel(Clusterer):
     def _label(self, X: Any) -> tuple[Array, Array]:
         rows = self._rows(self._align(X))
         return self._topics.label(rows)
+
+    def _align_widely(
+        self, X: Any, options: dict[str, Any] | None = None, is_raw: bool = False,
+        user: str = "novelty",
+    ) -> Dataset:  # fmt: skip
+        check_is_fitted(self)
+        self._require_sums(user)
+        return align_widely(self._columns, X, type(self).__name__, options, is_raw)
+
+    def _novelty(self, wide: Dataset) -> Array:
+        topics, features = self._topics, self._features
+        assert topics.components is not None
+        sums, known = topics.components.sums[topics.homes >= 0], known_shares(features, wide)
+        return self._usual.novelty(closeness(self._rows(wide), known, sums, features.n_terms))
+
+    def _label_misfits_apart(self, wide: Dataset) -> tuple[Array, Array, Array]:
+        """Return the labels with -1 for misfits, their confidence, and the novelty."""
+        (labels, confidence), novelty = self._topics.label(self._rows(wide)), self._novelty(wide)
+        fits = novelty <= REJECTED_FROM
+        return np.where(fits, labels, np.int32(-1)), confidence * fits, novelty
 
     def _rows(self, data: Dataset) -> BlockMatrix:
         data.refuse_negatives("Coclustering")

@@ -82,9 +82,23 @@ class Features:
         """Each term's column."""
         return np.arange(self.n_terms) if self.columns is None else self.columns
 
+    def admitting(self, df: Array, n_rows: int) -> Self:
+        """Return the features with more terms: the other columns that a batch uses so often.
+
+        The earlier terms keep their weights, or the clusters' sums would no longer add up.
+        """
+        new = np.setdiff1d(np.flatnonzero(df), self.used)
+        assert self.weighting.idf is not None
+        idf = np.concatenate([self.weighting.idf, Weighting.tfidf(df[new], n_rows).idf])
+        columns = np.append(self.used, new)
+        are_all = np.array_equal(columns, np.arange(len(df)))
+        return replace(
+            self, weighting=Weighting("tfidf", idf), columns=None if are_all else columns
+        )
+
     def terms(self, counts: BlockMatrix) -> BlockMatrix:
-        if self.columns is not None:
-            counts = counts.through(ColumnMap.keeping(self.columns, counts.shape[1]))
+        if self.columns is not None or counts.shape[1] > self.n_terms:
+            counts = counts.through(ColumnMap.keeping(self.used, counts.shape[1]))
         if self.scale != 1:
             counts = counts.through(Scaling(self.scale))
         return counts.through(self.weighting)

@@ -24,7 +24,7 @@ from .survey import Survey, smoothed
 
 MISFIT_DIMENSIONS = 64
 #: The most rows that are looked at again, and the largest share of all the rows.
-_MOST_MISFITS, _MISFIT_SHARE = 16_384, 1 / 16
+MOST_MISFITS, _MISFIT_SHARE = 16_384, 1 / 16
 _MOST_GROUPS, _FEWEST_ROWS = 128, 20
 #: A group must fit its rows this many times as well as their clusters do, and at least this
 #: share as well as the typical row is fitted.
@@ -67,7 +67,7 @@ def fit_of_rows(rows: BlockMatrix, scorer: Scorer, clusters: ClusterSums) -> tup
 
 
 def misfit_count(n_rows: int, most: int) -> int:
-    return max(1, min(_MOST_MISFITS, most, int(_MISFIT_SHARE * n_rows)))
+    return max(1, min(MOST_MISFITS, most, int(_MISFIT_SHARE * n_rows)))
 
 
 def smallest_clusters(sizes: Array, n_rows: int) -> Array:
@@ -176,11 +176,14 @@ def _merges_to_try(sums: Array, sizes: Array) -> list[tuple[int, int]]:
     return [(int(likeness[first].argmax()), first) for first in firsts]
 
 
-def make_room(clusters: ClusterSums, newcomers: Newcomers, n_terms: int) -> Array | None:
+def make_room(
+    clusters: ClusterSums, newcomers: Newcomers, n_terms: int, n_pinned: int
+) -> Array | None:
     """Return numbers for the clusters and then the newcomers, with no more of them in use.
 
     A newcomer takes the number that a merge sets free, if SPLBM's gain rises by the exchange.
-    Otherwise it gets that of its host. If none takes a number, return None.
+    Otherwise it gets that of its host. If none takes a number, return None. The first
+    `n_pinned` clusters keep theirs.
     """
     count, fresh = len(clusters.sizes), newcomers.clusters
     taken = members(newcomers.hosts, count)
@@ -191,7 +194,9 @@ def make_room(clusters: ClusterSums, newcomers: Newcomers, n_terms: int) -> Arra
     for newcomer in count + np.argsort(-fresh.sizes, kind="stable"):
         options, together = [homes], members(homes, count)
         for kept, gone in _merges_to_try(together @ sums, together @ sizes):
-            options.append(np.where(homes == gone, kept, homes))
-            options[-1][newcomer] = gone
+            kept, gone = (gone, kept) if gone < n_pinned else (kept, gone)
+            if gone >= n_pinned:
+                options.append(np.where(homes == gone, kept, homes))
+                options[-1][newcomer] = gone
         homes = max(options, key=lambda option: gain(sums_of(terms, option)))
     return None if homes is unchanged else homes

@@ -18,6 +18,7 @@ from .._xsim.learn import Settings
 from .._xsim.operands import COLUMNS
 from .candidates import best_candidate, dimensions_for, most_centres
 from .count import FIRST_MOST, GROWTH, best_count, counting_dimensions, most_clusters, score_counts
+from .hints import anchors_of, pin_hints
 from .merging import FEWEST_ROWS
 from .misfits import (
     MISFIT_DIMENSIONS,
@@ -28,7 +29,7 @@ from .misfits import (
     misfit_count,
     smallest_clusters,
 )
-from .rule import SOFTENING, ClusterSums, SumsUpdate
+from .rule import SOFTENING, ClusterSums, SumsUpdate, sizes_of
 from .space import XSIM_COLUMNS, JoinedAxes, embedding_memory
 from .survey import Survey, draw_rows, keep_rows, sample_size, survey_memory, take_survey
 
@@ -47,6 +48,8 @@ class Clustering:
     #: Counted from the labels.
     clusters: ClusterSums
     axes: JoinedAxes
+    #: The cluster of each hint.
+    hinted: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,12 @@ class Recipe:
     rows: BlockMatrix
     n_terms: int
     settings: Settings
+    #: A row for each subject that must have a cluster. Until the end, theirs are the first.
+    hints: Array | None = None
+
+    @property
+    def n_hints(self) -> int:
+        return 0 if self.hints is None else len(self.hints)
 
     def steps(self, n_clusters: int | None) -> list[Step]:
         """Return the plan's steps. With "auto", they are those for a usual number of clusters."""
@@ -79,13 +88,13 @@ class Recipe:
             em_step(self.rows, count, _SWEEPS, 1),
         ]
 
-    def _survey(self, sample: BlockMatrix, width: int, run: Run) -> Survey:
+    def survey(self, sample: BlockMatrix, width: int, run: Run) -> Survey:
         return take_survey(sample, self.n_terms, self.settings, width, run)
 
     def _score_up_to(self, most: int, run: Run) -> pd.DataFrame:
         part = run.temporary(f"counting-{most}")
         sample = draw_rows(self.rows, self.n_terms, most // 2, part)
-        survey = self._survey(sample, counting_dimensions(most), part)
+        survey = self.survey(sample, counting_dimensions(most), part)
         scores = score_counts(survey, most, run)
         part.work.remove()
         return scores
@@ -109,9 +118,10 @@ class Recipe:
         usual = Usual.of(self.rows.profile.df[: self.n_terms], fits, clusters)
         n_misfits = misfit_count(usual.n_rows, sample_size(self.rows, self.n_terms, 1)[0])
         doubted = smallest_clusters(clusters.sizes, n_misfits // 2 if is_first else 0)
+        doubted = doubted[doubted >= self.n_hints]
         fits[np.isin(labels, doubted)] = -np.inf
         worst = np.sort(np.argpartition(fits, n_misfits - 1)[:n_misfits])
-        survey = self._survey(keep_rows(self.rows, worst, run), MISFIT_DIMENSIONS, run)
+        survey = self.survey(keep_rows(self.rows, worst, run), MISFIT_DIMENSIONS, run)
         newcomers = find_newcomers(survey, labels[worst], fits[worst], usual, run)
         run.work.remove()
         if newcomers is None:
@@ -120,7 +130,7 @@ class Recipe:
         if not is_exact:
             homes = np.arange(count + len(newcomers.hosts))
             homes[np.intersect1d(doubted, newcomers.hosts)] = -1
-        elif (homes := make_room(clusters, newcomers, self.n_terms)) is None:
+        elif (homes := make_room(clusters, newcomers, self.n_terms, self.n_hints)) is None:
             return None
         moved = newcomers.groups >= 0
         labels[worst[moved]] = count + newcomers.groups[moved]
@@ -140,31 +150,39 @@ class Recipe:
             fit = run_em(self.rows, update, _LATER_SWEEPS, 1, start, part)
         return fit
 
-    def _label(self, scorer: Scorer, is_exact: bool) -> tuple[Scorer, Array, Array]:
-        """Label the rows, with no cluster empty; or if the number is free, with no stray one."""
-        if is_exact:
-            return scorer.label_using_all(self.rows)
+    def label_without_strays(self, scorer: Scorer, n_pinned: int) -> tuple[Scorer, Array, Array]:
+        """Label the rows, dropping any cluster of a stray row or two but for the first so many."""
         while True:
             labels, confidence = scorer.label(self.rows)
-            sizes = np.bincount(labels + 1, minlength=len(scorer.offsets) + 1)[1:]
-            if (kept := sizes >= min(FEWEST_ROWS, sizes.max())).all():
+            sizes = sizes_of(labels, len(scorer.offsets))
+            kept = (sizes >= min(FEWEST_ROWS, sizes.max())) | (np.arange(len(sizes)) < n_pinned)
+            if kept.all():
                 return scorer, labels, confidence
             scorer = scorer.take(kept)
+
+    def _label(self, scorer: Scorer, is_exact: bool) -> tuple[Scorer, Array, Array]:
+        """Label the rows, with no cluster empty; and if the number is free, with no stray one."""
+        if not is_exact:
+            scorer, labels, confidence = self.label_without_strays(scorer, self.n_hints)
+            if sizes_of(labels, len(scorer.offsets)).all():
+                return scorer, labels, confidence
+        return scorer.label_using_all(self.rows)
 
     def cluster(self, n_clusters: int, is_exact: bool, run: Run) -> Clustering:
         """Find so many clusters, the largest first. Unless exact, small ones may join or leave."""
         part = run.temporary("survey")
         sample = draw_rows(self.rows, self.n_terms, n_clusters, part)
-        survey = self._survey(sample, dimensions_for(n_clusters), part)
+        survey = self.survey(sample, dimensions_for(n_clusters), part)
         labels = run.once("candidates", partial(best_candidate, survey, n_clusters, run))
-        seeds = Seeds(sample, labels[None])
-        fit = self._refine(seeds, SumsUpdate(n_clusters, survey.space), is_exact, run)
+        anchors = None
+        if self.hints is not None:
+            anchors = part.share("hints", anchors_of(self.hints, self.rows.shape[0], n_clusters))
+            labels = pin_hints(survey, labels, anchors, n_clusters)
+        update = SumsUpdate(n_clusters, survey.space.axes, anchors)
+        fit = self._refine(Seeds(sample, labels[None]), update, is_exact, run)
         scorer, labels, confidence = self._label(fit.scorer.softened(SOFTENING), is_exact)
-        order = np.argsort(
-            -np.bincount(labels + 1, minlength=len(scorer.offsets) + 1)[1:], stable=True
-        )
-        labels = np.append(np.argsort(order), -1).astype(np.int32)[labels]
+        order = np.argsort(-sizes_of(labels, len(scorer.offsets)), kind="stable")
+        numbers = np.append(np.argsort(order), -1).astype(np.int32)
+        labels, scorer, hinted = numbers[labels], scorer.take(order), numbers[: self.n_hints]
         clusters = ClusterSums.of(self.rows, labels, len(order))
-        return Clustering(
-            fit, scorer.take(order), labels, confidence, clusters, survey.space.axes()
-        )
+        return Clustering(fit, scorer, labels, confidence, clusters, survey.space.axes(), hinted)

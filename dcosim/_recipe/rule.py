@@ -4,6 +4,7 @@ A row scores, for each cluster, the log-likelihood of its terms under the cluste
 its products with the cluster's direction in each view. All of it is linear in the row.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,7 +21,7 @@ from .._matrix.steps import reciprocal
 from .._storage.folders import Folder
 from .._storage.state import stored
 from .._types import Array, Sparse
-from .space import JoinedAxes, Space
+from .space import JoinedAxes
 
 #: How many independent tokens the mean row counts as. Its terms are far from independent; at its
 #: full length a row would be sure of whichever cluster it started in.
@@ -39,6 +40,10 @@ _TIGHTEST = 0.98
 SOFTENING = 0.18
 
 
+def sizes_of(labels: Array, count: int) -> Array:
+    return np.bincount(labels + 1, minlength=count + 1)[1:]
+
+
 @stored("cluster_sums")
 @dataclass(frozen=True, eq=False)
 class ClusterSums:
@@ -52,13 +57,19 @@ class ClusterSums:
     def of(cls, rows: BlockMatrix, labels: Array, count: int) -> "ClusterSums":
         """Count them from the rows' labels; -1 is none."""
         sums = sum_by_class(rows, labels, count).astype(np.float32).toarray()
-        return cls(np.bincount(labels + 1, minlength=count + 1)[1:], sums)
+        return cls(sizes_of(labels, count), sums)
 
     def take(self, clusters: Array) -> "ClusterSums":
         return ClusterSums(self.sizes[clusters], self.sums[clusters])
 
     def followed_by(self, others: "ClusterSums") -> "ClusterSums":
         return ClusterSums(np.append(self.sizes, others.sizes), np.vstack([self.sums, others.sums]))
+
+    def adding(self, first: "ClusterSums") -> "ClusterSums":
+        """Return the sums with those of the first clusters added."""
+        lacking = (0, len(self.sizes) - len(first.sizes))
+        sums = self.sums + np.pad(first.sums, (lacking, (0, 0)))
+        return ClusterSums(self.sizes + np.pad(first.sizes, lacking), sums)
 
     def scorer(self, axes: JoinedAxes) -> Scorer:
         """Return the rule that labels rows."""
@@ -100,7 +111,9 @@ def _log_profiles(terms: Array, sizes: Array, lean: float) -> Array:
 @dataclass(frozen=True)
 class SumsUpdate(Update):
     n_clusters: int
-    space: Space
+    axes: Callable[[], JoinedAxes]
+    #: Gives sums that the first clusters have besides their rows: earlier rows, or hints.
+    besides: Callable[[], ClusterSums] | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -126,7 +139,10 @@ class SumsUpdate(Update):
 
     def update(self, turn: Turn, sums: Array, tallies: Array, entropy: float) -> Report:
         sizes, _, winners = tallies
-        scorer = ClusterSums(sizes, sums).scorer(self.space.axes())
+        if self.besides is not None:
+            whole = ClusterSums(sizes, sums).adding(self.besides())
+            sizes, sums, winners = whole.sizes, whole.sums, whole.sizes
+        scorer = ClusterSums(sizes, sums).scorer(self.axes())
         kept = {"weights": scorer.weights, "offsets": scorer.offsets, "sizes": sizes, "sums": sums}
         for name, values in kept.items():
             turn.target.write(name, np.ascontiguousarray(values))

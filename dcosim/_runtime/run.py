@@ -97,6 +97,11 @@ class Run:
         marker = self.work / f"{name}.done"
         return load_state(self.root, marker) if self.record and has_state(marker) else None
 
+    def share(self, name: str, value: Any) -> Callable[[], Any]:
+        """Write a value to the run's folder, and return a function by which tasks read it."""
+        save_state(value, self.root, self.work / name)
+        return partial(load_state, self.root, self.work / name)
+
     def key(self, *purpose: object) -> int:
         """Return a 64-bit number that depends on the seed and the purpose alone."""
         return int(fingerprint([self.seed, *purpose]), 16)

@@ -1,0 +1,92 @@
+"""Taking a batch of rows into the clusters. The earlier rows take part through their sums alone."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from .._blockmodel.em import Seeds, em_step, run_em
+from .._blockmodel.schedule import Schedule
+from .._blockmodel.scorer import Scorer
+from .._runtime.plan import Step
+from .._runtime.run import Run
+from .._types import Array
+from .misfits import MISFIT_DIMENSIONS, MOST_MISFITS
+from .novelty import UsualCloseness, closeness
+from .recipe import Recipe
+from .rule import SOFTENING, ClusterSums, SumsUpdate
+from .space import JoinedAxes
+from .subjects import FEWEST_ROWS, find_subjects
+from .survey import keep_rows, sample_size
+from .topics import DEALT, Topics
+
+_SWEEPS = Schedule("soft", max_iter=2, tol=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Intake:
+    #: Over the batch's rows.
+    recipe: Recipe
+    #: Each row's share of known terms.
+    known: Array
+    #: The components of the earlier rows and their homes, over the batch's terms.
+    earlier: ClusterSums
+    homes: Array
+    n_numbers: int
+    axes: JoinedAxes
+    usual: UsualCloseness
+
+    @classmethod
+    def of(
+        cls, recipe: Recipe, known: Array, topics: Topics, axes: JoinedAxes, usual: UsualCloseness
+    ) -> "Intake":
+        """The batch's terms are the earlier ones, and then any that it brings."""
+        assert topics.components is not None
+        n_old, is_kept = axes.axes.shape[2], topics.homes != DEALT
+        earlier, n_new = topics.components.take(is_kept), recipe.n_terms - n_old
+        earlier = replace(earlier, sums=np.insert(earlier.sums, [n_old] * n_new, 0, axis=1))
+        axes = replace(axes, axes=np.pad(axes.axes, ((0, 0), (0, 0), (0, n_new))))
+        return cls(recipe, known, earlier, topics.homes[is_kept], topics.n_numbers, axes, usual)
+
+    def steps(self) -> list[Step]:
+        survey = self.recipe.steps(MISFIT_DIMENSIONS // 4)[:-1]
+        return [*survey, em_step(self.recipe.rows, len(self.homes), _SWEEPS, 1)]
+
+    def _scorer(self) -> Scorer:
+        return self.earlier.scorer(self.axes).softened(SOFTENING)
+
+    def _first_labels(self, run: Run) -> Array:
+        """Return each row's component, with any new subjects numbered after the earlier ones."""
+        rows, n_terms = self.recipe.rows, self.recipe.n_terms
+        labels = self._scorer().label(rows)[0]
+        found = closeness(rows, self.known, self.earlier.sums, n_terms)
+        doubted = np.flatnonzero((self.usual.novelty(found) > 0.5) & (labels >= 0))
+        most = min(MOST_MISFITS, sample_size(rows, n_terms, 1)[0])
+        worst = np.sort(doubted[np.argsort(found[doubted], kind="stable")[:most]])
+        if len(worst) >= FEWEST_ROWS:
+            survey = self.recipe.survey(keep_rows(rows, worst, run), MISFIT_DIMENSIONS, run)
+            subjects = find_subjects(survey, self.known[worst], found[worst], self.usual, run)
+            labels[worst[subjects >= 0]] = len(self.homes) + subjects[subjects >= 0]
+        return labels
+
+    def run(self, run: Run) -> tuple[Topics, Array, Array]:
+        """Return the topics with the batch in them, and its rows' components and confidence."""
+        rows, n_old = self.recipe.rows, len(self.homes)
+        if not rows.nnz:
+            topics = Topics(self._scorer(), self.earlier, self.homes, self.n_numbers)
+            return topics, *topics.scorer.label(rows)
+        labels = self._first_labels(run.temporary("subjects"))
+        update = SumsUpdate(
+            max(n_old, int(labels.max()) + 1),
+            run.share("axes", self.axes),
+            run.share("earlier", self.earlier),
+        )
+        seeds = partial(Seeds, rows, labels[None])
+        scorer = run_em(rows, update, _SWEEPS, 1, seeds, run.temporary("sweeps")).scorer
+        scorer, labels, confidence = self.recipe.label_without_strays(
+            scorer.softened(SOFTENING), n_old
+        )
+        count = len(scorer.offsets)
+        components = ClusterSums.of(rows, labels, count).adding(self.earlier)
+        homes = np.append(self.homes, self.n_numbers + np.arange(count - n_old))
+        return Topics(scorer, components, homes, self.n_numbers + count - n_old), labels, confidence

@@ -1,17 +1,22 @@
 # One image for the scheduler, the workers and the job, so that their versions agree.
 # From the project's root:  docker build -f deploy/Dockerfile -t IMAGE .
-ARG BASE=python:3.12-slim
-
-FROM ${BASE} AS build
-COPY pyproject.toml README.md /source/
-COPY dcosim /source/dcosim
-RUN python -m venv /opt/dcosim && /opt/dcosim/bin/pip install --no-cache-dir "/source[s3]"
-
+ARG BASE=python:3.13-slim
 FROM ${BASE}
-RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home dcosim
-COPY --from=build /opt/dcosim /opt/dcosim
+
+RUN useradd --uid 10001 --user-group --home-dir /tmp --no-create-home dcosim \
+    && python -m venv /opt/dcosim
+ENV PATH=/opt/dcosim/bin:$PATH
+
+# The dependencies have a layer of their own, which a change to the code leaves as it is.
+ARG EXTRAS=encoder,s3
+COPY pyproject.toml /source/
+COPY dcosim/__init__.py /source/dcosim/
+RUN touch /source/README.md && pip install --no-cache-dir "/source[${EXTRAS}]"
+COPY dcosim /source/dcosim
+RUN pip install --no-cache-dir --no-deps --force-reinstall /source
+
 # The root is read-only in a pod, so compiled kernels and font caches go to /tmp.
-ENV PATH=/opt/dcosim/bin:$PATH HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
+ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
 USER 10001:10001
 WORKDIR /tmp
 # As process 1, Python ignores SIGTERM. On SIGINT a run stops at once and gives up its lease.

@@ -14,10 +14,16 @@ storage:
     # For a store other than Amazon's.
     endpoint: ""
     region: ""
+    # A Secret with ca.crt, if a private authority signed the endpoint's certificate.
+    caSecret: ""
   # A ReadWriteMany PersistentVolumeClaim, which the workers and the job see at /data.
   claim: ""
   # A path or URL for passing data. The default is inside the job's --out.
   scratch: ""
+
+# A volume that holds a sentence model, such as {persistentVolumeClaim: {claimName: NAME, readOnly: true}}.
+# The workers and the job see it at /model, so give the job --encoder=/model.
+modelVolume: {}
 
 # Each `memory` is the container's request and limit, and the limit that dask or dcosim is told.
 scheduler:

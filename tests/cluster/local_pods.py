@@ -42,14 +42,9 @@ class Node:
             pattern = "|".join(rf"(?<![\w.]){re.escape(name)}\b" for name in names)
             return re.sub(pattern, lambda found: names[found[0]], text)
 
-        variables = dict(more_variables)
-        for source in container.get("envFrom", []):
-            variables |= self.secrets[source["secretRef"]["name"]]
-        variables |= {each["name"]: here(_value(each, container)) for each in container["env"]}
-        program, *arguments = (
-            re.sub(r"\$\((\w+)\)", lambda found: variables[found[1]], here(word))
-            for word in container["command"] + container["args"]
-        )
+        variables = more_variables | variables_of(container, self.secrets, "127.0.0.1")
+        program, *arguments = map(here, command_of(container, variables))
+        variables = {name: here(value) for name, value in variables.items()}
         home = dict.fromkeys(["HOME", "TMPDIR"], names["/tmp"])
         with open(root / "log", "w") as log:
             process = subprocess.Popen(
@@ -80,10 +75,25 @@ class Node:
             pod.process.wait()
 
 
-def _value(variable, container):
+def variables_of(container, secrets, address):
+    variables = {}
+    for source in container.get("envFrom", []):
+        variables |= secrets[source["secretRef"]["name"]]
+    return variables | {each["name"]: _value(each, container, address) for each in container["env"]}
+
+
+def command_of(container, variables):
+    def expanded(found):
+        return variables[found[1]] if found[1] else "$"
+
+    words = container["command"] + container["args"]
+    return [re.sub(r"\$\$|\$\((\w+)\)", expanded, word) for word in words]
+
+
+def _value(variable, container, address):
     if "value" in variable:
         return variable["value"]
     if variable["valueFrom"] == {"fieldRef": {"fieldPath": "status.podIP"}}:
-        return "127.0.0.1"
+        return address
     assert variable["valueFrom"] == {"resourceFieldRef": {"resource": "limits.memory"}}
     return str(parse_bytes(container["resources"]["limits"]["memory"]))

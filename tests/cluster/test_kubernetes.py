@@ -6,19 +6,21 @@ import subprocess
 from functools import partial
 
 import pytest
+from local_pods import command_of, variables_of
 from manifests import DEPLOY, objects, pods_of, program, provided, render, run
 
 import dcosim
 
 JOB = {"args": ["cocluster", "s3://bucket/*.jsonl", "--out", "s3://bucket/topics"]}
-STORAGE = {"s3": {"s3": {"secret": "s3"}}, "volume": {"claim": "shared"}}
+STORAGE = {"s3": {"s3": {"secret": "s3", "caSecret": "s3-ca"}}, "volume": {"claim": "shared"}}
+MODEL = {"persistentVolumeClaim": {"claimName": "models", "readOnly": True}}
 MANIFESTS = pytest.mark.parametrize("which", [*STORAGE, "daskjob"])
 
 
 def manifest(which):
     if which == "daskjob":
         return (DEPLOY / "daskjob.yaml").read_text()
-    return render(storage=STORAGE[which], job=JOB).stdout
+    return render(storage=STORAGE[which], job=JOB, modelVolume=MODEL).stdout
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +92,25 @@ def test_what_pod_security_does_not_ask_for(which):
     policy = specs["NetworkPolicy"]
     assert policy["policyTypes"] == ["Ingress", "Egress"]
     assert policy["ingress"] == [{"from": [{"podSelector": policy["podSelector"]}]}]
+
+
+def test_the_workers_and_the_job_get_the_model_and_the_stores_authority():
+    pods = pods_of(objects(manifest("s3")))
+    assert [each["name"] for each in pods.pop("scheduler")["volumes"]] == ["tmp", "tls"]
+    for pod in pods.values():
+        [container] = pod["containers"]
+        assert {"name": "model"} | MODEL in pod["volumes"]
+        read_only = {each["mountPath"] for each in container["volumeMounts"] if "readOnly" in each}
+        assert read_only == {"/tls", "/s3-ca", "/model"}
+        assert variables_of(container, {"s3": {}}, "")["AWS_CA_BUNDLE"] == "/s3-ca/ca.crt"
+
+
+def test_dollar_signs_reach_the_job_as_they_were_given():
+    arguments = ["search", "/data/$$", "$(MEMORY_LIMIT) or $5"]
+    rendered = render(storage={"claim": "shared", "scratch": "/data/$$"}, job={"args": arguments})
+    [job] = pods_of(objects(rendered.stdout))["job"]["containers"]
+    command = command_of(job, variables_of(job, {}, ""))
+    assert (command[1:4], command[-1]) == (arguments, "--scratch=/data/$$")
 
 
 @pytest.mark.parametrize(

@@ -33,9 +33,18 @@ volumes:
     secret:
       secretName: {{ $values.tlsSecret | default (printf "%s-tls" .root.Release.Name) | quote }}
       defaultMode: 288  # r--r-----
-  {{- if and $values.storage.claim (ne .role "scheduler") }}
+  {{- if ne .role "scheduler" }}
+  {{- with $values.storage.claim }}
   - name: data
-    persistentVolumeClaim: {claimName: {{ quote $values.storage.claim }}}
+    persistentVolumeClaim: {claimName: {{ quote . }}}
+  {{- end }}
+  {{- with $values.storage.s3.caSecret }}
+  - name: s3-ca
+    secret: {secretName: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}
+  {{- end }}
+  {{- with $values.modelVolume }}
+  - {{ merge (dict "name" "model") . | toJson }}
+  {{- end }}
   {{- end }}
 {{- end }}
 
@@ -62,6 +71,12 @@ volumeMounts:
   {{- if and $hasData $values.storage.claim }}
   - {name: data, mountPath: /data}
   {{- end }}
+  {{- if and $hasData $s3.caSecret }}
+  - {name: s3-ca, mountPath: /s3-ca, readOnly: true}
+  {{- end }}
+  {{- if and $hasData $values.modelVolume }}
+  - {name: model, mountPath: /model, readOnly: true}
+  {{- end }}
 {{- if and $hasData $s3.secret }}
 envFrom:
   - secretRef: {name: {{ quote $s3.secret }}}
@@ -76,6 +91,9 @@ env:
   - {name: AWS_EC2_METADATA_DISABLED, value: "true"}
   {{- with $s3.endpoint }}
   - {name: AWS_ENDPOINT_URL, value: {{ quote . }}}
+  {{- end }}
+  {{- if and $hasData $s3.caSecret }}
+  - {name: AWS_CA_BUNDLE, value: /s3-ca/ca.crt}
   {{- end }}
   {{- with $s3.region }}
   - {name: AWS_DEFAULT_REGION, value: {{ quote . }}}

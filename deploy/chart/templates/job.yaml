@@ -15,14 +15,15 @@ template:
       - name: job
         command: [dcosim]
         args:
+          {{- /* The kubelet would expand $(NAME), and reads $$ as one $. */}}
           {{- range .Values.job.args }}
-          - {{ toString . | toJson }}
+          - {{ toString . | replace "$" "$$" | toJson }}
           {{- end }}
           - --scheduler={{ include "dcosim.address" . }}
           - --memory-limit=$(MEMORY_LIMIT)
           - --worker-timeout={{ .Values.job.workerTimeout }}
           {{- with .Values.storage.scratch }}
-          - {{ printf "--scratch=%s" . | toJson }}
+          - {{ printf "--scratch=%s" . | replace "$" "$$" | toJson }}
           {{- end }}
         {{- include "dcosim.container" $own | nindent 8 }}
           # The scheduler may still be starting.

@@ -6,17 +6,14 @@ zarr-python, which would read a lost chunk as zeros and copy every tile twice.
 
 import contextlib
 import errno
-import glob
 import json
 import os
 import shutil
-import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import google_crc32c
@@ -24,11 +21,10 @@ import numpy as np
 
 from .._types import Array, Location
 from ..errors import StoreError
-from . import remote
+from . import listing, remote
 from .remote import DeniedError
 
 _CHECKSUM_BYTES = 4
-_REQUESTS_AT_ONCE = 32
 
 
 class DamagedChunkError(StoreError):
@@ -249,8 +245,7 @@ class RemoteFolder(Folder):
     options: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
     def _call(self, method: str, name: str, *arguments: Any, **keywords: Any) -> Any:
-        url = f"{self.path}/{name}" if name else self.path
-        return remote.call(url, self.options, method, *arguments, **keywords)
+        return remote.call(f"{self.path}/{name}", self.options, method, *arguments, **keywords)
 
     def put(self, name: str, parts: Iterable[Any]) -> None:
         self._call("pipe_file", name, b"".join(parts))
@@ -264,83 +259,19 @@ class RemoteFolder(Folder):
         return np.frombuffer(bytearray(self._call("cat_file", name, **span)), np.uint8)
 
     def exists(self, name: str) -> bool:
-        try:
-            self._call("info", name)
-        except FileNotFoundError:
-            return False
-        except DeniedError:
-            # S3 tells only those who may list a bucket that a file is absent, and denies others.
-            above, _, own = f"{self.path}/{name}".rpartition("/")
-            is_listed = False
-            with contextlib.suppress(DeniedError):
-                is_listed = own in replace(self, path=above).names()
-            if is_listed:
-                raise
-            return False
-        return True
-
-    def _root(self) -> str:
-        return remote.filesystem(self.path, self.options)[1].rstrip("/")
-
-    def _entries(self) -> dict[str, dict[str, Any]]:
-        """Describe what is directly inside, by name; or the file that this path itself is."""
-        try:
-            listed = self._call("ls", "", detail=True)
-        except FileNotFoundError:
-            return {}
-        root, found = self._root(), {}
-        for entry in listed:
-            path = entry["name"].rstrip("/")
-            # A console marks a folder by an empty object of its name; Azure also lists neighbours.
-            if path.rpartition("/")[0] == root or (path == root and _has_content(entry)):
-                found[path.rpartition("/")[2]] = entry
-        return found
+        return listing.exists(f"{self.path}/{name}", self.options)
 
     def names(self) -> list[str]:
-        return sorted(self._entries())
+        return sorted(listing.entries(self.path, self.options))
 
     def occupied_names(self) -> Iterator[str]:
-        # Some stores go on listing a folder for a while after its last file is deleted.
-        for name, entry in sorted(self._entries().items()):
-            is_folder = entry["type"] == "directory"
-            if any((self / name).occupied_names()) if is_folder else _has_content(entry):
-                yield name
+        return listing.occupied_names(self.path, self.options)
 
     def files(self) -> list[str]:
-        prefix = f"{root}/" if (root := self._root()) else ""
-        found = [path for path in self._call("find", "") if path.startswith(prefix)]
-        # A folder's marker ends in a slash, but for Azure's, which is known by the files in it.
-        homes = {path.rpartition("/")[0] for path in found}
-        folders = homes.union(*(map(str, PurePosixPath(home).parents) for home in homes))
-        files = (path for path in found if not (path.endswith("/") or path in folders))
-        return [path.removeprefix(prefix) for path in files]
+        return listing.files(self.path, self.options)
 
     def remove(self) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            if not glob.has_magic(self.path):
-                self._call("rm", "", recursive=True)
-            else:
-                # fsspec's rm would take run[1] for a pattern, and delete run1 instead.
-                _for_each(self._remove_file, self.files() or [""])
-
-    def _remove_file(self, name: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self._call("rm_file", name)
-
-    def copy_within_store(self, target: "RemoteFolder") -> None:
-        """Have the store itself copy each file. fsspec's copy expands patterns, and may nest."""
-        root = target._root()
-        _for_each(lambda name: self._call("cp_file", name, f"{root}/{name}"), self.files())
-
-
-def _has_content(entry: dict[str, Any]) -> bool:
-    return entry["type"] != "directory" and entry.get("size") != 0
-
-
-def _for_each(request: Callable[[str], object], names: list[str]) -> None:
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-        # Scratch may be removed as the interpreter exits, when no pool takes work.
-        list((pool.map if threading.main_thread().is_alive() else map)(request, names))
+        listing.remove(self.path, self.options)
 
 
 def with_slashes(path: str) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import __version__
 from ..errors import MissingFileError, StoreError
+from . import listing
 from .arrays import create_group
 from .folders import Folder, LocalFolder, RemoteFolder, explaining_write_errors
 from .lease import LEASE_FILE, Check, lease
@@ -121,8 +122,8 @@ def _clear(folder: Folder, sparing: Folder | None = None) -> None:
 
 
 def _move(source: Folder, target: Folder) -> None:
-    if isinstance(source, RemoteFolder) and isinstance(target, RemoteFolder):
-        source.copy_within_store(target)
+    if isinstance(source, RemoteFolder):
+        listing.copy(source.path, target.path, source.options)
         return
     with explaining_write_errors(target.path):
         os.replace(source.path, target.path)

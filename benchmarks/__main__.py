@@ -2,12 +2,13 @@
 
 import argparse
 
-from . import neighbors, quality, scale, speed, workers
+from . import faults, neighbors, quality, scale, speed, workers
 
 GROUPS = {
     "speed": speed,
     "scale": scale,
     "workers": workers,
+    "faults": faults,
     "neighbors": neighbors,
     "quality": quality,
 }

@@ -126,7 +126,7 @@ class Folder(ABC):
             return json.loads(self.get(name).tobytes())
         except (FileNotFoundError, ValueError) as error:
             fault = "missing" if isinstance(error, FileNotFoundError) else "damaged"
-            raise StoreError(
+            raise DamagedChunkError(
                 f"{self / name} is {fault}. Restore it, or compute the store again."
             ) from None
 

@@ -201,4 +201,5 @@ def read(files: Sequence[File], options: ReadOptions) -> Source:
 
     typed = shares() if is_sheet or options.carried else []
     found = run_in_order(None, [partial(_types_in, options, each) for each in typed], 2**27)
-    return table_source(first, files, partial(_open, options, reduce(_narrow, found, {})), shares)
+    types: _Types = reduce(_narrow, found, {})
+    return table_source(first, files, partial(_open, options, types), shares)

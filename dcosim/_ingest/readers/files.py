@@ -18,6 +18,7 @@ import pyarrow as pa
 from isal import igzip
 
 from ..._storage import remote
+from ..._storage.folders import open_folder, with_slashes
 from ..._types import Array
 from ...errors import DcosimError, InputError
 from ..sources import BATCH_CHARACTERS, MAX_RECORD
@@ -108,8 +109,9 @@ class File:
     def beside(self, *names: str) -> "File | None":
         """Return the first of these files, plain or gzipped, that is in the same folder."""
         folder = posixpath.dirname(self.path)
-        paths = (f"{folder}/{name}{ending}" for name in names for ending in ("", ".gz"))
-        return next(filter(None, (look_up(path, self.encoding) for path in paths)), None)
+        names = tuple(f"{name}{ending}" for name in names for ending in ("", ".gz"))
+        found = next(filter(open_folder(folder or "/").exists, names), None)
+        return look_up(f"{folder}/{found}", self.encoding) if found else None
 
     def is_zarr(self) -> bool:
         marks = (f"{self.path}/{name}" for name in ("zarr.json", ".zgroup", ".zarray"))
@@ -132,15 +134,11 @@ class File:
         self, what: str = "it is named", advice: str = "give its format", unpack: bool = True
     ) -> Iterator[Any]:
         """Open the bytes, for `parsing`."""
-        # An object store would read 50 MB ahead of a share.
-        fetch = partial(remote.call, **{"block_size": 2**22} if self.span else {})
-        is_url = remote.is_url(self.path)
-        with (
-            self.parsing(what, advice),
-            fetch(self.path, self.options, "open", "rb")
-            if is_url
-            else open(self.path, "rb") as raw,
-        ):
+        opener: Any = partial(open, self.path, "rb")
+        if remote.is_url(self.path):
+            sizes = {"block_size": 2**22} if self.span else {}  # or S3 would read 50 MB ahead
+            opener = partial(remote.call, self.path, self.options, "open", "rb", **sizes)
+        with self.parsing(what, advice), opener() as raw:
             if self.span:
                 start, stop = self.span
                 share = pa.PythonFile(raw, "r").get_stream(start, stop - start)
@@ -220,7 +218,13 @@ class File:
 
 def described(path: str, info: dict[str, Any], encoding: str | None) -> File:
     stamp = next((str(info[key]) for key in _STAMPS if key in info), "")
-    is_folder = info["type"] == "directory"
+    # Azure marks a folder by an empty blob of its name, and some tools say so in its metadata.
+    notes = {key.lower(): str(value).lower() for key, value in (info.get("metadata") or {}).items()}
+    is_marker = not info["size"] and "true" in (
+        notes.get("hdi_isfolder"),
+        notes.get("is_directory"),
+    )
+    is_folder = info["type"] == "directory" or is_marker
     return File(path, info["size"] or 0, stamp, is_folder, encoding, remote.public_options())
 
 
@@ -232,5 +236,5 @@ def look_up(path: str, encoding: str | None) -> File | None:
             return None
     if not os.path.exists(path):
         return None
-    status = os.stat(path)
+    status, path = os.stat(path), with_slashes(path)
     return File(path, status.st_size, str(status.st_mtime_ns), os.path.isdir(path), encoding, {})

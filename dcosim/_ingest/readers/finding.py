@@ -16,6 +16,7 @@ import xxhash
 from ..._runtime import cluster
 from ..._runtime.stage import run_stage
 from ..._storage import remote
+from ..._storage.folders import open_folder, with_slashes
 from ..._storage.state import fingerprint
 from ...errors import InputError, MissingFileError
 from ..sources import Source, in_batches
@@ -26,6 +27,7 @@ _LITTER = re.compile(
     r"(^|/)(\.[^/]*|~\$[^/]*|__MACOSX|Thumbs\.db|desktop\.ini|[^/]*_\$folder\$|_SUCCESS|_temporary"
     r"|_(common_|spark_)?metadata|_(committed|started)_[^/]*|_checkpoints?|_delta_log)(/|$)"
 )
+_AZURE = ("az://", "abfs://", "abfss://", "adl://")
 #: What marks a folder that the command wrote its results to.
 _RESULTS = "corpus.zarr/zarr.json"
 
@@ -42,7 +44,16 @@ def _listed(url: str, method: str, encoding: str | None) -> list[File]:
     found = remote.call(url, remote.public_options(), method, detail=True)
     # A file system lists its own paths, which lack the URL's protocol and perhaps its host.
     start = url[: url.rfind(remote.filesystem(url)[1].lstrip("/"))]
-    return [described(start + path.lstrip("/"), info, encoding) for path, info in found.items()]
+    files = (described(start + path.lstrip("/"), info, encoding) for path, info in found.items())
+    # S3 marks a folder by an empty object whose name ends in a slash.
+    return [_unmasked(file) for file in files if not file.path.endswith("/")]
+
+
+def _unmasked(file: File) -> File:
+    """Return an empty object as a folder if it is the marker of one: if files lie beneath it."""
+    if file.is_folder or file.stored_size or not file.path.startswith(_AZURE):
+        return file
+    return replace(file, is_folder=bool(open_folder(file.path).names()))
 
 
 def _matches(pattern: str, encoding: str | None) -> list[File]:
@@ -52,7 +63,7 @@ def _matches(pattern: str, encoding: str | None) -> list[File]:
         paths = map(os.path.abspath, glob.glob(pattern, recursive=True))
         found = [file for path in paths if (file := look_up(path, encoding))]
     root = posixpath.dirname(re.split(r"[*?[]", pattern)[0])  # above the first wildcard
-    root = root if remote.is_url(root) else os.path.abspath(root)
+    root = root if remote.is_url(root) else with_slashes(os.path.abspath(root))
     # A name that the pattern spells out is wanted, whatever it is.
     spelled = set(pattern.split("/"))
     return [
@@ -67,14 +78,15 @@ def _matches(pattern: str, encoding: str | None) -> list[File]:
 def _find(location: str | os.PathLike[str], encoding: str | None) -> list[File]:
     given = os.fspath(location).removeprefix("file://")
     is_url = remote.is_url(given)
-    pattern = given.rstrip("/") if is_url else os.path.expanduser(given)
+    pattern = given.rstrip("/") if is_url else with_slashes(os.path.expanduser(given))
     path = pattern if is_url else os.path.abspath(pattern)
     if not is_url and os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         raise InputError(
             f"{given} is a pipe or a device, and can be read only once. Save it first."
         )
     if given and (file := look_up(path, encoding)):
-        return [file if file.is_folder else _below(posixpath.dirname(path), file)]
+        file = _unmasked(file)
+        return [file if file.is_folder else _below(posixpath.dirname(file.path), file)]
     is_glob = any(sign in given for sign in "*?[")
     if is_glob and (found := _matches(pattern, encoding)):
         return found
@@ -111,7 +123,8 @@ def files_beneath(root: File) -> list[File]:
     if not root.is_folder:
         return [root]
     walked = _listed(root.path, "find", root.encoding) if remote.is_url(root.path) else _walk(root)
-    found = [_below(root.path, file) for file in walked if not file.is_folder]
+    inside = f"{root.path.rstrip('/')}/"  # Azure also lists data10 beneath data
+    found = [_below(root.path, f) for f in walked if f.path.startswith(inside) and not f.is_folder]
     results = (file.below for file in found if file.below.endswith(f"/{_RESULTS}"))
     ours = tuple(path.removesuffix(_RESULTS) for path in results)
     return [

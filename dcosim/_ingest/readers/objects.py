@@ -79,7 +79,7 @@ def held_source(kind: Any, name: str, read: Any, size: int | None, **known: Any)
     return replace(source, size=_UNKNOWN_SIZE, size_is_known=False) if size is None else source
 
 
-def with_fields(source: Source, fields: pa.Table | None) -> Source:
+def with_fields(source: Source, fields: Any) -> Source:
     def identify() -> str:
         return fingerprint([source.identify(), *map(_printed, fields.columns)])
 

@@ -29,7 +29,7 @@ class Seaweed:
         (self.folder / "keys.json").write_text(json.dumps({"identities": known}))
         names = [f"{service}.port{kind}" for service in _SERVICES for kind in ("", ".grpc")]
         ports = dict(zip(names, _free_ports(len(names)), strict=True))
-        self.port = ports["s3.port"]
+        self.ports, self.port = ports, ports["s3.port"]
         self.endpoint = f"http://127.0.0.1:{self.port}"
         self.command = [
             *(program, "server", "-dir=.", "-ip=127.0.0.1", "-master.telemetry=false"),
@@ -54,3 +54,6 @@ class Seaweed:
     def close(self):
         self.process.kill()
         self.process.wait()
+        for service in _SERVICES:  # no option moves these
+            name = f"seaweedfs-{service}-grpc-{self.ports[f'{service}.port.grpc']}.sock"
+            Path("/tmp", name).unlink(missing_ok=True)

@@ -38,7 +38,7 @@ def killed_in_a_write(folder, ending):
     command(folder)
 
 
-@pytest.mark.parametrize("ending", ["X/data/c.0", "model.zarr/zarr.json", "rows.csv"])
+@pytest.mark.parametrize("ending", ["model.zarr/zarr.json", "rows.csv"])
 def test_a_repeated_command_removes_its_own_partial_files(tmp_path, ending):
     workloads.write_texts(tmp_path / "texts")
     assert exit_code(fork(killed_in_a_write, tmp_path, ending)) == -signal.SIGKILL

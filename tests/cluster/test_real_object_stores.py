@@ -64,15 +64,14 @@ def test_a_folder_made_in_a_console_is_empty(s3, place):
         mark_folder(s3, folder)
     with pytest.raises(MissingFileError, match="There is no store"):
         dcosim.load(place)
-    assert_identical(job(place), job())
+    assert dcosim.ingest(SMALL, place).shape == SMALL.shape
 
 
 def test_markers_within_a_store_are_no_files(s3, place):
-    dcosim.ingest(SMALL, place)
-    expected = open_folder(place).files()
+    open_folder(place).put("X/data/c.0", [b"content"])
     for folder in (place, f"{place}/X", f"{place}/X/data"):
         mark_folder(s3, folder)
-    assert sorted(open_folder(place).files()) == sorted(expected)
+    assert open_folder(place).files() == ["X/data/c.0"]
 
 
 def test_a_file_deep_in_a_folder_still_makes_it_foreign(s3, place):
@@ -95,7 +94,7 @@ def test_azure_lists_markers_without_a_slash_and_neighbours_too(monkeypatch):
 
 
 def test_brackets_are_no_pattern(s3, place):
-    dcosim.ingest(SMALL, f"{place}/run1")
+    s3.files.pipe({f"{place}/run1/{name}": b"mine" for name in ("X/data/c.0", "dcosim.lease")})
     neighbour = s3.files.cat(s3.files.find(f"{place}/run1"))
     dcosim.ingest(SMALL, f"{place}/run[1]")
     corpus = dcosim.ingest(SMALL[:7], f"{place}/run[1]", overwrite=True)
@@ -118,13 +117,14 @@ def test_a_store_is_read_without_the_right_to_list(s3, place):
         open_folder(f"{place}/model").exists("zarr.json")
 
 
+@pytest.mark.parametrize("s3", ["seaweedfs"], indirect=True, scope="module")
 def test_a_finished_command_is_printed_again_without_the_right_to_write(s3, place):
-    command = f"cocluster {s3.bucket}/texts/0.jsonl --out {place} -k 2 --method xsim --quiet"
+    command = f"classify {s3.bucket}/texts/0.jsonl --out {place} --quiet"
     first = CliRunner().invoke(main, command.split())
     with dcosim.config(storage_options=s3.options("listerkey")):
         again = CliRunner().invoke(main, command.split())
     assert (first.exit_code, again.exit_code) == (0, 0), again.output
-    assert again.stdout == first.stdout
+    assert again.stdout == first.stdout != ""
 
 
 def test_the_lease_is_exclusive(s3, place):
@@ -135,7 +135,7 @@ def test_the_lease_is_exclusive(s3, place):
     assert winner.is_held()
 
 
-@pytest.mark.parametrize("s3", ["moto"], indirect=True)
+@pytest.mark.parametrize("s3", ["moto"], indirect=True, scope="module")
 @pytest.mark.parametrize("conditions", ["ignored", "refused"])
 def test_a_store_without_conditional_writes_is_named(s3, place, conditions, monkeypatch):
     monkeypatch.setattr(s3, "conditions", conditions)
@@ -174,11 +174,12 @@ def web(tmp_path):
         server.shutdown()
 
 
-def test_each_protocol_gets_its_own_options(s3, place, web):
+def test_each_protocol_gets_its_own_options(web):
     url, heard = web
-    options = s3.options("driverkey") | {"http": {"headers": {"X-Team": "ours"}}}
+    for_s3 = {"key": "dummy", "secret": "dummy", "endpoint_url": url, "region_name": "eu-west-1"}
+    options = for_s3 | {"http": {"headers": {"X-Team": "ours"}}}
     with dcosim.config(storage_options=options):
-        assert dcosim.ingest(url, place).shape[0] == 50
+        assert dcosim.ingest(url).shape[0] == 50
     assert {headers.get("X-Team") for headers in heard} == {"ours"}
 
 

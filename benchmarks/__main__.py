@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import faults, neighbors, quality, scale, speed, workers
+from . import faults, neighbors, planted, quality, scale, speed, workers, working
 
 GROUPS = {
     "speed": speed,
@@ -11,6 +11,8 @@ GROUPS = {
     "faults": faults,
     "neighbors": neighbors,
     "quality": quality,
+    "planted": planted,
+    "working": working,
 }
 CASES = {case.__name__: case for group in GROUPS.values() for case in group.CASES}
 

@@ -91,12 +91,3 @@ def million_with_vectors(n_rows=10**6):
 
 
 CASES = [small_clusters, many_clusters, million_with_vectors]
-
-
-def main():
-    for case in CASES:
-        case()
-
-
-if __name__ == "__main__":
-    main()

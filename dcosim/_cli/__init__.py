@@ -3,7 +3,7 @@
 import click
 
 from .. import __version__
-from . import classify, cocluster, lookups, similarity, stores
+from . import classify, cocluster, edit, lookups, similarity, stores
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -18,6 +18,8 @@ def main() -> None:
 
 for _command in (
     cocluster.cocluster,
+    edit.edit,
+    edit.update,
     cocluster.bicluster,
     similarity.similarity,
     lookups.neighbors,

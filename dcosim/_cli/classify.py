@@ -29,8 +29,15 @@ def _predictions(model: Any, data: "Dataset") -> dict[str, "Array"]:
         return {"class": classes, "score": scores}
     clusters, confidence = model._label(data)
     if blank := int((clusters < 0).sum()):
-        log.warning("Rows with no known column, given cluster -1: %d", blank)
+        which = "with no known column" + " or like those set aside" * bool(model._history)
+        log.warning("Rows %s, given cluster -1: %d", which, blank)
     return {"cluster": clusters, "confidence": confidence.round(4)}
+
+
+def _with_misfits_apart(model: Any, wide: "Dataset") -> dict[str, "Array"]:
+    clusters, confidence, novelty = model._label_misfits_apart(wide)
+    log.info("Rows that fit no cluster, given -1: %d of %d", (clusters < 0).sum(), len(clusters))
+    return {"cluster": clusters, "confidence": confidence.round(4), "novelty": novelty.round(4)}
 
 
 def _spelling(label: Any) -> str:
@@ -107,9 +114,10 @@ def classify(
 @click.command()
 @click.argument("place", metavar="DIR")
 @click.argument("source", metavar="INPUT")
+@click.option("--reject", is_flag=True, help="Give -1 to rows that fit no cluster; show novelty.")
 @options.querying
 @options.reading
-def predict(place: str, source: str, running: _Options, reading: _Options) -> None:
+def predict(place: str, source: str, reject: bool, running: _Options, reading: _Options) -> None:
     """Print, as CSV, the cluster or class of each row of INPUT.
 
     DIR holds the results of `cocluster` or `classify`. INPUT is read with the options of the
@@ -128,8 +136,16 @@ def predict(place: str, source: str, running: _Options, reading: _Options) -> No
                 f"{place} holds a fitted {name}, which cannot place new rows. "
                 "Use the results of `classify`, or of `cocluster` with any method but xsim."
             )
-        data = model._align(source, given, is_raw=True)
-        found = _predictions(model, data)
+        if reject and not hasattr(model, "novelty"):
+            raise InputError(f"--reject needs the results of --method auto, not of {name}.")
+        if reject:
+            data = model._align_widely(source, given, is_raw=True, user="--reject")
+            found = _with_misfits_apart(model, data)
+        else:
+            data = model._align(source, given, is_raw=True)
+            found = _predictions(model, data)
+        if getattr(model, "_titles", None):
+            found["title"] = model._titles_of(found["cluster"])
         tables = in_pieces(data.shape[0], partial(numbered_rows, data, found))
         for text in csv_text(map(printable, tables)):
             click.echo(text, nl=False)

@@ -15,6 +15,7 @@ _METHOD_OF = {
     "algorithm": ("splbm", "plbm"),
     "column_clusters": ("xsim", "plbm"),
     "clustering": ("xsim",),
+    "hints": ("auto",),
 }
 
 
@@ -34,7 +35,11 @@ def _estimator(method: str, k: int | str, xsim: _Options, own: _Options, common:
                 f"--{name.replace('_', '-')} goes with --method {methods}, not {method}."
             )
     if method == "auto":
-        return dcosim.Coclustering(k, xsim=dcosim.Coclustering._settings_with(xsim), **common)
+        from .hints import read_hints
+
+        hints = read_hints(own["hints"]) if "hints" in own else None
+        holder = dcosim.Coclustering._settings_with(xsim)
+        return dcosim.Coclustering(k, hints=hints, xsim=holder, **common)
     if not isinstance(k, int):
         raise InputError(f"--method {method} needs the number of clusters. Give it with -k.")
     renamed = {"column_clusters": "n_column_clusters", "clustering": "method"}
@@ -75,34 +80,40 @@ def _estimator(method: str, k: int | str, xsim: _Options, own: _Options, common:
 @click.option(
     "--clustering", type=click.Choice(["ward", "kmeans"]), help="For xsim.  [default: ward]"
 )
+@click.option("--hints", metavar="FILE", help="Subjects that you know: lines of TITLE: TERM, TERM.")
 @options.seed
+@options.excel
 @options.parquet
 @options.running
 @options.ingesting
 @options.preparing
 @options.xsim
 def cocluster(
-    source: str, out: str, k: int | str, method: str, seed: int | None, parquet: bool,
+    source: str, out: str, k: int | str, method: str, seed: int | None, parquet: bool, excel: bool,
     running: _Options, reading: _Options, preparing: _Options, xsim: _Options, **own: Any,
 ) -> None:  # fmt: skip
     """Find clusters of rows, and the columns that go with each.
 
     INPUT is a file, folder, glob or URL of text, a table or a matrix; or a corpus store. DIR gets
-    rows.csv, columns.csv, summary.json, report.html and the stores. Repeat a command to resume it.
+    clusters.csv, rows.csv, columns.csv, summary.json, report.html and the stores. Repeat a command
+    to resume it.
     """
     with session(running, out) as stack:
-        from .inputs import fit_or_plan, prepared
+        from .._storage.folders import open_folder
+        from .inputs import fit_or_plan, is_read_in_place, prepared
         from .outputs import ResultsFolder
-        from .topics import print_topics, publish, suggest_encoder
+        from .topics import TABLES, print_topics, publish, suggest_encoder
 
-        folder = ResultsFolder.checked(out, ["rows", "columns"], parquet, running)
+        folder = ResultsFolder.checked(out, TABLES, parquet, running, excel=excel)
         results = stack.enter_context(folder.held())
         model = _estimator(method, k, xsim, own, results.fit_options(seed, running))
         model._check()
         data = results.read(source, reading, running)
         data = prepared(data, preparing, weigh_text=method != "auto")
+        results.check_sheet_fits(data)
         if fit_or_plan(model, data, running):
-            print_topics(publish(model, data, results, source, reading | preparing))
+            corpus = str(open_folder(source)) if is_read_in_place(source, reading) else None
+            print_topics(publish(model, data, results, source, reading | preparing, corpus=corpus))
             if method == "auto":
                 suggest_encoder(data)
             log.info("The results are in %s; open report.html", results.folder)

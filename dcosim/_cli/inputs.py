@@ -16,6 +16,8 @@ from .options import USUAL
 from .terminal import say
 
 CORPUS_STORE, MODEL_STORE = "corpus.zarr", "model.zarr"
+#: The folder of the batches that `update` has added, each a corpus store.
+UPDATES = "updates"
 
 
 def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
@@ -31,11 +33,15 @@ def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+def is_read_in_place(source: str, reading: dict[str, Any]) -> bool:
+    return not reading and is_store(source)
+
+
 def read_input(
     source: str, store: str | None, reading: dict[str, Any], running: dict[str, Any]
 ) -> Dataset:
     """Return INPUT as a dataset. A corpus store is used where it lies, and all else is ingested."""
-    if not reading and is_store(source):
+    if is_read_in_place(source, reading):
         return open_dataset(source)
     store = None if running.get("dry_run") else store
     overwrite = bool(running.get("overwrite"))

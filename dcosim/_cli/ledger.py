@@ -22,6 +22,9 @@ class Ledger:
         """Return the files' checksums by name; None for a file that was being written."""
         return self.folder.read_json(LEDGER_FILE) if self.folder.exists(LEDGER_FILE) else {}
 
+    def names(self) -> list[str]:
+        return list(self._entries())
+
     def _checksum(self, name: str) -> int:
         return google_crc32c.value(self.folder.get(name))
 
@@ -52,10 +55,10 @@ class Ledger:
             return True
         return False
 
-    def begin(self, wanted: Collection[str]) -> None:
+    def begin(self, wanted: Collection[str], sparing: Collection[str] = ()) -> None:
         """Remove an earlier run's files, which would pass for this one's."""
         remove_partials_of(self.folder, {LEDGER_FILE, *self._entries()})
-        for name in set(self._entries()) & set(self.folder.names()):
+        for name in set(self._entries()) & set(self.folder.names()) - set(sparing):
             (self.folder / name).remove()
         self.folder.write_json(LEDGER_FILE, dict.fromkeys(wanted))
 

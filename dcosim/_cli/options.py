@@ -126,6 +126,9 @@ reading = _group("reading", *_READING)
 ingesting = _group("reading", *_READING, *_TERMS)
 querying = _group("running", *_RUNNING)
 running = _group("running", *_WRITING, *_RUNNING)
+revising = _group(
+    "running", _flag("--overwrite", help="Replace files that were changed by hand."), *_RUNNING
+)
 preparing = _group(
     "preparing",
     Option(
@@ -150,4 +153,5 @@ xsim = _group(
 )
 seed = click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes the run repeatable.")
 out = click.option("--out", "-o", required=True, metavar="DIR", help="A folder or URL for results.")
+excel = click.option("--excel", is_flag=True, help="Write the tables as a workbook too.")
 parquet = click.option("--parquet", is_flag=True, help="Write the tables as Parquet too.")

@@ -3,8 +3,9 @@
 import contextlib
 import json
 import os
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,6 +16,7 @@ import pyarrow.parquet
 
 from .. import __version__
 from .._display.tables import csv_text, with_texts
+from .._display.workbook import check_sheet_fits
 from .._estimators.base import Estimator
 from .._estimators.xsim import UsesXSim
 from .._ingest.dataset import Dataset
@@ -23,11 +25,12 @@ from .._storage.folders import Folder, LocalFolder, open_folder
 from .._storage.record import find_record, refuse_foreign
 from .._types import Array
 from ..errors import StoreError
-from .inputs import CORPUS_STORE, MODEL_STORE, read_input
+from .inputs import CORPUS_STORE, MODEL_STORE, UPDATES, read_input
 from .ledger import Ledger
 from .replacing import replacing_stores
 from .terminal import harmless
 
+SUMMARY, WORKBOOK = "summary.json", "results.xlsx"
 _ROWS_AT_ONCE = 200_000
 _XSIM_SETTINGS = ("n_iter", "norm", "power", "prune", "decay", "quantile", "group_size")
 
@@ -79,6 +82,7 @@ class ResultsFolder:
         parquet: bool,
         running: dict[str, Any],
         report: bool = True,
+        excel: bool = False,
     ) -> "ResultsFolder":
         """Refuse, before any work, to write over files that dcosim did not make."""
         folder, endings = open_folder(place), ["csv", "parquet"] if parquet else ["csv"]
@@ -87,7 +91,7 @@ class ResultsFolder:
         for store in (CORPUS_STORE, MODEL_STORE):
             refuse_foreign(folder / store)
         files = [f"{table}.{ending}" for table in tables for ending in endings]
-        files += ["summary.json", "report.html"] if report else ["summary.json"]
+        files += [SUMMARY] + ["report.html"] * report + [WORKBOOK] * excel
         Ledger(folder).check(files, bool(running.get("overwrite")))
         has_stores = any(find_record(folder / store) for store in (CORPUS_STORE, MODEL_STORE))
         replaces = has_stores and bool(running.get("overwrite")) and not running.get("dry_run")
@@ -102,6 +106,7 @@ class ResultsFolder:
             return
         with replacing_stores(self.folder) as stores:
             yield replace(self, stores=stores)
+        self._remove_updates()
 
     @property
     def corpus_store(self) -> str:
@@ -125,11 +130,12 @@ class ResultsFolder:
         }
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, sparing: Collection[str] = ()) -> Iterator[None]:
+        """Replace the files. Those `sparing` names stay until their successors are written."""
         if self.is_sealed:
             yield
             return
-        Ledger(self.folder).begin(self.files)
+        Ledger(self.folder).begin(self.files, sparing)
         yield
         Ledger(self.folder).close(self.files)
 
@@ -140,9 +146,24 @@ class ResultsFolder:
         if f"{name}.parquet" in self.files:
             self.folder.put(f"{name}.parquet", [_parquet(pieces())])
 
-    def write_text(self, name: str, text: str) -> None:
+    def write_bytes(self, name: str, content: bytes) -> None:
         if not self.is_sealed:
-            self.folder.put(name, [text.encode(errors="replace")])
+            self.folder.put(name, [content])
+
+    def write_text(self, name: str, text: str) -> None:
+        self.write_bytes(name, text.encode(errors="replace"))
+
+    def check_sheet_fits(self, data: Dataset) -> None:
+        if WORKBOOK in self.files:
+            check_sheet_fits(data.shape[0], "rows")
+
+    def _remove_updates(self) -> None:
+        """Remove the batches of a model that has been replaced."""
+        for name in (self.folder / UPDATES).names():
+            if re.fullmatch(r"[0-9a-f]{16}\.zarr", name) and find_record(
+                self.folder / UPDATES / name
+            ):
+                (self.folder / UPDATES / name).remove()
 
     def write_summary(
         self, source: str, model: Estimator, data: Dataset, **more: Any
@@ -164,5 +185,5 @@ class ResultsFolder:
             "seconds": round(time.perf_counter() - self.began, 1),
             **more,
         }
-        self.write_text("summary.json", json.dumps(summary, indent=2, ensure_ascii=False) + "\n")
+        self.write_text(SUMMARY, json.dumps(summary, indent=2, ensure_ascii=False) + "\n")
         return summary

@@ -13,14 +13,15 @@ from .._ingest.dataset import Dataset
 from .._report.page import render
 from .._types import Array
 from ..metrics import accuracy
-from .outputs import ResultsFolder, in_pieces, numbered_rows
+from .outputs import SUMMARY, WORKBOOK, ResultsFolder, in_pieces, numbered_rows
 from .terminal import harmless, say, say_table
 
 log = logging.getLogger("dcosim")
 
+TABLES = ["rows", "columns", "clusters"]
 _TOP = 10
 #: Of more clusters than this, only the largest are printed.
-_PRINTED = 40
+PRINTED = 40
 #: Texts count as short if half of them have no more distinct terms than this.
 _SHORT_TERMS = 20
 
@@ -40,19 +41,21 @@ def agreement(truth: Array | None, labels: Array) -> dict[str, float] | None:
 def _describe(model: Clusterer, data: Dataset) -> dict[str, Any]:
     top = model.top_columns(_TOP)
     names = top[top["score"] > 0].groupby("cluster")["name"].agg(pd.Series.tolist)
-    count = len(model._column_scores)
-    sizes = np.bincount(model.row_labels_ + 1, minlength=count + 1).tolist()
+    sizes, titles = model._sizes().sort_index(), model._all_titles()
     return {
-        "n_clusters": count,
-        "unassigned_rows": sizes[0],
+        "n_clusters": len(sizes),
+        "unassigned_rows": len(model.labels_) - int(sizes.sum()),
         "clusters": [
             {
                 "cluster": cluster,
-                "size": sizes[cluster + 1],
+                "size": size,
                 "top_columns": list(names.get(cluster, [])),
+                "title": titles[cluster],
+                "is_named": cluster in model._titles,
             }
-            for cluster in range(count)
+            for cluster, size in sizes.items()
         ],
+        "changes": list(model._history),
         "scores": agreement(data.labels, model.row_labels_),
     }
 
@@ -64,17 +67,27 @@ def publish(
     source: str,
     settings: dict[str, Any],
     kept_rows: Array | None = None,
+    is_revision: bool = False,
+    **more: Any,
 ) -> dict[str, Any]:
     """Write the tables, the summary and the report. `kept_rows` numbers rows as the input did."""
+    ranking = getattr(model, "ranking_", None)
     confidence = None if model._confidence is None else model._confidence.round(4)
     columns = {"index": kept_rows, "cluster": model.row_labels_, "confidence": confidence}
-    rows = partial(numbered_rows, data, columns | {"label": data.labels})
-    facts = _describe(model, data)
-    with results.writing():
+    columns["label"] = data.labels
+    columns["title"] = model._titles_of(model.row_labels_) if ranking is None else None
+    rows = partial(numbered_rows, data, columns)
+    facts = _describe(model, data) | more
+    # Should a revision be interrupted, the next one needs the summary to begin from.
+    with results.writing(sparing=[SUMMARY] * is_revision):
         results.write_table("rows", partial(in_pieces, data.shape[0], rows))
         results.write_table("columns", lambda: [model.column_table().reset_index()])
-        if (ranking := getattr(model, "ranking_", None)) is not None:
+        if ranking is None:
+            results.write_table("clusters", lambda: [model.cluster_table().round(4)])
+        else:
             results.write_table("biclusters", lambda: [ranking])
+        if WORKBOOK in results.files:
+            results.write_bytes(WORKBOOK, model._workbook(data))
         summary = results.write_summary(source, model, data, settings=settings, **facts)
         results.write_text("report.html", render(model, data, summary))
     return summary
@@ -86,11 +99,16 @@ def _listed(names: list[Any]) -> str:
 
 def print_topics(summary: dict[str, Any]) -> None:
     shown, others = summary["clusters"], []
-    if len(shown) > _PRINTED:
+    if len(shown) > PRINTED:
         by_size = sorted(shown, key=lambda cluster: -cluster["size"])
-        shown, others = by_size[:_PRINTED], by_size[_PRINTED:]
-    rows = [(c["cluster"], c["size"], _listed(c["top_columns"])) for c in shown]
-    say_table(("cluster", "size", "top columns"), rows)
+        shown, others = by_size[:PRINTED], by_size[PRINTED:]
+    header: tuple[str, ...] = ("cluster", "size", "top columns")
+    rows = [[c["cluster"], c["size"], _listed(c["top_columns"])] for c in shown]
+    if any(cluster["is_named"] for cluster in shown):
+        header = ("cluster", "size", "title", "top columns")
+        for row, cluster in zip(rows, shown, strict=True):
+            row.insert(2, cluster["title"] * cluster["is_named"])
+    say_table(header, rows)
     if others:
         n_rows = sum(cluster["size"] for cluster in others)
         say(f"\nSmaller clusters: {len(others):,}, with {n_rows:,} rows. summary.json lists all.")
@@ -108,7 +126,8 @@ def suggest_encoder(data: Dataset) -> None:
 
 def print_scores(summary: dict[str, Any]) -> None:
     if summary["unassigned_rows"]:
-        say(f"\nRows with no entries, given cluster -1: {summary['unassigned_rows']:,}")
+        which = "with no entries or set aside" if summary["changes"] else "with no entries"
+        say(f"\nRows {which}, given cluster -1: {summary['unassigned_rows']:,}")
     if scores := summary["scores"]:
         say(
             "\nAgainst the labels: NMI {nmi:.3f}, ARI {ari:.3f}, accuracy {accuracy:.3f}".format(

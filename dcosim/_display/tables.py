@@ -73,6 +73,11 @@ def refuse_existing(path: Location, overwrite: bool) -> None:
         )
 
 
+def read_file(path: Location) -> bytes:
+    folder, name = _home_and_name(path)
+    return folder.get(name).tobytes()
+
+
 def write_file(path: Location, parts: Iterable[bytes]) -> None:
     """Write a file, whole or not at all."""
     folder, name = _home_and_name(path)

@@ -12,6 +12,7 @@ from .._corpus.corpus import Corpus
 from .._corpus.unknown import align_fitted
 from .._display.tables import refuse_existing, write_file
 from .._display.tallies import PERIODS, changes, period_starts, tally
+from .._display.workbook import check_sheet_fits, workbook_bytes
 from .._ingest.dataset import Dataset
 from .._ingest.joining import join_datasets
 from .._ingest.names import match_names
@@ -101,8 +102,6 @@ class Clusterer(ClusterTables):
         write_file(path, [self._workbook(None if X is None else self._fitted_rows(X))])
 
     def _workbook(self, data: Dataset | None) -> bytes:
-        from .._display.workbook import check_sheet_fits, workbook_bytes
-
         check_sheet_fits(len(self.labels_), "rows")
         rows = pd.DataFrame({"name": self.row_names_, "cluster": self.row_labels_})
         rows["title"] = self._titles_of(self.row_labels_)

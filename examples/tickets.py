@@ -1,0 +1,64 @@
+"""Write made-up support tickets for the guide: a year as a workbook, and the next week as CSV."""
+
+import numpy as np
+import pandas as pd
+
+#: Each subject's complaints are a thing, and then what is wrong with it.
+SUBJECTS = {
+    "card": (
+        "my card|the debit card|our new card",
+        "was stolen|is lost|went missing|was stolen abroad",
+    ),
+    "post": (
+        "the delivery|my parcel|the courier",
+        "is late|never arrived|has no tracking|is delayed",
+    ),
+    "login": (
+        "my password|the login|my passcode",
+        "is rejected|needs a reset|is locked|has expired",
+    ),
+    "refund": (
+        "my refund|the money back|the refund",
+        "is pending|is overdue|was too small|is unpaid",
+    ),
+    "fees": (
+        "the monthly fee|a charge|the extra fee",
+        "is too high|was billed twice|is unexplained",
+    ),
+    "app": ("the app|the phone app|the new version", "crashes|freezes on start|will not install"),
+    "praise": ("great service|lovely staff|kind support", "well done|keep it up|five stars"),
+    "wallet": (
+        "my crypto wallet|the bitcoin wallet",
+        "shows no coins|will not sync|hides my coins",
+    ),
+}
+OPENINGS = ["", "Hello, ", "Hi, ", "Help: ", "Good morning, "]
+ENDINGS = ["", "", " Please look into it.", " What can I do?", " This is urgent."]
+
+
+def tickets(count, first_id, start, days, subjects, seed):
+    random = np.random.default_rng(seed)
+    ages = np.sort(random.random(count))
+    # Trouble with the app grows as the year goes on.
+    chosen = np.where(random.random(count) < 0.2 * ages, "app", random.choice(subjects, count))
+
+    def body(subject):
+        words = " ".join(random.choice(part.split("|")) for part in SUBJECTS[subject])
+        return f"{random.choice(OPENINGS)}{words}.{random.choice(ENDINGS)}"
+
+    return pd.DataFrame(
+        {
+            "ticket": [f"T{number}" for number in range(first_id, first_id + count)],
+            "opened": (pd.Timestamp(start) + pd.to_timedelta(days * ages, "D")).floor("min"),
+            "channel": random.choice(["mail", "chat", "phone"], count),
+            "body": [body(subject) for subject in chosen],
+        }
+    )
+
+
+if __name__ == "__main__":
+    *usual, new = SUBJECTS
+    tickets(1_500, 1, "2025-01-01", 365, usual, 0).to_excel("tickets.xlsx", index=False)
+    week = tickets(200, 1_501, "2026-01-01", 7, [*usual, new], 1)
+    week.to_csv("next-week.csv", index=False)
+    print("Wrote tickets.xlsx and next-week.csv")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._estimators.multi import MultiXSim
     from ._estimators.xsim import XSim
     from ._estimators.xsim_coclustering import XSimCoclustering
+    from ._report.writing import report
     from ._runtime.plan import Plan
     from ._runtime.settings import config
 
@@ -41,6 +42,7 @@ __all__ = [
     "metrics",
     "open_corpus",
     "plot",
+    "report",
 ]
 
 # Names are imported on first use, so that `dcosim --help` starts at once.
@@ -60,6 +62,7 @@ _HOMES = {
     "ingest": "_corpus.ingest",
     "load": "_estimators.base",
     "open_corpus": "_corpus.ingest",
+    "report": "_report.writing",
 }
 
 

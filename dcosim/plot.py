@@ -7,27 +7,40 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from ._checks import check_count
-from ._corpus.coerce import as_dataset
-from ._ingest.dataset import Dataset
-from ._report import charts, heat_maps
+from ._report import charts, heat_maps, topic_charts
 from ._report.classes import MOST_CLASSES, ClassTable
+from ._report.kinship import Kinship
+from ._report.labelling import LabelledRows
+from ._report.page import nouns_of
 from ._report.sample import Sample
+from ._report.timeline import suitable_periods
 from .errors import InputError, NotComputedError
 
-__all__ = ["biclusters", "cluster_counts", "clusters", "comparison", "criterion", "matrix"]
+__all__ = [
+    "biclusters",
+    "breakdown",
+    "cluster_counts",
+    "clusters",
+    "comparison",
+    "criterion",
+    "map",
+    "matrix",
+    "tree",
+    "trends",
+]
 
 _CLUSTERERS = "Coclustering, SPLBM, PLBM, XSimCoclustering or XSimBiclustering"
 
 
 def matrix(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
-    """The matrix X that the model was fitted on, reordered by cluster.
+    """The matrix X, reordered by cluster. Rows other than the fitted ones are labelled first.
 
     A bounded sample of rows is binned, so the cost hardly grows with X. For counts, a deeper
     colour is more than the margins would give; for signed data, cells are means.
     """
     _needs(model, "row_labels_", "matrix", _CLUSTERERS)
-    sample, ax = Sample.of(model, _training_corpus(model, X)), _axes(ax, 5.5)
-    heat_maps.draw_matrix(ax, model, sample, ("row", "column"))
+    sample, ax = _sample(model, X), _axes(ax, 5.5)
+    heat_maps.draw_matrix(ax, model, sample, nouns_of(model), Kinship.of(model).colours)
     return ax
 
 
@@ -37,15 +50,15 @@ def biclusters(
     """A heat map of the `n` top biclusters of an `XSimBiclustering`, with rows standardised."""
     _needs(model, "ranking_", "biclusters", "XSimBiclustering")
     check_count("n", n)
-    sample, ax = Sample.of(model, _training_corpus(model, X)), _axes(ax, 5.5)
-    heat_maps.draw_biclusters(ax, model, sample, n)
+    sample, ax = _sample(model, X), _axes(ax, 5.5)
+    heat_maps.draw_biclusters(ax, model, sample, nouns_of(model), n)
     return ax
 
 
 def clusters(model: Any, *, ax: Axes | None = None) -> Axes:
-    """A bar for the size of each cluster, named by its top columns; at most the 30 largest."""
+    """A bar for the size of each cluster, with its title; at most the 30 largest."""
     _needs(model, "row_labels_", "clusters", _CLUSTERERS)
-    ax = _axes(ax, _height_of(min(len(model._column_scores), charts.MOST_BARS)))
+    ax = _axes(ax, _height_of(min(len(model._live()), charts.MOST_BARS)))
     charts.draw_clusters(ax, model)
     return ax
 
@@ -69,6 +82,66 @@ def comparison(model: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def trends(
+    model: Any,
+    period: str | None = None,
+    clusters: Any = None,
+    *,
+    share: bool = True,
+    ax: Axes | None = None,
+) -> Axes:
+    """A line for each cluster's share of each period, or without `share` for its rows.
+
+    `period` is as in `model.trends`, and by default suits the dates. `clusters` are numbers; by
+    default they are the three that rose most and the three that fell most.
+    """
+    _needs(model, "row_labels_", "trends", _CLUSTERERS)
+    if period is None:
+        period = found[0] if (found := suitable_periods(model)) else "month"
+    table = model.trends(period)
+    if table.empty:
+        raise InputError("No row has both a date and a cluster, so there is nothing to draw.")
+    if clusters is not None:
+        chosen = model._checked(clusters)
+    elif table["period"].nunique() > 1:
+        ranked = model.movers(period)["cluster"].tolist()
+        chosen = ranked[:3] + ranked[3:][-3:]
+    else:
+        chosen = table["cluster"].head(6).tolist()
+    ax = _axes(ax, 4.5)
+    topic_charts.draw_trends(ax, table, period, chosen, "share" if share else "rows")
+    return ax
+
+
+def breakdown(model: Any, field: str, *, ax: Axes | None = None) -> Axes:
+    """Each cluster's share of the rows with each value of a kept field, as a heat map.
+
+    It shows the 30 largest clusters and the 20 commonest values.
+    """
+    _needs(model, "row_labels_", "breakdown", _CLUSTERERS)
+    table, shown = model.breakdown(field), model.cluster_table().head(charts.MOST_BARS)
+    ax = _axes(ax, 0.8 + _height_of(len(shown)))
+    topic_charts.draw_breakdown(ax, table, shown)
+    return ax
+
+
+def tree(model: Any, *, ax: Axes | None = None) -> Axes:
+    """The tree `linkage_` along which `coarsen` merges, with the titles of up to 200 clusters."""
+    _needs(model, "row_labels_", "tree", _CLUSTERERS)
+    kinship = Kinship.of(model)
+    ax = _axes(ax, _height_of(min(len(kinship.table), topic_charts.MOST_NAMED_LEAVES)))
+    topic_charts.draw_tree(ax, kinship)
+    return ax
+
+
+def map(model: Any, *, ax: Axes | None = None) -> Axes:
+    """A disc for each cluster, whose area is its size. Like clusters lie close together."""
+    _needs(model, "row_labels_", "map", _CLUSTERERS)
+    ax = _axes(ax, 5.8)
+    topic_charts.draw_map(ax, Kinship.of(model))
+    return ax
+
+
 def criterion(model: Any, *, ax: Axes | None = None) -> Axes:
     """The best start's criterion at each iteration."""
     _needs(model, "criterion_history_", "criterion", "Coclustering, SPLBM or PLBM")
@@ -81,7 +154,7 @@ def cluster_counts(model: Any, *, ax: Axes | None = None) -> Axes:
     """The score of each number of clusters that `n_clusters="auto"` tried, and its choice."""
     _needs(model, "cluster_count_scores_", "cluster_counts", "Coclustering(n_clusters='auto')")
     ax = _axes(ax, 3.5)
-    charts.draw_cluster_counts(ax, model.cluster_count_scores_, model.n_clusters_)
+    charts.draw_cluster_counts(ax, model)
     return ax
 
 
@@ -96,14 +169,11 @@ def _needs(model: Any, attribute: str, figure: str, owners: str) -> None:
         )
 
 
-def _training_corpus(model: Any, X: Any) -> Dataset:
-    data, shape = as_dataset(X), (model._n_rows, model.n_features_in_)
-    if data.shape != shape:
-        raise InputError(
-            f"X has shape {data.shape}, but the model was fitted on shape {shape}. "
-            "Give the data that it was fitted on."
-        )
-    return data
+def _sample(model: Any, X: Any) -> Sample:
+    sample = Sample.of(model, LabelledRows.of(model, X))
+    if not sample.sizes.any():
+        raise InputError("No row of X falls in a cluster. Give the data that it was fitted on.")
+    return sample
 
 
 def _height_of(n_lines: int) -> float:

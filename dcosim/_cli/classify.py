@@ -125,9 +125,9 @@ def predict(place: str, source: str, reject: bool, running: _Options, reading: _
     """
     with session(running, place):
         from .._display.tables import csv_text
+        from .._report.classes import agreement
         from .inputs import ingest_options, load_model
         from .outputs import in_pieces, numbered_rows, printable
-        from .topics import agreement
 
         model, given = load_model(place), ingest_options(reading)
         name = type(model).__name__

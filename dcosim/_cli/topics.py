@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from .._estimators.clusters import Clusterer
 from .._ingest.dataset import Dataset
+from .._report.classes import agreement
 from .._report.page import render
 from .._types import Array
-from ..metrics import accuracy
 from .outputs import SUMMARY, WORKBOOK, ResultsFolder, in_pieces, numbered_rows
 from .terminal import harmless, say, say_table
 
@@ -24,18 +23,6 @@ _TOP = 10
 PRINTED = 40
 #: Texts count as short if half of them have no more distinct terms than this.
 _SHORT_TERMS = 20
-
-
-def agreement(truth: Array | None, labels: Array) -> dict[str, float] | None:
-    """Return scores against the rows that have a class."""
-    if truth is None or not (known := (classes := pd.factorize(truth)[0]) >= 0).any():
-        return None
-    measures = {
-        "nmi": normalized_mutual_info_score,
-        "ari": adjusted_rand_score,
-        "accuracy": accuracy,
-    }
-    return {name: float(f(classes[known], labels[known])) for name, f in measures.items()}
 
 
 def _describe(model: Clusterer, data: Dataset) -> dict[str, Any]:

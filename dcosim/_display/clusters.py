@@ -29,8 +29,9 @@ def cluster_sizes(model: Any) -> Array:
 
 def telling_scores(model: Any, data: Dataset) -> Array:
     """Return the clusters × columns scores. A lone cluster is scored by its heaviest columns."""
-    if len(model._column_scores) == 1 and not is_biclustering(model):
-        return data.matrix.profile.column_totals[None].astype(np.float32)
+    if np.count_nonzero(cluster_sizes(model)) == 1 and not is_biclustering(model):
+        totals = data.matrix.profile.column_totals.astype(np.float32)
+        return np.broadcast_to(totals, (len(model._column_scores), len(totals)))
     return model._column_scores
 
 

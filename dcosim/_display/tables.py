@@ -59,14 +59,14 @@ def _drained(sink: io.BytesIO) -> bytes:
     return content
 
 
-def _home_and_name(path: Location) -> tuple[Folder, str]:
+def home_and_name(path: Location) -> tuple[Folder, str]:
     file = open_folder(path)
     home, name = os.path.split(file.path)
     return replace(file, path=home), name
 
 
 def refuse_existing(path: Location, overwrite: bool) -> None:
-    folder, name = _home_and_name(path)
+    folder, name = home_and_name(path)
     if folder.exists(name) and not overwrite:
         raise StoreError(
             f"{path} exists. Choose another name, or pass overwrite=True (--overwrite)."
@@ -74,13 +74,13 @@ def refuse_existing(path: Location, overwrite: bool) -> None:
 
 
 def read_file(path: Location) -> bytes:
-    folder, name = _home_and_name(path)
+    folder, name = home_and_name(path)
     return folder.get(name).tobytes()
 
 
 def write_file(path: Location, parts: Iterable[bytes]) -> None:
     """Write a file, whole or not at all."""
-    folder, name = _home_and_name(path)
+    folder, name = home_and_name(path)
     remove_partials_of(folder, [name])
     folder.put(name, parts)
 

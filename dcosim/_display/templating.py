@@ -24,6 +24,7 @@ def _environment(package: str) -> jinja2.Environment:
         "name": text.visible_name,
         "number": "{:,}".format,
         "percent": text.percent,
+        "plural": text.plural,
         "visible": text.visible,
     }
     return environment

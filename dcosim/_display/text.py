@@ -1,14 +1,12 @@
 """Users' text, made safe to show: it is never markup, mathematics or a control sequence."""
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
 #: Controls, what overrides the direction of writing, and halves of surrogate pairs.
 _UNSHOWABLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _SPACES = re.compile("[ \t\r\n\u2028\u2029]+")
-_WORDS = re.compile(r"(\w+)")
 
 
 def _spelt_out(character: str) -> str:
@@ -33,15 +31,12 @@ def visible_name(value: Any, limit: int = 60) -> str:
     return f"{line[: limit - tail - 1]}…{line[-tail:]}"
 
 
-def marked(line: str, terms: Iterable[Any]) -> list[tuple[str, bool]]:
-    """Return the line in pieces, each with whether it is one of the terms."""
-    wanted = {str(term).casefold() for term in terms}
-    return [(piece, piece.casefold() in wanted) for piece in _WORDS.split(line) if piece]
+def plural(noun: str) -> str:
+    return noun + ("es" if noun.endswith("s") else "s")
 
 
 def counted(count: int, noun: str) -> str:
-    plural = noun + ("es" if noun.endswith("s") else "s")
-    return f"{count:,} {noun if count == 1 else plural}"
+    return f"{count:,} {noun if count == 1 else plural(noun)}"
 
 
 def percent(share: float) -> str:

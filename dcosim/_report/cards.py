@@ -6,113 +6,159 @@ from typing import Any
 import numpy as np
 
 from .._display.clusters import best_columns, is_biclustering
-from .._display.text import marked, visible
+from .._display.text import visible, visible_name
 from .._ingest.dataset import Dataset
-from .._ingest.from_text import SNIPPET_CHARACTERS
 from .._types import Array
-from .classes import ClassTable
+from .examples import candidates, covering_rows, look_up, texts_of
+from .excerpts import Marked, TermFinder
+from .kinship import Kinship
+from .labelling import LabelledRows
+from .phrases import has_pairs, readable_terms
 from .sample import Sample
 
-_TERMS = 12
-_DOCUMENTS = 3
-#: Rows without text take little room, so more of them are shown.
-_BARE_ROWS = 8
-_CANDIDATES = 12
+_TERMS, _NEAREST = 12, 3
+#: Pairs of characters that are joined leave fewer terms, so more are looked at.
+_JOINED_TERMS = 60
+#: The fewest and most of a card, and what all cards share: of examples, and of a bicluster's names.
+_EXAMPLES, _MEMBERS = (3, 12, 4_000), (50, 5_000, 40_000)
+#: The characters of a name on the map.
+_SHORT = 20
 
 
 @dataclass(frozen=True)
-class TypicalRow:
+class Example:
     name: Any
     label: Any
-    #: Pieces of text, each with whether it is one of the cluster's top terms.
-    snippet: list[tuple[str, bool]]
+    passage: Marked
 
 
 @dataclass(frozen=True)
 class Card:
     number: int
+    title: str
+    short_title: str
     size: int
+    share: float
     #: Names, each with its score as a share of the best one's.
-    terms: list[tuple[Any, float]]
-    rows: list[TypicalRow]
-    main_class: tuple[object, float] | None
+    terms: list[tuple[str, float]]
+    examples: list[Example]
+    #: Other clusters' numbers, each with its cosine.
+    nearest: list[tuple[int, float]]
     #: Its line of `ranking_`, in a biclustering.
     bicluster: dict[str, Any] | None
 
 
-def _look_up(notes: Any, rows: Array) -> dict[int, Any]:
-    """Return the values for all these rows from one read, for chunks are read whole."""
-    return {} if notes is None else dict(zip(rows.tolist(), notes[rows], strict=True))
-
-
-def _excerpt(snippet: str) -> str:
-    line = visible(snippet, 2 * SNIPPET_CHARACTERS)
-    return line + "…" if len(snippet) >= SNIPPET_CHARACTERS else line
-
-
-def _typical_rows(data: Dataset, sample: Sample, terms: list[Array]) -> list[list[TypicalRow]]:
-    candidates = [sample.which[ranked[:_CANDIDATES]].tolist() for ranked in sample.by_typicality]
-    wanted = np.array([row for rows in candidates for row in rows], np.int64)
-    names, labels, snippets = (
-        _look_up(notes, wanted) for notes in (data.row_names, data.labels, data.snippets)
-    )
-
-    def describe(rows: list[int], own_terms: Array) -> list[TypicalRow]:
-        # Copies of one row are equally typical, and one of them says it all.
-        looks = [snippets.get(row) or names.get(row, row) for row in rows]
-        rows = [rows[looks.index(look)] for look in dict.fromkeys(looks)]
-        return [
-            TypicalRow(
-                names.get(row, f"row {row}"),
-                labels.get(row),
-                marked(_excerpt(snippets.get(row, "")), own_terms),
-            )
-            for row in rows[: _DOCUMENTS if snippets else _BARE_ROWS]
-        ]
-
-    return [describe(rows, own) for rows, own in zip(candidates, terms, strict=True)]
+def _allowance(limits: tuple[int, int, int], n_cards: int) -> int:
+    fewest, most, shared = limits
+    return min(max(shared // max(n_cards, 1), fewest), most)
 
 
 def _biclusters(model: Any) -> dict[int, dict[str, Any]]:
     """Return the biclusters by row cluster, best first."""
-    widths = np.bincount(
-        model.column_labels_[model.column_labels_ >= 0], minlength=model.block_means_.shape[1]
-    )
     return {
         line["row_cluster"]: line
         | {
             "rank": rank,
-            "n_columns": int(widths[line["column_cluster"]]),
+            "columns": np.flatnonzero(model.column_labels_ == line["column_cluster"]),
             "mean": model.block_means_[line["row_cluster"], line["column_cluster"]],
         }
         for rank, line in enumerate(model.ranking_.to_dict("records"), 1)
     }
 
 
-def make_cards(
-    model: Any, data: Dataset, sample: Sample, comparison: ClassTable | None
-) -> list[Card]:
-    """Return a card for each cluster that has rows, by number; biclusters come by rank."""
-    best = [best_columns(scores, _TERMS) for scores in sample.scores]
-    names = [data.column_names_or_numbers[columns] for columns in best]
-    rows = _typical_rows(data, sample, names)
+def _members(given: LabelledRows, sample: Sample, cluster: int, count: int) -> Array:
+    """Return a cluster's rows: those of the sample by typicality, and then the others."""
+    ranked = sample.which[sample.by_typicality[cluster]]
+    return np.r_[ranked, np.setdiff1d(np.flatnonzero(given.clusters == cluster), ranked)][:count]
+
+
+def _chosen_rows(
+    given: LabelledRows, sample: Sample, numbers: list[int], lists_members: bool
+) -> dict[int, Array]:
+    if lists_members:
+        return {c: _members(given, sample, c, _allowance(_MEMBERS, len(numbers))) for c in numbers}
+    count = _allowance(_EXAMPLES, len(numbers))
+    if given.data.snippets is None:
+        return {c: sample.which[sample.by_typicality[c][:count]] for c in numbers}
+    return {c: covering_rows(sample, c, count) for c in numbers}
+
+
+def _terms(
+    data: Dataset, sample: Sample, cluster: int, examples: list[str], snippets: dict[int, str]
+) -> list[tuple[str, float]]:
+    scores = sample.scores[cluster]
+    best = best_columns(scores, _JOINED_TERMS)
+    names = [str(name) for name in data.column_names_or_numbers[best]]
+    ranks = [(name, rank) for rank, name in enumerate(names)]
+    if snippets:
+        others = [snippets[row] for row in sample.which[candidates(sample, cluster)].tolist()]
+        # An example's start is among the snippets, and must not count twice.
+        starts = tuple(text[:40] for text in examples)
+        texts = [*examples, *(text for text in others if not text.startswith(starts))]
+        ranks = list(readable_terms(names, texts, _TERMS).items())
+    return [(name, scores[best[rank]] / scores[best[0]]) for name, rank in ranks[:_TERMS]]
+
+
+def _member_columns(
+    data: Dataset, scores: Array, columns: Array, count: int
+) -> list[tuple[str, float]]:
+    columns = columns[np.argsort(-scores[columns], kind="stable")][:count]
+    strengths = np.maximum(scores[columns], 0) / (scores[columns].max(initial=0) or 1)
+    return list(zip(map(str, data.column_names_or_numbers[columns]), strengths, strict=True))
+
+
+def _snippets_for_pairs(data: Dataset, sample: Sample, numbers: list[int]) -> dict[int, str]:
+    """Return the starts of the candidates' texts, if there are pairs of characters to join."""
+    if not data.is_text:
+        return {}
+    names = data.column_names_or_numbers
+    if not any(has_pairs(names[best_columns(sample.scores[c], _TERMS)]) for c in numbers):
+        return {}
+    return look_up(data.snippets, sample.which[np.hstack([candidates(sample, c) for c in numbers])])
+
+
+def _titles(given_title: str | None, names: list[str]) -> tuple[str, str]:
+    """Return a title and its short form: the user's, or else the first names."""
+    if given_title is not None:
+        return visible(given_title, 200), visible(given_title, _SHORT)
+    shown = [visible_name(name, 30) for name in list(dict.fromkeys(names))[:3]]
+    two = ", ".join(shown[:2])
+    return ", ".join(shown), two if len(two) <= _SHORT else visible(shown[0], _SHORT)
+
+
+def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship) -> list[Card]:
+    """Return a card for each cluster, largest first; biclusters come by rank."""
+    data, numbers = given.data, kinship.numbers
     biclusters = _biclusters(model) if is_biclustering(model) else {}
+    chosen = _chosen_rows(given, sample, numbers, bool(biclusters) and data.snippets is None)
+    wanted = np.hstack([np.zeros(0, int), *chosen.values()])
+    names, labels = look_up(data.row_names, wanted), look_up(data.labels, wanted)
+    texts, snippets = texts_of(data, wanted), _snippets_for_pairs(data, sample, numbers)
+    stem = data.recipe.tokenizer.stem if data.recipe and data.recipe.tokenizer else None
 
-    def card(cluster: int) -> Card:
-        scores = sample.scores[cluster, best[cluster]]
-        return Card(
-            cluster,
-            int(sample.sizes[cluster]),
-            list(zip(names[cluster], scores / scores.max(initial=0), strict=True)),
-            rows[cluster],
-            comparison.main_class(cluster) if comparison else None,
-            biclusters.get(cluster),
-        )
+    def card(line: int, cluster: int) -> Card:
+        rows, bicluster = chosen[cluster].tolist(), biclusters.get(cluster)
+        if bicluster:
+            count = _allowance(_MEMBERS, len(numbers))
+            terms = _member_columns(data, sample.scores[cluster], bicluster["columns"], count)
+        else:
+            terms = _terms(data, sample, cluster, [texts[r] for r in rows if texts], snippets)
+        top = [name for name, _ in terms[:_TERMS]]
+        finder = TermFinder(top if texts else [], stem)
+        examples = [
+            Example(
+                names.get(row, f"row {row}"),
+                labels.get(row),
+                finder.passage(texts[row]) if texts else [],
+            )
+            for row in rows
+        ]
+        # A bicluster is known by its rows, such as genes; any other cluster by its columns.
+        known_by = [str(each.name) for each in examples] if bicluster and not texts else top
+        titles = _titles(model._titles.get(cluster), known_by or [f"Cluster {cluster}"])
+        size, share = kinship.table["size"].iloc[line], kinship.table["share"].iloc[line]
+        nearest = kinship.nearest(line, _NEAREST)
+        return Card(cluster, *titles, size, share, terms, examples, nearest, bicluster)
 
-    return [card(cluster) for cluster in biclusters or range(len(best)) if sample.sizes[cluster]]
-
-
-def column_clusters(model: Any) -> dict[int, Array]:
-    """Return the names in each column cluster."""
-    labels, names = model.column_labels_, model.column_names_
-    return {int(cluster): names[labels == cluster] for cluster in np.unique(labels[labels >= 0])}
+    cards = [card(line, cluster) for line, cluster in enumerate(numbers)]
+    return sorted(cards, key=lambda card: card.bicluster["rank"] if card.bicluster else 0)

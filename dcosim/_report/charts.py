@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from .._display.clusters import COLOURS, cluster_sizes, colour_of, top_names
-from .._display.text import for_matplotlib, visible_name
+from .._display.clusters import COLOURS, colour_of
+from .._display.text import for_matplotlib, visible, visible_name
+from .._recipe.count import best_count
 from .._types import Array
 from .classes import ClassTable
 
@@ -44,8 +44,10 @@ def draw_criterion(ax: Axes, history: Array) -> None:
     dress(ax, "iteration", "criterion")
 
 
-def draw_cluster_counts(ax: Axes, scores: pd.DataFrame, chosen: int) -> None:
-    scores = scores.sort_values("n_clusters")
+def draw_cluster_counts(ax: Axes, model: Any) -> None:
+    scores = model.cluster_count_scores_.sort_values("n_clusters")
+    # Edits change the number of clusters, but not what the fit chose.
+    chosen = best_count(scores) if model._history else model.n_clusters_
     _draw_curve(ax, scores["n_clusters"].to_numpy(), scores["score"].to_numpy())
     ax.axvline(chosen, color=COLOURS[1], linewidth=1.2, linestyle="--", zorder=1)
     ax.text(
@@ -55,27 +57,30 @@ def draw_cluster_counts(ax: Axes, scores: pd.DataFrame, chosen: int) -> None:
     dress(ax, "number of clusters", "score")
 
 
-def _name_rows(ax: Axes, lines: list[str]) -> None:
+def name_rows(ax: Axes, lines: list[str]) -> None:
     lines, properties = for_matplotlib(lines)
     ax.set_yticks(range(len(lines)), lines, **properties)
     ax.set_ylim(len(lines) - 0.5, -0.5)
 
 
+def caption(cluster: int, title: str, limit: int = 44) -> str:
+    return f"{visible(title, limit)}  ({cluster})"
+
+
 def draw_clusters(ax: Axes, model: Any) -> None:
-    sizes, names = cluster_sizes(model), top_names(model, 3)
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_BARS])
-    ax.barh(range(len(shown)), sizes[shown], 0.7, color=[colour_of(c) for c in shown])
-    terms = [", ".join(visible_name(name, 18) for name in names[c]) for c in shown]
-    _name_rows(ax, [f"{own}  ({c})" for c, own in zip(shown, terms, strict=True)])
-    some = f"the {len(shown)} largest of {len(sizes):,} clusters" if len(shown) < len(sizes) else ""
+    table = model.cluster_table()
+    shown = table.head(MOST_BARS)
+    ax.barh(range(len(shown)), shown["size"], 0.7, color=[*map(colour_of, shown["cluster"])])
+    name_rows(ax, [*map(caption, shown["cluster"], shown["title"])])
+    some = f"the {len(shown)} largest of {len(table):,} clusters" if len(shown) < len(table) else ""
     dress(ax, "rows", some)
 
 
 def draw_comparison(ax: Axes, comparison: ClassTable) -> None:
     names, counts = comparison.table()
-    shares = counts / counts.sum(axis=1, keepdims=True)
+    shares = counts.toarray() / counts.sum(axis=1)[:, None]
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
     dress(ax.figure.colorbar(image, ax=ax, shrink=0.6).ax, "", "share of the class")
-    _name_rows(ax, [visible_name(name, 30) for name in names])
+    name_rows(ax, [visible_name(name, 30) for name in names])
     ax.xaxis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     dress(ax, "cluster", "", boxed=True)

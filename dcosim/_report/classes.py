@@ -1,16 +1,37 @@
 """Clusters against the classes that the rows came with."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from .._display.text import counted
 from .._types import Array, Sparse
+from ..metrics import accuracy
 
-MOST_CLASSES = 40
+#: The lines of a figure and of the page. With a class for every row, the page would have no bound.
+MOST_CLASSES, MOST_LISTED = 40, 2_000
+#: A kept field is tabled if it has at most this many values; and so many fields are.
+_MOST_VALUES, _MOST_FIELDS = 50, 4
+MISSING = "(missing)"
+
+#: Each class or group, with its rows by cluster, most first.
+Lines = list[tuple[object, dict[int, int]]]
+
+
+def agreement(truth: Array | None, labels: Array) -> dict[str, float] | None:
+    """Return scores against the rows that have a class."""
+    if truth is None or not (known := (classes := pd.factorize(truth)[0]) >= 0).any():
+        return None
+    measures = {
+        "nmi": normalized_mutual_info_score,
+        "ari": adjusted_rand_score,
+        "accuracy": accuracy,
+    }
+    return {name: float(f(classes[known], labels[known])) for name, f in measures.items()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +57,49 @@ class ClassTable:
             return None
         return self.names[own.indices[own.data.argmax()]], own.data.max() / own.data.sum()
 
-    def table(self) -> tuple[list[object], Array]:
-        """Return the largest classes, ordered to make a diagonal, and then the others as one."""
-        sizes = self.counts.sum(axis=1)
+    def _pooled(self, most: int) -> tuple[list[object], Sparse]:
+        """Return the largest classes, and then the others as one."""
+        sizes, by_class = self.counts.sum(axis=1), self.counts.tocsr()
         largest = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
-        kept = largest if len(largest) <= MOST_CLASSES else largest[: MOST_CLASSES - 1]
-        counts = self.counts.tocsr()[kept].toarray()
-        order = np.argsort(counts.argmax(axis=1), kind="stable")
-        names, counts = self.names[kept[order]].tolist(), counts[order]
+        kept = largest if len(largest) <= most else largest[: most - 1]
+        names, counts = list(self.names[kept]), by_class[kept]
         if others := len(largest) - len(kept):
             names.append(f"({counted(others, 'other class')})")
-            counts = np.vstack([counts, self.counts.sum(axis=0) - counts.sum(axis=0)])
+            rest = scipy.sparse.csr_array((self.counts.sum(axis=0) - counts.sum(axis=0))[None])
+            counts = scipy.sparse.vstack([counts, rest], "csr")
         return names, counts
+
+    def table(self, most: int = MOST_CLASSES) -> tuple[list[object], Sparse]:
+        """Return at most so many lines, ordered to make a diagonal. Any pooled one comes last."""
+        names, counts = self._pooled(most)
+        keys = np.ravel(counts.argmax(axis=1))
+        if len(names) < np.count_nonzero(self.counts.sum(axis=1)):
+            keys[-1] = counts.shape[1]
+        order = np.argsort(keys, kind="stable")
+        return [names[line] for line in order], counts[order]
+
+    def lines(self) -> Lines:
+        names, counts = self.table(MOST_LISTED)
+        spans = map(slice, counts.indptr, counts.indptr[1:])
+        ranked = (_ranked(counts.indices[span], counts.data[span]) for span in spans)
+        return list(zip(names, ranked, strict=True))
+
+
+def group_tables(model: Any) -> dict[str, Lines]:
+    """Return `breakdown` for each of the first kept fields that sort the rows into a few groups."""
+    fields, found = model._fields, {}
+    for name in () if fields is None else fields.columns:
+        is_wanted = name != fields.time and len(found) < _MOST_FIELDS
+        if is_wanted and 2 <= fields.column(name).nunique() <= _MOST_VALUES:
+            table = model.breakdown(name)
+            groups = table.groupby(table.iloc[:, 0], sort=False, dropna=False, observed=True)
+            found[name] = [
+                (MISSING if pd.isna(value) else value, _ranked(own["cluster"], own["rows"]))
+                for value, own in groups
+            ]
+    return found
+
+
+def _ranked(clusters: Any, counts: Any) -> dict[int, int]:
+    pairs = zip(clusters.tolist(), counts.tolist(), strict=True)
+    return dict(sorted(pairs, key=lambda pair: (-pair[1], pair[0])))

@@ -1,4 +1,4 @@
-"""report.html: one file, with no script, that asks for nothing."""
+"""report.html: one file that asks for nothing, and can be read without its script."""
 
 import base64
 import hashlib
@@ -8,25 +8,45 @@ from pathlib import PurePath
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from .._display.clusters import COLOURS, is_biclustering
 from .._display.templating import fill
+from .._display.text import visible
 from .._ingest.dataset import Dataset
-from .cards import column_clusters, make_cards
+from .cards import make_cards
 from .charts import draw_cluster_counts, draw_criterion
-from .classes import ClassTable
+from .classes import ClassTable, agreement, group_tables
 from .heat_maps import draw_biclusters, draw_matrix
+from .kinship import MAP_SIZE, Kinship
+from .labelling import LabelledRows
 from .sample import Sample
+from .timeline import Timeline
 
 #: In inches. They are small, so that their lettering can still be read on a phone.
 _SQUARE, _WIDE = (5.0, 4.8), (4.6, 2.7)
 _MEDIA = {"png": "image/png", "svg": "image/svg+xml"}
 
 
-def nouns_of(data: Dataset) -> tuple[str, str]:
-    return ("row", "column") if data.recipe is None else ("document", "term")
+def nouns_of(model: Any) -> tuple[str, str]:
+    """Return what a row and a column are, as far as the fitted input tells."""
+    recipe, reading = model._columns.recipe, model._columns.reading
+    if recipe is not None and recipe.tokenizer is not None:
+        return "document", "term"
+    if reading.of_cells:
+        return ("gene", "cell") if reading["transpose"] else ("cell", "gene")
+    return ("gene", "condition") if is_biclustering(model) else ("row", "column")
+
+
+def _left_out(model: Any, given: LabelledRows) -> tuple[int, int]:
+    """Return how many rows and columns were filtered out before the fit."""
+    columns = model._columns
+    n_columns = columns.reading.columns_left_out
+    if columns.recipe is not None:
+        n_columns += max(len(columns.recipe.vocabulary) - columns.count, 0)
+    return given.data.rows_left_out if given.are_fitted else 0, n_columns
 
 
 def _picture(kind: str, size: tuple[float, float], draw: Callable[..., None], *data: Any) -> str:
@@ -38,43 +58,77 @@ def _picture(kind: str, size: tuple[float, float], draw: Callable[..., None], *d
     return f"data:{_MEDIA[kind]};base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
-def _pictures(model: Any, data: Dataset, sample: Sample) -> dict[str, str]:
+def _pictures(
+    model: Any, sample: Sample, nouns: tuple[str, str], colours: dict[int, int]
+) -> dict[str, str]:
     """Return the figures. They hold no user's text, for Matplotlib lacks most scripts' fonts."""
-    found = {"matrix": _picture("png", _SQUARE, draw_matrix, model, sample, nouns_of(data))}
-    if is_biclustering(model):
-        found["biclusters"] = _picture("png", _SQUARE, draw_biclusters, model, sample)
+    found = {}
+    if not all(noun.isascii() and noun.replace(" ", "").isalpha() for noun in nouns):
+        nouns = "row", "column"
+    if sample.sizes.any() and (model.column_labels_ >= 0).any():
+        found["matrix"] = _picture("png", _SQUARE, draw_matrix, model, sample, nouns, colours)
+        if is_biclustering(model):
+            found["biclusters"] = _picture("png", _SQUARE, draw_biclusters, model, sample, nouns)
     if len(history := getattr(model, "criterion_history_", ())):
         found["criterion"] = _picture("svg", _WIDE, draw_criterion, history)
-    if (scores := getattr(model, "cluster_count_scores_", None)) is not None:
-        found["counts"] = _picture("svg", _WIDE, draw_cluster_counts, scores, model.n_clusters_)
+    if getattr(model, "cluster_count_scores_", None) is not None:
+        found["counts"] = _picture("svg", _WIDE, draw_cluster_counts, model)
     return found
 
 
-def _title(source: Any) -> str:
+def _file_name(source: Any) -> str:
     """Return the input's file name. A glob's folder says more than its pattern does."""
     parts = PurePath(str(source)).parts
     return "/".join(parts[-2 if "*" in "".join(parts[-1:]) else -1 :]) or str(source)
 
 
-def render(model: Any, data: Dataset, summary: dict[str, Any]) -> str:
-    """Return the report for a fitted clusterer, its corpus and the run's summary."""
-    sample, comparison = Sample.of(model, data), None
-    if data.labels is not None:
-        comparison = ClassTable.of(data.labels, model.row_labels_, len(sample.sizes))
-    style = fill(__package__, "report.css", colours=COLOURS)
+def _allowed_by_hash(template: str, **values: Any) -> tuple[Markup, str]:
+    code = fill(__package__, template, **values)
+    return Markup(code), base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
+
+
+def page_of(
+    model: Any,
+    given: LabelledRows,
+    summary: dict[str, Any],
+    title: str | None = None,
+    nouns: tuple[str, str] | None = None,
+) -> str:
+    """Return the report. Of the summary it needs only `dcosim`, `input` and `settings`."""
+    sample, kinship, classes = Sample.of(model, given), Kinship.of(model), given.data.labels
+    cards = make_cards(model, given, sample, kinship)
+    row, column = (visible(noun, 30) for noun in nouns or nouns_of(model))
+    comparison = scores = None
+    if classes is not None:
+        comparison = ClassTable.of(classes, given.clusters, len(sample.sizes))
+        scores = (given.are_fitted and summary.get("scores")) or agreement(classes, given.clusters)
     return fill(
         __package__,
         "report.html",
-        style=Markup(style),
-        style_hash=base64.b64encode(hashlib.sha256(style.encode()).digest()).decode(),
-        title=_title(summary["input"]),
+        style=_allowed_by_hash("report.css", colours=COLOURS),
+        script=_allowed_by_hash("report.js"),
+        title=title or (summary["input"] and _file_name(summary["input"])),
         summary=summary,
-        nouns=nouns_of(data),
+        nouns=(row, column),
+        model=model,
+        method=type(model).__name__,
+        biclustering=is_biclustering(model),
+        n_unassigned=int(np.count_nonzero(model.row_labels_ < 0)),
+        left_out=_left_out(model, given),
+        given=given,
         sample=sample,
-        pictures=_pictures(model, data, sample),
-        cards=make_cards(model, data, sample, comparison),
-        column_clusters=column_clusters(model) if is_biclustering(model) else None,
+        pictures=_pictures(model, sample, (row, column), kinship.colours),
+        cards=cards,
+        card_of={card.number: card for card in cards},
+        kinship=kinship,
+        map_size=MAP_SIZE.astype(int),
+        timeline=Timeline.of(model),
+        groups=group_tables(model),
         comparison=comparison,
-        n_colours=len(COLOURS),
-        converged=getattr(model, "converged_", None),
+        scores=scores,
     )
+
+
+def render(model: Any, data: Dataset, summary: dict[str, Any]) -> str:
+    """Return the report for a fitted clusterer, its rows or others, and the run's summary."""
+    return page_of(model, LabelledRows.of(model, data), summary)

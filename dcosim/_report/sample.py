@@ -6,8 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._display.clusters import cluster_sizes, is_biclustering, telling_scores
-from .._ingest.dataset import Dataset
+from .._display.clusters import is_biclustering, telling_scores
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory, row_sums
 from .._matrix.rows import Block, blocks_of, stack
@@ -15,12 +14,13 @@ from .._matrix.steps import reciprocal, with_values
 from .._runtime.stage import run_stage
 from .._types import Array, Sparse
 from .._xsim.standardise import with_standard_rows
+from .labelling import LabelledRows
 
 MOST_ROWS = 32_768
 MOST_ENTRIES = 2**22
 #: Rows are read in runs: as many rows drawn singly would touch every chunk of the store.
 _RUNS = 64
-_FEWEST_PER_CLUSTER = 4
+_FEWEST_PER_CLUSTER = 8
 
 
 def choose_rows(matrix: BlockMatrix, labels: Array) -> Array:
@@ -59,30 +59,32 @@ class Sample:
     is_signed: bool
     #: Clusters × columns: what sets each cluster apart.
     scores: Array
-    #: Each cluster's size in the whole corpus.
+    #: Each cluster's size among all the rows given.
     sizes: Array
 
     @classmethod
-    def of(cls, model: Any, data: Dataset) -> Self:
+    def of(cls, model: Any, given: LabelledRows) -> Self:
         """Return the sample, standardised for biclustering and otherwise with damped counts."""
+        data, labels = given.data, given.clusters
         is_signed = is_biclustering(model) or data.matrix.profile.first_negative is not None
         rows = with_standard_rows(data.matrix) if is_biclustering(model) else data.matrix
-        chosen = choose_rows(rows, model.row_labels_)
+        chosen = choose_rows(rows, labels)
         matrix = _read_rows(rows, chosen)
         if not is_signed:
             matrix = with_values(matrix, np.sqrt(matrix.data))
         which, scores = np.flatnonzero(chosen), telling_scores(model, data)
-        return cls(which, matrix, model.row_labels_[which], is_signed, scores, cluster_sizes(model))
+        sizes = np.bincount(labels[labels >= 0], minlength=len(scores))
+        return cls(which, matrix, labels[which], is_signed, scores, sizes)
 
     @cached_property
     def by_typicality(self) -> list[Array]:
         """Return each cluster's rows in the sample, by falling cosine with its scores."""
-        scores = self.scores if self.is_signed else np.maximum(self.scores, 0)
         lengths = np.sqrt(row_sums(self.matrix, np.square(self.matrix.data, dtype=float)))
         # Without a floor, a row that holds one top term and nothing else would come first.
         inverse = reciprocal(np.maximum(lengths, np.median(lengths)))
         ranked = []
-        for cluster, own in enumerate(scores):
+        for cluster in range(len(self.scores)):
+            own = self.scores[cluster] if self.is_signed else np.maximum(self.scores[cluster], 0)
             members = np.flatnonzero(self.labels == cluster)
             cosines = self.matrix[members] @ own * inverse[members]
             ranked.append(members[np.argsort(-cosines, kind="stable")])

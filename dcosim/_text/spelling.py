@@ -14,7 +14,7 @@ WORD_PATTERNS = {
     2: rf"(?<![\p{{L}}\p{{M}}\p{{N}}])\p{{L}}(?:{_PART}|'\p{{L}})+|\p{{Han}}",
 }
 #: Scripts written without spaces, whose tokens are overlapping pairs of characters.
-_UNSPACED = regex.compile(
+UNSPACED = regex.compile(
     r"[[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー]&&[\p{L}\p{M}]]+",
     regex.V1,
 )
@@ -56,7 +56,7 @@ def normalised(text: str) -> str:
     """Return the text in NFKC, with the scripts that have no spaces cut into pairs."""
     if text.isascii():
         return text
-    return _UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", text).translate(_INVISIBLE))
+    return UNSPACED.sub(_pairs, unicodedata.normalize("NFKC", text).translate(_INVISIBLE))
 
 
 def respelled(text: str, lowercase: bool) -> str:

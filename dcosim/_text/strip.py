@@ -133,7 +133,7 @@ def _without_markup(text: str, hide_quotes: bool) -> str:
     return _LIGHT_MARKUP.sub("", text)
 
 
-def _without_quotes(text: str) -> str:
+def without_quotes(text: str) -> str:
     """Return the writer's own words; or all of the text, if it is nothing but a quotation."""
     text, whole = text.lstrip("\n"), text
     for found in reversed(list(_ATTRIBUTION.finditer(text))[:100]):
@@ -161,7 +161,7 @@ def _stripped(text: str, parts: tuple[str, ...]) -> str:
     if "markup" in parts:
         text = _without_markup(text, "quotes" in parts)
     if "quotes" in parts:
-        text = _without_quotes(text)
+        text = without_quotes(text)
     if "headers" in parts:  # those of forwarded messages
         text = _HEADER.sub(
             lambda found: _subject(found[0]) if _is_mail(found[0]) else found[0], text

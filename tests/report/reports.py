@@ -1,10 +1,32 @@
 """A report of a fitted model, made as the command makes it."""
 
+import html
+import re
+
 import numpy as np
 
 import dcosim
 from dcosim._corpus.corpus import dataset_of
+from dcosim._report.cards import make_cards
+from dcosim._report.kinship import Kinship
+from dcosim._report.labelling import LabelledRows
 from dcosim._report.page import render
+from dcosim._report.sample import Sample
+
+
+def words_of(page):
+    text = re.sub(r"(?s)<style>.*</style>|<script>.*</script>|<[^>]*>", "", page)
+    return " ".join(html.unescape(text).split())
+
+
+def started_from(labels, corpus):
+    labels = np.asarray(labels)
+    return dcosim.SPLBM(labels.max() + 1, init=labels, algorithm="hard", max_iter=2).fit(corpus)
+
+
+def cards_of(model, X):
+    given = LabelledRows.of(model, X)
+    return make_cards(model, given, Sample.of(model, given), Kinship.of(model))
 
 
 def report_of(model, corpus, **changes):

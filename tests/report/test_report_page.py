@@ -1,6 +1,5 @@
 """What the report and the notebook reprs say."""
 
-import html
 import re
 import subprocess
 import sys
@@ -9,30 +8,22 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from reports import report_of
+from reports import cards_of, report_of, started_from, words_of
 from samples import blocks
 
 import dcosim
 from dcosim._corpus.corpus import dataset_of
 from dcosim._display.notebook import estimator_html
 from dcosim._display.text import percent, visible, visible_name
+from dcosim._report import classes
 from dcosim._report import sample as sampling
 from dcosim._report.binning import MOST_BINS, bin_matrix
-from dcosim._report.cards import make_cards
 from dcosim._report.classes import MOST_CLASSES, ClassTable
+from dcosim._report.labelling import LabelledRows
 from dcosim._report.sample import Sample
 from dcosim._storage.csr import StoredCSR
 
 CLUSTERERS = ["Coclustering", "SPLBM", "PLBM", "XSimCoclustering", "XSimBiclustering"]
-
-
-def words_of(page):
-    return " ".join(html.unescape(re.sub(r"(?s)<style>.*</style>|<[^>]*>", "", page)).split())
-
-
-def started_from(labels, corpus):
-    model = dcosim.SPLBM(labels.max() + 1, init=labels, algorithm="hard", max_iter=2)
-    return model.fit(corpus)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +36,7 @@ def test_each_clusterer_gets_its_own_figures(planted, method):
     model = getattr(dcosim, method)(3, random_state=0).fit(planted)
     page = report_of(model, planted)
     for size in np.bincount(model.row_labels_):
-        assert f"<b>{size} rows" in page
+        assert f"<b>{size} {'genes' if method == 'XSimBiclustering' else 'rows'}" in page
     assert ('id="criterion"' in page) == hasattr(model, "criterion_history_")
     assert ("The top biclusters" in page) == (method == "XSimBiclustering")
     assert 'id="cluster-counts"' not in page
@@ -74,30 +65,62 @@ def test_the_report_needs_no_pyplot_and_notebooks_no_matplotlib():
     assert subprocess.check_output([sys.executable, "-c", code]).split() == [b"False", b"False"]
 
 
-def test_cards_agree_with_top_columns(planted):
-    model = started_from(planted.labels, planted)
-    cards = make_cards(model, dataset_of(planted), Sample.of(model, dataset_of(planted)), None)
-    shown = [name for card in cards for name, _ in card.terms]
-    assert shown == model.top_columns(12)["name"].tolist()
+def test_cards_agree_with_the_models_tables(planted):
+    model = started_from(np.minimum(np.arange(300) // 70, 2), planted)
+    cards, table, top = cards_of(model, planted), model.cluster_table(), model.top_columns(12)
+    shown = [[card.number, card.title, card.size, card.nearest[0][0]] for card in cards]
+    assert shown == table[["cluster", "title", "size", "nearest"]].to_numpy().tolist()
+    for card in cards:
+        expected = top[top["cluster"] == card.number]["name"].astype(str).tolist()
+        assert [name for name, _ in card.terms] == expected
 
 
-def test_typical_documents_are_pure_distinct_and_not_mere_words():
-    texts = ["cat", "cat dog pet bond", "cat dog pet", "cat dog pet", *["bond fund loan"] * 4]
-    corpus = dcosim.ingest([*texts, ""], min_df=1, max_df=1.0)
-    model = started_from(np.array([0, 0, 0, 0, 1, 1, 1, 1, -1]), corpus)
-    pets, money = make_cards(model, dataset_of(corpus), Sample.of(model, dataset_of(corpus)), None)
-    assert [row.name for row in pets.rows] == ["row 2", "row 1", "row 0"]
-    assert [piece for piece, is_term in pets.rows[1].snippet if is_term] == ["cat", "dog", "pet"]
-    assert len(money.rows) == 1
-    assert "No cluster holds the 1 document with no entries" in words_of(report_of(model, corpus))
+def test_edits_carry_into_the_page():
+    corpus = dcosim.datasets.make_corpus(300, 120, 5, random_state=0)
+    model = dcosim.Coclustering(5, random_state=0).fit(corpus)
+    page = report_of(model.merge([1, 3]).set_aside([0]).rename({4: "Lost <cards>"}), corpus)
+    assert re.findall(r'id="cluster-(\d+)"', page) == ["1", "2", "4"]
+    assert set(re.findall(r'href="#cluster-(\d+)"', page)) == {"1", "2", "4"}
+    size, aside = np.sum(model.labels_ == 4), np.sum(model.labels_ < 0)
+    for part in ("3 clusters in", f"4 Lost <cards> {size} rows", f"No cluster holds {aside} rows"):
+        assert part in words_of(page)
+    [lone] = cards_of(model.coarsen(1), corpus)
+    assert lone.terms[0][0] == str(corpus.to_scipy().sum(axis=0).argmax())
+    assert "1 cluster in" in words_of(report_of(model, corpus))
 
 
-def test_empty_clusters_are_counted_and_not_listed(planted):
+def test_empty_clusters_are_counted(planted):
     model = started_from(planted.labels, planted)
     model.row_labels_ = np.where(model.row_labels_ == 1, 0, model.row_labels_)
-    page = report_of(model, planted)
-    assert "cluster-1" not in page
-    assert "Of the model's 3 clusters, only 2 received any rows" in words_of(page)
+    assert "Only 2 of the clusters received any rows" in words_of(report_of(model, planted))
+
+
+def test_a_bicluster_lists_all_its_members_and_no_others():
+    matrix = pd.DataFrame(blocks(0)[0], [f"g{n}" for n in range(90)], [f"t{n}" for n in range(60)])
+    corpus = dcosim.ingest(matrix).select_rows(slice(80))
+    model = dcosim.XSimBiclustering(3, n_column_clusters=6).fit(corpus)
+    for card, best in zip(cards_of(model, corpus), model.ranking_.itertuples(), strict=True):
+        genes = model.row_names_[model.row_labels_ == best.row_cluster]
+        conditions = model.column_names_[model.column_labels_ == best.column_cluster]
+        assert sorted(each.name for each in card.examples) == sorted(genes)
+        assert sorted(name for name, _ in card.terms) == sorted(conditions)
+    words = words_of(report_of(model, corpus))
+    assert "genes; 10 more filtered out80" in words
+    assert set(model.row_names_) <= set(words.split())
+
+
+def test_cells_and_genes_are_called_so(tmp_path):
+    import anndata
+
+    matrix, cells, _ = blocks(0)
+    matrix[:, :7] = 0
+    dcosim.ingest(anndata.AnnData(matrix), tmp_path / "cells", min_df=1)
+    corpus = dcosim.open_corpus(tmp_path / "cells").select_columns(50)
+    started_from(cells, corpus).save(tmp_path / "model")
+    words = words_of(report_of(dcosim.load(tmp_path / "model"), corpus))
+    for part in ("30 cells", "Top genes", "genes; 10 more filtered out50"):
+        assert part in words
+    assert not re.search(r"\b(rows?|columns?)\b", words)
 
 
 @pytest.mark.parametrize("method", ["XSimCoclustering", "XSimBiclustering"])
@@ -115,7 +138,7 @@ def test_planted_blocks_lie_on_the_diagonal(method):
     corpus = dcosim.ingest(matrix)
     model = getattr(dcosim, method)(3, init=rows, algorithm="hard").fit(corpus)
     model.column_labels_ = (model.column_labels_ + 1) % 3
-    grid = bin_matrix(Sample.of(model, dataset_of(corpus)), model.column_labels_)
+    grid = bin_matrix(Sample.of(model, LabelledRows.of(model, corpus)), model.column_labels_)
     assert max(grid.values.shape) <= MOST_BINS
     places = np.argsort(grid.columns.clusters)[grid.columns.bin_clusters]
     on_diagonal = grid.rows.bin_clusters[:, None] == places
@@ -136,20 +159,22 @@ def test_a_large_corpus_is_sampled_and_no_cluster_is_missed(tmp_path, monkeypatc
     monkeypatch.setattr(sampling, "MOST_ROWS", 640)
     monkeypatch.setattr(StoredCSR, "read", counting)
     words = words_of(report_of(model, corpus))
-    assert 640 < sum(rows_read) <= 644
+    assert 640 < sum(rows_read) <= 648
     assert f"a sample of {sum(rows_read)} rows" in words
     assert "Typical rows row 100 " in words
 
 
-def test_hundreds_of_classes_are_pooled_and_missing_ones_left_out(planted):
+def test_every_class_is_listed_up_to_a_bound_and_missing_ones_left_out(planted, monkeypatch):
     labels = np.array([None if row < 50 else f"class {row}" for row in range(300)])
     model = started_from(planted.labels, planted)
     names, counts = ClassTable.of(labels, model.row_labels_, 3).table()
     assert (len(names), names[-1]) == (MOST_CLASSES, "(211 other classes)")
     assert counts.sum(axis=0).tolist() == np.bincount(model.row_labels_[50:]).tolist()
-    assert "(211 other classes)" in report_of(
-        model, dcosim.Corpus(replace(dataset_of(planted), labels=labels))
-    )
+    corpus = dcosim.Corpus(replace(dataset_of(planted), labels=labels))
+    listed = re.compile(r'<th scope="row"><bdi>(.*?)<')
+    assert sorted(listed.findall(report_of(model, corpus))) == sorted(labels[50:])
+    monkeypatch.setattr(classes, "MOST_LISTED", 100)
+    assert listed.findall(report_of(model, corpus))[99:] == ["(151 other classes)"]
 
 
 def test_controls_never_reach_the_page():

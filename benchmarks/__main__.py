@@ -2,12 +2,13 @@
 
 import argparse
 
-from . import faults, neighbors, planted, quality, scale, speed, workers, working
+from . import faults, neighbors, planted, quality, scale, scale_out, speed, workers, working
 
 GROUPS = {
     "speed": speed,
     "scale": scale,
     "workers": workers,
+    "scale_out": scale_out,
     "faults": faults,
     "neighbors": neighbors,
     "quality": quality,

@@ -1,0 +1,107 @@
+"""What 32 cores could gain, and what the driver holds.
+
+DCOSIM_BENCHMARK_SIZE multiplies every size. Made data stays in DCOSIM_BENCHMARK_CACHE.
+"""
+
+import contextlib
+import io
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import dcosim
+from dcosim._cli import main
+from dcosim.datasets import make_corpus
+
+from .common import show
+from .task_stream import possible_gain
+
+_COLUMNS, _CLUSTERS, _LENGTH = 20_000, 100, 60
+#: A line of the JSON Lines file has about so many bytes.
+_TOKENS, _LINE_BYTES = 130, 1_060
+
+
+def _sized(count):
+    return round(count * float(os.environ.get("DCOSIM_BENCHMARK_SIZE", 1)))
+
+
+def _cache():
+    usual = Path(tempfile.gettempdir()) / "dcosim-benchmarks"
+    folder = Path(os.environ.get("DCOSIM_BENCHMARK_CACHE", usual))
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _planted(n_rows):
+    return make_corpus(n_rows, _COLUMNS, _CLUSTERS, _cache() / f"planted-{n_rows}", _LENGTH, 0)
+
+
+def _gain_of_fit(what, model, corpus, small_model):
+    def warm_up(_):
+        small_model.fit(make_corpus(2_000, 300, 3, random_state=0))
+
+    n_rows = corpus.shape[0]
+    possible_gain(f"{what}, {n_rows:,} rows", n_rows, lambda _: model.fit(corpus), warm_up)
+
+
+def _gain_of_clustering(kind):
+    corpus, model = _planted(_sized(3 * 10**6)), kind(_CLUSTERS, random_state=0)
+    _gain_of_fit(f"{kind.__name__}({_CLUSTERS})", model, corpus, kind(3))
+    accuracy = dcosim.metrics.accuracy(corpus.labels, model.labels_)
+    show("  The fit", accuracy=accuracy, iterations=model.n_iter_)
+
+
+def gain_coclustering():
+    """The possible gain on 32 cores: Coclustering(100) on 3,000,000 planted rows of length 60."""
+    _gain_of_clustering(dcosim.Coclustering)
+
+
+def gain_splbm():
+    """The same for SPLBM(100)."""
+    _gain_of_clustering(dcosim.SPLBM)
+
+
+def gain_top_k():
+    """The same for XSim(top_k=10) on 1,000,000 rows, with tf-idf weights."""
+    corpus, small = _planted(_sized(10**6)).weighted(), dcosim.XSim(top_k=5, n_iter=2)
+    _gain_of_fit("XSim(top_k=10)", dcosim.XSim(top_k=10), corpus, small)
+
+
+def _planted_texts(n_rows):
+    """Return a JSON Lines file whose texts are planted rows, with seven letters for each column."""
+    path, step = _cache() / f"texts-{n_rows}.jsonl", 50_000
+    if path.exists():
+        return path
+    letters = np.random.default_rng(0).choice(list("bcdfghklmnprtvz"), (_COLUMNS, 7))
+    words = pa.array(["".join(word) for word in letters])
+    with path.with_suffix(".partial").open("w") as file:
+        for first in range(0, n_rows, step):
+            count = max(min(step, n_rows - first), _CLUSTERS)
+            rows = make_corpus(count, _COLUMNS, _CLUSTERS, None, _TOKENS, first).to_scipy()
+            counts = rows.data.astype(int)
+            offsets = np.append(0, np.cumsum(counts))[rows.indptr].astype(np.int32)
+            tokens = pa.ListArray.from_arrays(offsets, words.take(rows.indices.repeat(counts)))
+            texts = enumerate(pc.binary_join(tokens, " ").to_pylist(), first)
+            file.writelines(f'{{"id": {number}, "text": "{text}"}}\n' for number, text in texts)
+    return path.with_suffix(".partial").rename(path)
+
+
+def gain_command():
+    """The same for the whole `cocluster` command, on one JSON Lines file of 2 GB."""
+
+    def cocluster(path, scheduler):
+        with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
+            options = ["--out", out, "--scheduler", scheduler, "--seed", "0", "--quiet"]
+            main(["cocluster", str(path), *options], standalone_mode=False)
+
+    n_rows = _sized(2 * 10**9 // _LINE_BYTES)
+    large, small = _planted_texts(n_rows), _planted_texts(300)
+    what = f"dcosim cocluster, {large.stat().st_size / 1e9:.2f} GB"
+    possible_gain(what, n_rows, lambda at: cocluster(large, at), lambda at: cocluster(small, at))
+
+
+CASES = [gain_coclustering, gain_splbm, gain_top_k, gain_command]

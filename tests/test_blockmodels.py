@@ -149,10 +149,11 @@ def test_rows_that_init_leaves_out_make_no_cluster():
     assert np.array_equal(SPLBM(3, algorithm="soft", init=given).fit_predict(A), rows)
 
 
-def test_the_sweep_for_many_clusters_gives_the_same_fit(monkeypatch):
+def test_adding_members_one_by_one_gives_the_fit_of_the_dense_kernel(monkeypatch):
     A = blocks(0)[0]
+    monkeypatch.setattr("dcosim._blockmodel.statistics._DENSE_CELL_COST", -1e9)
     usual = SPLBM(3, algorithm="soft", random_state=0).fit(A)
-    monkeypatch.setattr("dcosim._blockmodel.sweep._MANY_CLUSTERS", 1)
+    monkeypatch.setattr("dcosim._blockmodel.statistics._DENSE_CELL_COST", 1e9)
     sparse = SPLBM(3, algorithm="soft", random_state=0).fit(A)
     assert sparse.criterion_ == pytest.approx(usual.criterion_)
     assert accuracy(usual.labels_, sparse.labels_) == 1

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from .._matrix.matrix import BlockMatrix
-from .._matrix.rows import Block, HeldRows
+from .._matrix.row_values import RowValues, window
+from .._matrix.rows import HeldRows
 from .._matrix.steps import Scaling
+from .._matrix.sweep import Span
 from .._runtime import settings
 from .._runtime.plan import Step
 from .._runtime.progress import progress
@@ -17,10 +19,11 @@ from .._storage.folders import Folder
 from .._types import Array
 from ..errors import InputError
 from .layout import SweepLayout
-from .schedule import Schedule, Start
+from .schedule import Schedule, Start, stop_the_hopeless
 from .scorer import Scorer
+from .statistics import Scales, Statistics
 from .sweep import sweep, sweep_labels
-from .turn import Report, Statistics, Turn, Update
+from .turn import Report, Turn, Update
 
 #: A matrix of up to this many blocks has its views worked out once, not in every iteration.
 _CACHED_BLOCKS = 16
@@ -30,10 +33,10 @@ _SPARE_REFILLS = 5
 
 @dataclass(frozen=True, eq=False)
 class Seeds:
-    """Row labels to start from, as starts × rows, for the matrix or a sample of it."""
+    """Row labels to start from, for each start: of the matrix or a sample of it."""
 
     matrix: BlockMatrix
-    labels: Array
+    labels: Array | Sequence[RowValues]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,20 +64,17 @@ def _is_cached(matrix: BlockMatrix) -> bool:
 def em_step(matrix: BlockMatrix, width: int, schedule: Schedule, n_starts: int) -> Step:
     """`width` is the larger number of clusters."""
     cached = 8 * matrix.nnz * _is_cached(matrix)
-    return SweepLayout(matrix, width, n_starts).step(schedule.max_iter, cached)
+    return SweepLayout(matrix, width).step(n_starts, schedule.max_iter, cached)
 
 
 class _Loop:
-    def __init__(
-        self, matrix: BlockMatrix, update: Update, schedule: Schedule, n_starts: int, run: Run
-    ) -> None:
+    def __init__(self, matrix: BlockMatrix, update: Update, schedule: Schedule, run: Run) -> None:
         self.update, self.schedule, self.run = update, schedule, run
-        self.layout = SweepLayout(matrix, update.shape[1], n_starts)
         self.scale = update.scale(matrix)
-        rows = self._scaled(matrix)
+        self.scales, rows = Scales.of(matrix, self.scale), self._scaled(matrix)
         if _is_cached(matrix) and not isinstance(rows.rows, HeldRows):
-            rows = rows.cached(run.work / "rows", self.layout.most_rows)
-        self.spans = self.layout.spans(rows)
+            rows = rows.cached(run.work / "rows")
+        self.layout = SweepLayout(rows, update.shape[1])
 
     def _scaled(self, matrix: BlockMatrix) -> BlockMatrix:
         return matrix if self.scale == 1 else matrix.through(Scaling(self.scale))
@@ -88,10 +88,10 @@ class _Loop:
     def _pass(
         self,
         turns: list[Turn],
-        spans: list[Sequence[Block]],
-        task: Callable[[Sequence[Block], Sequence[int]], Callable[[], Statistics]],
+        layout: SweepLayout,
+        task: Callable[[Span, range], Callable[[], Statistics]],
     ) -> list[Report]:
-        teams = self.layout.teams(range(len(turns)))
+        teams, spans = layout.share_out(len(turns))
         jobs = [
             Reduction(
                 [task(span, team) for span in spans],
@@ -100,7 +100,7 @@ class _Loop:
             )
             for team in teams
         ]
-        memory = self.layout.task_memory(max(map(len, teams)))
+        memory = layout.task_memory(teams)
         return [report for reports in run_stage(None, jobs, memory) for report in reports]
 
     def begin(self, seeds: Seeds) -> list[Start]:
@@ -109,11 +109,11 @@ class _Loop:
             Turn(None, self.checkpoint(s, 0), key=self.run.key("em", s.number)) for s in starts
         ]
 
-        def task(span: Sequence[Block], team: Sequence[int]) -> Callable[[], Statistics]:
-            labels = seeds.labels[list(team), span[0].start : span[-1].stop]
-            return partial(sweep_labels, span, labels, self.update)
+        def task(span: Span, team: range) -> Callable[[], Statistics]:
+            readers = [window(seeds.labels[s], span.start, span.stop) for s in team]
+            return partial(sweep_labels, span, readers, self.update, self.scales)
 
-        self._pass(turns, self.layout.spans(self._scaled(seeds.matrix)), task)
+        self._pass(turns, SweepLayout(self._scaled(seeds.matrix), self.update.shape[1]), task)
         return starts
 
     def advance(self, starts: list[Start], iteration: int) -> None:
@@ -128,11 +128,11 @@ class _Loop:
             for start in starts
         ]
 
-        def task(span: Sequence[Block], team: Sequence[int]) -> Callable[[], Statistics]:
-            return partial(sweep, span, [turns[s] for s in team], self.update)
+        def task(span: Span, team: range) -> Callable[[], Statistics]:
+            return partial(sweep, span, [turns[s] for s in team], self.update, self.scales)
 
         for start, turn, report in zip(
-            starts, turns, self._pass(turns, self.spans, task), strict=True
+            starts, turns, self._pass(turns, self.layout, task), strict=True
         ):
             start.record(report, self.schedule, turn.may_refill)
 
@@ -146,7 +146,7 @@ def run_em(
     run: Run,
 ) -> Fit:
     """Run all starts side by side, and give the best state that any of them reached."""
-    loop = _Loop(matrix, update, schedule, n_starts, run)
+    loop = _Loop(matrix, update, schedule, run)
     starts: list[Start] = run.recall("starts") or loop.begin(seeds())
     run.remember("starts", starts)
     done = max(len(start.history) for start in starts)
@@ -156,6 +156,7 @@ def run_em(
                 break
             held = [{start.current, start.best, iteration} for start in active]
             loop.advance(active, iteration)
+            stop_the_hopeless(starts, schedule)
             run.remember("starts", starts)
             for start, iterations in zip(active, held, strict=True):
                 for old in iterations - {start.current, start.best}:

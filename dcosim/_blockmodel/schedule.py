@@ -1,6 +1,7 @@
 """What each start does next, and when it stops. Only a few numbers are kept for each."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from .._kernels.memberships import HARD, SOFT, STOCHASTIC
 from .._storage.state import stored
@@ -10,6 +11,8 @@ ALGORITHMS = ("hybrid", "soft", "stochastic", "hard")
 _STOCHASTIC_SHARE = 0.7
 #: Draws stop early after this many iterations without a better state.
 _PATIENCE = 6
+#: A start's pace is its largest change in so many iterations.
+_RECENT = 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,7 @@ class Start:
     history: list[float] = field(default_factory=list)
     refills: list[int] = field(default_factory=list)
     stale: int = 0
+    #: Also for a start that was stopped, which is never the winner.
     converged: bool = False
 
     @property
@@ -67,3 +71,16 @@ class Start:
             self.converged = is_stuck
         elif is_stuck or self.current >= schedule.last_draw:
             self.is_drawing, self.current = False, self.best
+
+
+def stop_the_hopeless(starts: list[Start], schedule: Schedule) -> None:
+    """Stop the starts that would still be behind if they kept their pace to the last iteration."""
+    for start in starts if schedule.tol > 0 else ():
+        recent = start.history[-_RECENT - 1 :]
+        if start.converged or not start.best_is_full or len(recent) <= _RECENT:
+            continue
+        # Draws score lower than probabilities do, so they are measured only against draws.
+        rivals = [rival for rival in starts if rival.is_drawing or not start.is_drawing]
+        pace = max(abs(after - before) for before, after in pairwise(recent))
+        reach = start.merit[1] + pace * (schedule.max_iter - len(start.history))
+        start.converged = (True, reach) < max(rival.merit for rival in rivals)

@@ -1,20 +1,18 @@
 """The row step: one pass over a span of rows, shared by a team of starts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._kernels.cluster_sums import add_members
 from .._kernels.memberships import assign
-from .._kernels.product import empty, panel_of, times, transposed_times
-from .._matrix.rows import Block
+from .._kernels.product import panel_of, times
+from .._matrix.sweep import Span
 from .._types import Array, Sparse
 from .scorer import Scorer
-from .turn import Statistics, Turn, Update
+from .statistics import Scales, Statistics
+from .turn import Turn, Update
 
 _NEVER = np.float32(-1e30)
-#: From here on, a dense table of sums for every block would cost far more than the block itself.
-_MANY_CLUSTERS = 256
 
 
 def _with_twins(scorer: Scorer, splits: Array) -> Scorer:
@@ -34,32 +32,6 @@ def _part_twins(splits: Array, block: Sparse, totals: Array, evidence: Array) ->
         evidence[int(twin), ~leaves] = _NEVER
 
 
-class _Accumulator:
-    def __init__(self, n_starts: int, n_clusters: int) -> None:
-        self.sums: Array | None = None
-        self.tallies, self.entropies = np.zeros((n_starts, 3, n_clusters)), np.zeros(n_starts)
-
-    def add(self, block: Sparse, memberships: Array) -> None:
-        shares = memberships.reshape(-1, block.shape[0])
-        if memberships.shape[1] >= _MANY_CLUSTERS:
-            if self.sums is None:
-                self.sums = np.zeros((len(shares), block.shape[1]))
-            add_members(block.indptr, block.indices, block.data, shares, self.sums)
-            return
-        sums = transposed_times(block, shares)
-        if self.sums is None:
-            self.sums = sums
-        else:
-            # Single precision serves within a block, but would drift over many.
-            self.sums = self.sums.astype(np.float64, copy=False)
-            self.sums += sums
-
-    def statistics(self) -> Statistics:
-        assert self.sums is not None
-        n_starts, _, n_clusters = self.tallies.shape
-        return Statistics(self.sums.reshape(n_starts, n_clusters, -1), self.tallies, self.entropies)
-
-
 def _side_by_side(team: Sequence[Turn], update: Update) -> tuple[Array, list[tuple[Array, ...]]]:
     """One panel of all the starts' weights, and each one's offsets, rates and splits."""
     rules = [update.row_rule(turn.source) for turn in team if turn.source]
@@ -68,34 +40,35 @@ def _side_by_side(team: Sequence[Turn], update: Update) -> tuple[Array, list[tup
     return panel, [(scorer.offsets, scorer.rates, splits) for scorer, splits in scorers]
 
 
-def sweep(blocks: Sequence[Block], team: Sequence[Turn], update: Update) -> Statistics:
+def sweep(span: Span, team: Sequence[Turn], update: Update, scales: Scales) -> Statistics:
     (panel, rules), count = _side_by_side(team, update), update.shape[0]
-    total = _Accumulator(len(team), count)
-    for block in blocks:
-        matrix = block.rows.read_single()
-        totals = update.row_totals(matrix)
-        evidence = times(matrix, panel, len(team) * count).reshape(len(team), count, -1)
-        memberships = empty(*evidence.shape)
+    total = Statistics.zeros(len(team), count, span.rows.shape[1], scales)
+    for first, block in span.slices():
+        totals, tallies = update.row_totals(block), np.zeros(total.tallies.shape)
+        # The memberships take the place of the evidence, which is in the cache.
+        scores = times(block, panel, len(team) * count).reshape(len(team), count, -1)
+        entropies = np.empty(len(team))
         for s, (turn, (offsets, rates, splits)) in enumerate(zip(team, rules, strict=True)):
-            _part_twins(splits, matrix, totals, evidence[s])
-            total.entropies[s] += assign(
-                evidence[s], offsets, rates, totals,
-                turn.rule, np.uint64(turn.key), block.start, memberships[s], total.tallies[s],
+            _part_twins(splits, block, totals, scores[s])
+            entropies[s] = assign(
+                scores[s], offsets, rates, totals,
+                turn.rule, np.uint64(turn.key), first, scores[s], tallies[s],
             )  # fmt: skip
-        total.add(matrix, memberships)
-    return total.statistics()
+        total.take_in(block, scores, tallies, entropies)
+    return total
 
 
-def sweep_labels(blocks: Sequence[Block], labels: Array, update: Update) -> Statistics:
-    """The same sums from given labels: starts × the rows of these blocks, with -1 for none."""
-    n_clusters = update.shape[0]
-    total, first = _Accumulator(len(labels), n_clusters), blocks[0].start
-    for block in blocks:
-        matrix = block.rows.read_single()
-        totals = update.row_totals(matrix)
-        own = labels[:, None, block.start - first : block.stop - first]
-        members = (own == np.arange(n_clusters)[:, None]) & (totals > 0)
+def sweep_labels(
+    span: Span, readers: Sequence[Callable[[], Array]], update: Update, scales: Scales
+) -> Statistics:
+    """The same sums from each start's labels for the span's rows, with -1 for none."""
+    labels, count = np.array([read() for read in readers]), update.shape[0]
+    total = Statistics.zeros(len(labels), count, span.rows.shape[1], scales)
+    for first, block in span.slices():
+        totals = update.row_totals(block)
+        own = labels[:, first - span.start :][:, None, : block.shape[0]]
+        members = (own == np.arange(count)[:, None]) & (totals > 0)
         sizes = members.sum(axis=2)
-        total.tallies += np.stack([sizes, members @ totals, sizes], axis=1)
-        total.add(matrix, members.astype(np.float32))
-    return total.statistics()
+        tallies = np.stack([sizes, members @ totals, sizes], axis=1)
+        total.take_in(block, members.astype(np.float32, order="C"), tallies, np.zeros(len(labels)))
+    return total

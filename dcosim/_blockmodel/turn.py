@@ -4,14 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from .._kernels.memberships import HARD
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .scorer import Scorer
+from .statistics import Statistics
 
 
 @dataclass(frozen=True)
@@ -24,21 +23,6 @@ class Turn:
     rule: int = HARD
     key: int = 0
     may_refill: bool = True
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """Sums over rows, for each start of a team."""
-
-    #: T, as starts × clusters × columns.
-    sums: Array
-    #: Starts × 3 × clusters: z, a, and how many rows score the cluster highest.
-    tallies: Array
-    entropies: Array
-
-    def __add__(self, other: "Statistics") -> "Statistics":
-        sums = np.add(self.sums, other.sums, dtype=np.float64)
-        return Statistics(sums, self.tallies + other.tallies, self.entropies + other.entropies)
 
 
 @dataclass(frozen=True)
@@ -76,8 +60,4 @@ class Update(ABC):
         return 1.0
 
     def finish(self, team: Sequence[Turn], statistics: Statistics) -> list[Report]:
-        shares = zip(team, statistics.sums, statistics.tallies, statistics.entropies, strict=True)
-        return [
-            self.update(turn, sums.astype(np.float32, copy=False), tallies, entropy)
-            for turn, sums, tallies, entropy in shares
-        ]
+        return [self.update(turn, *statistics.of_start(s)) for s, turn in enumerate(team)]

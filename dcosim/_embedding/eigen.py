@@ -13,20 +13,27 @@ import scipy.linalg
 from .._types import Array
 
 #: Spare vectors, which speed up the last of those wanted.
-_SPARE = 8
+SPARE = 8
 DEPTH = 6
 
 
 def krylov_memory(size: int, count: int, depth: int = DEPTH) -> int:
-    return 4 * size * (count + _SPARE) * (depth + 5)
+    return 4 * size * (count + SPARE) * (depth + 5)
+
+
+def whitening(products: Array) -> Array:
+    """Return the mixes that make vectors orthonormal, given their Gram matrix.
+
+    Zeros stand in for directions that they lack.
+    """
+    values, mixes = np.linalg.eigh(products)
+    present = values > max(1e-6 * values[-1], 1e-36)
+    scales = np.where(present, values, np.inf) ** -0.5
+    return (mixes * scales).T.astype(np.float32)
 
 
 def _orthonormal(vectors: Array) -> Array:
-    """Rows that span the same space; zeros stand in for directions that it lacks."""
-    values, mixes = np.linalg.eigh((vectors @ vectors.T).astype(np.float64))
-    present = values > max(1e-6 * values[-1], 1e-36)
-    scales = np.where(present, values, np.inf) ** -0.5
-    return (mixes * scales).T.astype(np.float32) @ vectors
+    return whitening((vectors @ vectors.T).astype(np.float64)) @ vectors
 
 
 def leading_of_matrix(matrix: Array, count: int) -> tuple[Array, Array]:
@@ -45,7 +52,7 @@ def leading_eigenvectors(
     depth: int = DEPTH,
 ) -> tuple[Array, Array]:
     """At most `count` positive eigenvalues, falling, and their vectors."""
-    width = count + _SPARE
+    width = count + SPARE
     if size <= (depth + 1) * width:
         return leading_of_matrix(apply(np.eye(size, dtype=np.float32)), count)
     basis = np.empty((depth * width, size), np.float32)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
+from .._kernels.memberships import row_dots
 from .._kernels.product import panel_of, times, transposed_times
 from .._matrix.matrix import BlockMatrix
 from .._matrix.steps import reciprocal
@@ -16,6 +17,8 @@ from .eigen import DEPTH, krylov_memory, leading_eigenvectors, leading_of_matrix
 
 #: Up to this many rows the eigenvectors are exact. Past it, the diagonal makes no difference.
 SMALL = 2_000
+#: Multiplies row vectors by C.
+Smooth = Callable[[Array], Array]
 
 
 def unit_rows(points: Array) -> Array:
@@ -53,44 +56,67 @@ def projection_memory(
     )
 
 
-def _centred(vectors: Array) -> Array:
-    return vectors - vectors.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
+@dataclass(frozen=True, eq=False)
+class Gram:
+    """B C Bᵀ for the rows B, centred or not. Vectors are rows."""
+
+    rows: Sparse
+    smooth: Smooth | None
+    centred: bool
+
+    def centre(self, vectors: Array) -> Array:
+        if not self.centred:
+            return vectors
+        return vectors - vectors.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
+
+    def _onto_columns(self, vectors: Array) -> Array:
+        sums = transposed_times(self.rows, vectors)
+        return sums if self.smooth is None else self.smooth(sums)
+
+    def uncentred_times(self, vectors: Array) -> Array:
+        return times(self.rows, panel_of(self._onto_columns(vectors)), len(vectors))
+
+    def times(self, vectors: Array) -> Array:
+        return self.centre(self.uncentred_times(self.centre(vectors)))
+
+    def axes(self, values: Array, vectors: Array, power: float) -> Array:
+        """Return the axes that place the rows at the eigenvectors times values ** power."""
+        # An eigenvector's sign is arbitrary; this one does not depend on the random start.
+        signs = np.sign(row_dots(np.square(vectors), vectors) + 1e-30)
+        scales = (signs * values ** (power - 1)).astype(np.float32)
+        return self._onto_columns(self.centre(vectors)) * scales[:, None]
+
+    @cached_property
+    def _mean_row(self) -> Array:
+        n_rows, width = self.rows.shape
+        return np.bincount(self.rows.indices, self.rows.data, width) * (1 / n_rows)
+
+    def offset(self, axes: Array) -> Array:
+        offset = axes @ self._mean_row if self.centred else np.zeros(len(axes))
+        return offset.astype(np.float32)
 
 
 def learn_projection(
     rows: Sparse,
     count: int,
     random: np.random.Generator,
-    smooth: Callable[[Array], Array] | None = None,
+    smooth: Smooth | None = None,
     power: float = 0.5,
     zero_diagonal: bool = False,
     centred: bool = True,
     depth: int = DEPTH,
 ) -> Projection:
-    """`smooth` multiplies by C. Axes are scaled by the eigenvalues to the `power`."""
-    size, centre = rows.shape[0], _centred if centred else np.asarray
-
-    def onto_columns(vectors: Array) -> Array:
-        sums = transposed_times(rows, vectors)
-        return sums if smooth is None else smooth(sums)
-
-    def gram(vectors: Array) -> Array:
-        return times(rows, panel_of(onto_columns(vectors)), len(vectors))
-
+    """Learn it in this task. Axes are scaled by the eigenvalues to the `power`."""
+    size, gram = rows.shape[0], Gram(rows, smooth, centred)
     if zero_diagonal and size <= SMALL:
         identity = np.eye(size, dtype=np.float32)
-        matrix = np.vstack([gram(identity[at : at + 64]) for at in range(0, size, 64)])
+        bands = [gram.uncentred_times(identity[at : at + 64]) for at in range(0, size, 64)]
+        matrix = np.vstack(bands)
         np.fill_diagonal(matrix, 0)
-        values, vectors = leading_of_matrix(centre(centre(matrix).T), count)
+        values, vectors = leading_of_matrix(gram.centre(gram.centre(matrix).T), count)
     else:
-        values, vectors = leading_eigenvectors(
-            lambda block: centre(gram(centre(block))), size, count, random, depth
-        )
+        values, vectors = leading_eigenvectors(gram.times, size, count, random, depth)
     axes = np.zeros((count, rows.shape[1]), np.float32)
     if len(values):
-        # An eigenvector's sign is arbitrary; this one does not depend on the random start.
-        signs = np.sign((vectors.astype(np.float64) ** 3).sum(axis=1) + 1e-30)
-        scales = (signs * values ** (power - 1)).astype(np.float32)
-        axes[: len(values)] = onto_columns(centre(vectors)) * scales[:, None]
-    mean_row = np.bincount(rows.indices, rows.data, rows.shape[1]) * (centred / size)
-    return Projection(axes, (axes @ mean_row).astype(np.float32))
+        axes[: len(values)] = gram.axes(values, np.ascontiguousarray(vectors), power)
+    return Projection(axes, gram.offset(axes))

@@ -5,6 +5,7 @@ import pandas as pd
 
 from .._ingest.dataset import Dataset
 from .._ingest.texts import joined
+from .._matrix.row_values import RowValues, sizes_of
 from .._matrix.steps import reciprocal
 from .._recipe.features import Features
 from .._recipe.novelty import UsualCloseness, closeness_left_out
@@ -51,7 +52,7 @@ def identity_of(data: Dataset) -> str:
 
 
 def usual_closeness(
-    sample: Dataset, components: Array, features: Features, sums: ClusterSums, df: Array | None
+    sample: Dataset, components: RowValues, features: Features, sums: ClusterSums, df: Array | None
 ) -> UsualCloseness:
     """Return how close a batch's rows would be to the clusters if they were new.
 
@@ -65,4 +66,5 @@ def usual_closeness(
     known = (rows[:, : features.n_terms] != 0) @ is_safe.astype(float)
     known *= reciprocal(sample.matrix.profile.row_lengths[own >= 0])
     found = closeness_left_out(rows, known, sums.sums, own[own >= 0], features.n_terms)
-    return UsualCloseness.of(found if len(found) else np.zeros(1), int((components >= 0).sum()))
+    n_labelled = int(sizes_of(components, len(sums.sizes)).sum())
+    return UsualCloseness.of(found if len(found) else np.zeros(1), n_labelled)

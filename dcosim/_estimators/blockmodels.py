@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._blockmodel.columns import BlockUpdate, labels_of
 from .._blockmodel.em import Fit, Seeds, check_scale, em_step, run_em
+from .._blockmodel.labelling import label_fitted
 from .._blockmodel.models import BlockModel, Diagonal, Full
 from .._blockmodel.schedule import ALGORITHMS, Schedule
 from .._blockmodel.scorer import Scorer
@@ -18,6 +19,7 @@ from .._corpus.coerce import as_dataset
 from .._ingest.dataset import Dataset
 from .._matrix.contrast import column_scores
 from .._matrix.matrix import BlockMatrix
+from .._matrix.row_values import stored_if_long
 from .._runtime.run import Run
 from .._storage.arrays import ChunkedArray
 from .._types import Array, Location
@@ -125,25 +127,27 @@ class _BlockModelEstimator(Clusterer):
     ) -> dict[str, Any]:  # fmt: skip
         def seeds() -> Seeds:
             if given is not None:
-                return Seeds(matrix, np.broadcast_to(given, (n_starts, len(given))))
+                return Seeds(matrix, [stored_if_long(given, run.work / "given")] * n_starts)
             return _STARTERS[self.init](matrix, self.n_clusters, n_starts, run.temporary("seeds"))
 
         df = ChunkedArray.of(run.work / "df", matrix.profile.df)
         update = BlockUpdate(model, bool(self.equal_proportions), df)
         fit = run_em(matrix, update, schedule, n_starts, seeds, run.temporary("em"))
         state = State.read(fit.checkpoint, model)
-        scorer, labels, confidence = fit.scorer.label_using_all(matrix)
+        found = label_fitted(
+            fit.scorer, matrix, (run.results / "labels", run.results / "confidence")
+        )
         return describe_fit(fit) | {
-            "row_labels_": labels,
+            "row_labels_": found.labels,
             "column_labels_": labels_of(state.columns),
             "column_proba_": state.columns.T.copy(),
             "gamma_": state.gamma.copy(),
             "row_proportions_": state.row_proportions.copy(),
             "column_proportions_": state.column_proportions.copy(),
             "refill_iterations_": np.array(fit.start.refills, np.int64),
-            "_scorer": scorer,
-            "_confidence": confidence,
-            "_column_scores": column_scores(matrix, labels, self.n_clusters),
+            "_scorer": found.scorer,
+            "_confidence": found.confidence,
+            "_column_scores": column_scores(matrix, found.labels, self.n_clusters),
         }
 
     def __sklearn_tags__(self) -> Any:

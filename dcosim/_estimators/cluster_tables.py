@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import check_count
 from .._display.clusters import best_columns
 from .._embedding.projection import unit_rows
+from .._matrix.row_values import ReadWhenAsked
 from .._storage.state import stored
 from .._types import Array
 from ..errors import InputError
@@ -48,11 +49,11 @@ class SpreadTable:
 
 class ClusterTables(ClusterMixin, Estimator):
     #: The cluster of each row and column; -1 for one with no entries, or that is set aside.
-    row_labels_: Array
+    row_labels_ = ReadWhenAsked()
     column_labels_: Array
     #: Row clusters × columns: how well each column sets each cluster apart.
     _column_scores: Array | SpreadTable
-    _confidence: Array | None = None
+    _confidence = ReadWhenAsked(is_optional=True)
     #: The titles that the user gave, and those from top columns that are to outlast a change.
     _titles: Mapping[int, str] = {}
     _settled_titles: Mapping[int, str] = {}

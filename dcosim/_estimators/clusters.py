@@ -24,15 +24,15 @@ _WORKBOOK_TERMS = 20
 
 
 def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None:
-    lengths = data.matrix.profile.row_lengths if side == "rows" else data.matrix.profile.df
-    filled = np.count_nonzero(lengths)
+    profile, size = data.matrix.profile, data.shape[side != "rows"]
+    filled = profile.n_filled_rows if side == "rows" else profile.n_filled_columns
     if count > filled:
-        having = "" if filled == len(lengths) else " with entries"
+        having = "" if filled == size else " with entries"
         unit = "sample" if side == "rows" else "feature"
         advice = "Ask for fewer clusters." if filled else "Check the source and its options."
         raise InputError(
             f"{name}={count} is more than the {filled:,} {side}{having} of X "
-            f"(n_{unit}s={len(lengths)}). {advice}"
+            f"(n_{unit}s={size}). {advice}"
         )
 
 

@@ -15,10 +15,10 @@ from .._embedding.projection import unit_rows
 from .._ingest.dataset import Dataset
 from .._ingest.joining import join_fields, join_row_names
 from .._matrix.matrix import BlockMatrix
+from .._matrix.row_values import sizes_of
 from .._recipe.features import Features
 from .._recipe.novelty import UsualCloseness
 from .._recipe.recipe import Recipe
-from .._recipe.rule import sizes_of
 from .._recipe.space import JoinedAxes
 from .._recipe.topics import Topics
 from .._recipe.update import Intake

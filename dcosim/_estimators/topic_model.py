@@ -36,7 +36,6 @@ class TopicModel(Clusterer):
     n_clusters_: int
     _topics: Topics
     _features: Features
-    _confidence: Array
     _usual: UsualCloseness
 
     def predict(self, X: Any, reject: bool = False) -> Array:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._matrix.lengths import Lengths
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows, stack
 from .._storage.csr import offsets_of
@@ -120,7 +121,7 @@ def join_fields(tables: Sequence[KeptFields | None], sizes: Sequence[int]) -> Ke
 def _join_matrices(matrices: Sequence[BlockMatrix]) -> BlockMatrix:
     return BlockMatrix(
         _JoinedRows([each.rows for each in matrices], matrices[0].shape[1]),
-        np.concatenate([each.length_bounds for each in matrices]),
+        Lengths.of(np.concatenate([each.length_bounds for each in matrices])),
         partial(_fingerprint_of_all, matrices),
     )
 

@@ -98,9 +98,10 @@ def _build(
     data = read_dataset(run.root, details)
     if run.root.is_shared:
         return data
+    held = data.matrix.with_bounds(data.matrix.length_bounds)
     data = replace(
         data,
-        matrix=replace(data.matrix, rows=HeldRows(data.matrix.rows.read())),
+        matrix=replace(held, rows=HeldRows(held.rows.read())),
         row_names=None if data.row_names is None else data.row_names[:],
         snippets=None if data.snippets is None else data.snippets[:],
     )

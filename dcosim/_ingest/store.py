@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from .._matrix.lengths import Lengths
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import Profile, take_profile
 from .._matrix.rows import StoredRows, blocks_of, cut_by_entries
@@ -194,7 +195,7 @@ def read_dataset(root: Folder, details: dict[str, Any]) -> Dataset:
 
     matrix = StoredCSR.open(root / "X")
     check = partial(_check_unchanged, root, details["fingerprint"])
-    lengths = np.diff(matrix.indptr[:]).astype(np.int32)
+    lengths = Lengths.between(matrix.indptr)
     negative = details["first_negative"] and tuple(details["first_negative"])
     column_names = column(f"var/{_INDEX}")[:] if details["has_column_names"] else None
     has = (root / "obs").read_json("zarr.json")["attributes"]["column-order"]
@@ -209,7 +210,8 @@ def read_dataset(root: Folder, details: dict[str, Any]) -> Dataset:
         }
         recipe = TextRecipe(Tokenizer(**fields), column_names)  # type: ignore[arg-type]
     rows = StoredRows(matrix, 0, matrix.shape[0], check if find_record(root) else None)
-    profile = Profile(lengths, column("var/df")[:], column("var/total")[:], negative)
+    df, totals = column("var/df")[:], column("var/total")[:]
+    profile = Profile(lengths.n_rows, lengths.empty_rows, df, totals, negative)
     vectors = details.get("vectors")
     return Dataset(
         BlockMatrix(rows, lengths, partial(str, details["fingerprint"]), profile),

@@ -36,7 +36,7 @@ def assign(
     evidence: Array, offsets: Array, rates: Array, totals: Array,
     rule: int, key: uint64, first_item: int, out: Array, tallies: Array,
 ) -> float:  # fmt: skip
-    """Write memberships to `out` and return their entropy.
+    """Write memberships to `out`, which may be `evidence`, and return their entropy.
 
     Item i scores offsets[k] + evidence[k, i] − rates[k] · totals[i] for cluster k.
     An item whose total is 0 belongs nowhere. Added to the three rows of `tallies` are each

@@ -4,12 +4,13 @@ import numpy as np
 
 from .._types import Array
 from .matrix import BlockMatrix
+from .row_values import RowValues, sizes_of
 from .selection import sum_by_class
 from .steps import reciprocal
 
 
-def cluster_means(matrix: BlockMatrix, labels: Array, n_clusters: int) -> Array:
-    sizes = np.bincount(labels[labels >= 0], minlength=n_clusters)
+def cluster_means(matrix: BlockMatrix, labels: RowValues, n_clusters: int) -> Array:
+    sizes = sizes_of(labels, n_clusters)
     return sum_by_class(matrix, labels, n_clusters).toarray() * reciprocal(sizes)[:, None]
 
 
@@ -23,7 +24,7 @@ def scores_of_sums(sums: Array) -> Array:
     return (shares * np.log(lift) + np.minimum(shares - overall, 0)).astype(np.float32)
 
 
-def column_scores(matrix: BlockMatrix, labels: Array, n_clusters: int) -> Array:
+def column_scores(matrix: BlockMatrix, labels: RowValues, n_clusters: int) -> Array:
     """Score clusters × columns. Signed data gets the cluster's mean minus the matrix's."""
     if matrix.profile.first_negative is None:
         return scores_of_sums(sum_by_class(matrix, labels, n_clusters).toarray())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from .._runtime import cluster
 from .._runtime.plan import check_result_fits
 from .._runtime.stage import run_stage
 from .._storage.arrays import ChunkedArray
@@ -18,7 +19,8 @@ from .._storage.scratch import write_block
 from .._storage.state import fingerprint
 from .._types import Array, Sparse
 from .copy import copy_rows
-from .profile import Profile, block_memory, take_profile
+from .lengths import Lengths
+from .profile import Profile, block_memory, count_lengths, take_profile
 from .reorder import take_rows
 from .rows import (
     Block,
@@ -29,7 +31,8 @@ from .rows import (
     Rows,
     StoredRows,
     blocks_of,
-    cut_by_entries,
+    even_cuts,
+    even_share,
     stack,
 )
 from .shuffle import entries_of_rows, shuffle, shuffle_memory
@@ -63,6 +66,10 @@ def _transposed_entries(block: Block) -> tuple[Array, Array, Array]:
     return columns, rows, values
 
 
+def _count_lengths(rows: Rows, bounds: Lengths) -> Array:
+    return count_lengths(blocks_of(rows, bounds.cuts()))
+
+
 def _fingerprint_of_view(parent: "BlockMatrix", difference: Any) -> str:
     return fingerprint([parent.fingerprint, difference])
 
@@ -76,7 +83,7 @@ class BlockMatrix:
 
     rows: Rows
     #: At least each row's number of non-zeros, known without reading the rows.
-    length_bounds: Array
+    bounds: Lengths
     #: Computes `fingerprint`.
     identify: Callable[[], str]
     known_profile: Profile | None = None
@@ -86,13 +93,13 @@ class BlockMatrix:
         """Wrap a canonical matrix in memory. `identity` joins its fingerprint."""
         profile = Profile.of(matrix) if matrix.nnz < _PROFILED_AT_ONCE else None
         identify = partial(fingerprint, [matrix, *identity])
-        return cls(HeldRows(matrix), np.diff(matrix.indptr), identify, profile)
+        return cls(HeldRows(matrix), Lengths.of(np.diff(matrix.indptr)), identify, profile)
 
     @classmethod
     def stored(cls, matrix: StoredCSR) -> Self:
         """Wrap a matrix that `write` stored."""
         rows = StoredRows(matrix, 0, matrix.shape[0])
-        return cls(rows, np.diff(matrix.indptr[:]), partial(str, matrix.folder))
+        return cls(rows, Lengths.between(matrix.indptr), partial(str, matrix.folder))
 
     @classmethod
     def made_by(
@@ -107,14 +114,14 @@ class BlockMatrix:
         lengths, widths = zip(*run_stage(label, tasks, task_memory), strict=True)
         cuts = offsets_of([len(each) for each in lengths])
         rows = CachedRows(folder, cuts, widths[0], 0, int(cuts[-1]))
-        return cls(rows, np.concatenate(lengths), partial(str, folder))
+        return cls(rows, Lengths.of(np.concatenate(lengths)), partial(str, folder))
 
     @classmethod
     def of_vectors(cls, vectors: Array | ChunkedArray, digest: str | None = None) -> Self:
         """Wrap dense rows, such as embeddings. Stored ones must come with their `digest`."""
         n_rows, width = vectors.shape
         identify = partial(fingerprint, vectors if digest is None else digest)
-        return cls(DenseRows(vectors, 0, n_rows), np.broadcast_to(width, n_rows), identify)
+        return cls(DenseRows(vectors, 0, n_rows), Lengths.equal(n_rows, width), identify)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -130,7 +137,15 @@ class BlockMatrix:
 
     @cached_property
     def profile(self) -> Profile:
-        return self.known_profile or take_profile(self.blocks())
+        found = self.known_profile or take_profile(self.blocks())
+        if found.df.sum() == self.bounds.total:
+            return replace(found, find_row_lengths=self.bounds.read)
+        return replace(found, find_row_lengths=partial(_count_lengths, self.rows, self.bounds))
+
+    @property
+    def length_bounds(self) -> Array:
+        """The bound of every row, which takes memory for each. Cutting blocks does not need it."""
+        return self.bounds.each
 
     @cached_property
     def fingerprint(self) -> str:
@@ -139,7 +154,11 @@ class BlockMatrix:
 
     def blocks(self, most_rows: int | None = None) -> list[Block]:
         """Cut the rows into blocks of about equal numbers of non-zeros."""
-        return blocks_of(self.rows, cut_by_entries(self.length_bounds, most_rows=most_rows))
+        return blocks_of(self.rows, self.bounds.cuts(most_rows=most_rows))
+
+    def even_blocks(self) -> list[Block]:
+        """Cut the rows into blocks of an `even_share` each."""
+        return blocks_of(self.rows, self.bounds.cuts(even_share(self.bounds.total), self.shape[0]))
 
     def whole(self) -> Rows:
         """Return all the rows in a form that one task can read. It is for samples."""
@@ -148,7 +167,7 @@ class BlockMatrix:
     def through(self, step: ViewStep) -> Self:
         """Return a view with weighted values, or with other columns."""
         width = step.n_columns if isinstance(step, ColumnMap) else self.shape[1]
-        return self._view(ChangedRows(self.rows, step, width), self.length_bounds, step)
+        return self._view(ChangedRows(self.rows, step, width), self.bounds, step)
 
     def changed(
         self,
@@ -162,28 +181,46 @@ class BlockMatrix:
         `dense` says that the function may fill the rows.
         """
         width = n_columns or self.shape[1]
-        bounds = np.full(self.shape[0], width) if dense else self.length_bounds
+        bounds = Lengths.equal(self.shape[0], width) if dense else self.bounds
         return self._view(ChangedRows(self.rows, change, width, row_values), bounds, None)
 
     def take(self, chosen: Array) -> Self:
         """Return a view of the rows with these numbers, in this order."""
-        rows = take_rows(self.rows, self.length_bounds, chosen)
-        return self._view(rows, self.length_bounds[chosen], chosen)
+        bounds = Lengths.of(self.bounds.read(chosen))
+        rows = take_rows(self.rows, self.bounds.cuts(), chosen, bounds.cuts())
+        return self._view(rows, bounds, chosen)
+
+    def with_bounds(self, length_bounds: Array) -> Self:
+        return replace(self, bounds=Lengths.of(length_bounds))
+
+    def kept(self, chosen: Array, folder: Folder) -> Self:
+        """As `take(chosen).cached(folder)` for a few rising rows, which many tasks look for."""
+        if len(chosen) == self.shape[0]:
+            return self.cached(folder)
+        parent_cuts = self.bounds.cuts()
+        stride = -(-len(parent_cuts) // (2 * cluster.parallel_tasks()))
+        cuts = np.union1d(np.searchsorted(chosen, parent_cuts[::stride]), len(chosen))
+        blocks = blocks_of(take_rows(self.rows, parent_cuts, chosen, cuts), cuts)
+        makers = [block.rows.read_single for block in blocks]
+        # Joined again, or each reader of the rows would open all the pieces.
+        joined = self.made_by(makers, folder / "pieces", block_memory()).cached(folder)
+        (folder / "pieces").remove()
+        return joined
 
     def cached(
         self, folder: Folder, most_rows: int | None = None, entries: int | None = None
     ) -> Self:
         """Work out the views once, in single precision, and keep the blocks in a run's folder."""
         most_rows = most_rows or (self.shape[0] if entries else None)
-        blocks = blocks_of(self.rows, cut_by_entries(self.length_bounds, entries, most_rows))
+        blocks = blocks_of(self.rows, self.bounds.cuts(entries, most_rows))
         memory = block_memory() if entries is None else 24 * entries
         rows = self.made_by([block.rows.read_single for block in blocks], folder, memory).rows
         return replace(self, rows=rows, known_profile=vars(self).get("profile", self.known_profile))
 
     def transposed(self, folder: Folder) -> Self:
         """Shuffle the columns into rows, in single precision, in a run's folder."""
-        readers = [partial(_transposed_entries, block) for block in self.blocks()]
-        cuts = cut_by_entries(self.profile.df)
+        readers = [partial(_transposed_entries, block) for block in self.even_blocks()]
+        cuts = even_cuts(self.profile.df)
         buckets = shuffle(readers, cuts, self.shape[0], folder / "dealt", "Transposing")
         made = self.made_by([b.read_single for b in buckets], folder / "rows", shuffle_memory())
         (folder / "dealt").remove()
@@ -195,10 +232,10 @@ class BlockMatrix:
         return copy_rows(self.rows, lengths, self.length_bounds, folder, self.dtype)
 
     def to_scipy(self) -> Sparse:
-        bound = int(self.length_bounds.sum())
+        bound = self.bounds.total
         size = 16 * (bound if bound < 2**20 else self.nnz)
         check_result_fits("The matrix", size, "use to_dask()")
-        cuts = cut_by_entries(self.length_bounds).tolist()
+        cuts = self.bounds.cuts().tolist()
         parts = [self.rows.window(*borders).read() for borders in pairwise(cuts)]
         whole = stack(parts, self.shape[1])
         return whole.copy() if len(parts) == 1 else whole
@@ -213,5 +250,5 @@ class BlockMatrix:
         chunks = (tuple(block.stop - block.start for block in blocks), (self.shape[1],))
         return dask.array.Array(graph, name, chunks, meta=read(self.rows.window(0, 1))[:0, :0])
 
-    def _view(self, rows: Rows, length_bounds: Array, difference: Any) -> Self:
-        return type(self)(rows, length_bounds, partial(_fingerprint_of_view, self, difference))
+    def _view(self, rows: Rows, bounds: Lengths, difference: Any) -> Self:
+        return type(self)(rows, bounds, partial(_fingerprint_of_view, self, difference))

@@ -10,7 +10,7 @@ import numpy as np
 from .._runtime.run import scratch_folder
 from .._types import Array, Sparse
 from .copy import copy_rows
-from .profile import take_profile
+from .profile import count_lengths
 from .rows import (
     Block,
     ChangedRows,
@@ -87,7 +87,7 @@ class _ShuffledRows(Rows):
             for block, places in zip(blocks, shares, strict=True)
             if len(places)
         ]
-        lengths = take_profile(blocks).row_lengths[chosen]
+        lengths = count_lengths(blocks)[chosen]
         cuts, folder = cut_by_entries(lengths), scratch_folder()
         buckets = shuffle(readers, cuts, self.shape[1], folder / "dealt")
         rows = _BucketRows(buckets, cuts, 0, len(chosen))
@@ -132,12 +132,15 @@ class _PickedRows(Rows):
         return HeldRows, (self.read(),)
 
 
-def take_rows(rows: Rows, length_bounds: Array, chosen: Array) -> Rows:
-    """Return the chosen rows. The choice passes beneath all views, so they work on fewer rows."""
+def take_rows(rows: Rows, parent_cuts: Array, chosen: Array, cuts: Array) -> Rows:
+    """Return the chosen rows, which will be read in the blocks between `cuts`.
+
+    The choice passes beneath all views, so they work on fewer rows.
+    """
     if isinstance(rows, ChangedRows):
-        values = None if rows.row_values is None else rows.row_values[chosen]
-        parent = take_rows(rows.parent, length_bounds, chosen)
-        return replace(rows, parent=parent, row_values=values)
+        values = None if (own := rows.own_values()) is None else own[chosen]
+        parent = take_rows(rows.parent, parent_cuts, chosen, cuts)
+        return replace(rows, parent=parent, row_values=values, first=0)
     if isinstance(rows, HeldRows):
         return _PickedRows(rows, chosen)
     if isinstance(rows, _PickedRows):
@@ -146,6 +149,5 @@ def take_rows(rows: Rows, length_bounds: Array, chosen: Array) -> Rows:
     if isinstance(earlier, ChosenRows):
         found = replace(earlier, chosen=earlier.chosen[chosen])
     else:
-        found = ChosenRows(rows, chosen, cut_by_entries(length_bounds))
-    cuts = cut_by_entries(length_bounds[chosen])
+        found = ChosenRows(rows, chosen, parent_cuts)
     return _ShuffledRows(found) if _is_scattered(found.chosen, cuts, found.parent_cuts) else found

@@ -18,6 +18,9 @@ from .._storage.folders import Folder
 from .._storage.scratch import read_block
 from .._types import Array, Sparse
 
+#: A task for less than this part of a block would cost more than it saves.
+_SMALLEST_SHARE = 16
+
 
 def cut_by_entries(
     lengths: Array, entries: int | None = None, most_rows: int | None = None
@@ -33,6 +36,21 @@ def cut_by_entries(
         stop = int(np.searchsorted(offsets, offsets[cuts[-1]] + max(share, 1)))
         cuts.append(min(stop, cuts[-1] + most_rows, len(lengths)))
     return np.array(cuts)
+
+
+def even_share(total: int, most: int | None = None) -> int:
+    """Return the entries of a block, `most` at most, with which no thread is left idle.
+
+    It follows the threads, so it is only for work whose result does not depend on the blocks.
+    """
+    most, threads = most or settings.block_entries(), cluster.parallel_tasks()
+    count = threads * max(1, -(-total // (most * threads)))
+    return min(most, max(-(-total // count), settings.block_entries() // _SMALLEST_SHARE))
+
+
+def even_cuts(lengths: Array, most: int | None = None) -> Array:
+    """Return the borders of blocks of an `even_share` each."""
+    return cut_by_entries(lengths, even_share(int(lengths.sum()), most), len(lengths))
 
 
 def stack(blocks: list[Sparse], n_columns: int) -> Sparse:
@@ -255,22 +273,38 @@ class ChangedRows(Rows):
     parent: Rows
     change: Callable[..., Sparse]
     n_columns: int
-    row_values: Array | None = None
+    row_values: Array | ChunkedArray | None = None
+    #: Where the first row's value lies, if the values are stored.
+    first: int = 0
 
     @property
     def shape(self) -> tuple[int, int]:
         return self.parent.shape[0], self.n_columns
 
+    def own_values(self) -> Array | None:
+        stop = self.first + self.shape[0]
+        return None if self.row_values is None else self.row_values[self.first : stop]
+
     def window(self, start: int, stop: int) -> Rows:
-        values = None if self.row_values is None else self.row_values[start:stop]
-        return replace(self, parent=self.parent.window(start, stop), row_values=values)
+        parent = self.parent.window(start, stop)
+        if isinstance(self.row_values, np.ndarray):
+            return replace(self, parent=parent, row_values=self.row_values[start:stop])
+        return replace(self, parent=parent, first=self.first + start)
 
     def read(self) -> Sparse:
-        extra = () if self.row_values is None else (self.row_values,)
+        extra = () if self.row_values is None else (self.own_values(),)
         return stack([self.change(self.parent.read(), *extra)], self.n_columns)
 
+    @cached_property
+    def _spilled_values(self) -> Array | ChunkedArray | None:
+        most = 32 * settings.block_size()
+        if not isinstance(self.row_values, np.ndarray) or len(self.row_values) <= most:
+            return self.row_values
+        return ChunkedArray.of(scratch_folder(), self.row_values, chunks=(most,))
+
     def for_workers(self, client: Any) -> Rows:
-        return replace(self, parent=self.parent.for_workers(client))
+        parent = self.parent.for_workers(client)
+        return replace(self, parent=parent, row_values=self._spilled_values)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from .._runtime.run import Run
+from .._types import Array
 from .matrix import BlockMatrix
 from .steps import ViewStep
 
@@ -20,13 +21,15 @@ def sample_size(matrix: BlockMatrix, most_rows: int = SAMPLE_ROWS) -> tuple[int,
     return count, int(count * mean_length)
 
 
+def random_rows(matrix: BlockMatrix, count: int, run: Run) -> Array:
+    """Draw the rising numbers of so many rows that have entries, by the run's seed."""
+    ranks = run.random("sample").choice(matrix.profile.n_filled_rows, count, replace=False)
+    return matrix.profile.filled_rows(np.sort(ranks))
+
+
 def draw_sample(
     matrix: BlockMatrix, run: Run, most_rows: int = SAMPLE_ROWS, step: ViewStep | None = None
 ) -> BlockMatrix:
-    """Draw rows that have entries by the run's seed, put them through `step`, and keep them."""
-    which, count = np.flatnonzero(matrix.profile.row_lengths), sample_size(matrix, most_rows)[0]
-    if count < len(which):
-        which = np.sort(run.random("sample").choice(which, count, replace=False))
-    view = matrix if len(which) == matrix.shape[0] else matrix.take(which)
-    view = view if step is None else view.through(step)
-    return view.cached(run.work / "sample")
+    """Draw rows that have entries, put them through `step`, and keep them."""
+    which = random_rows(matrix, sample_size(matrix, most_rows)[0], run)
+    return (matrix if step is None else matrix.through(step)).kept(which, run.work / "sample")

@@ -1,6 +1,7 @@
 """Rules for choosing the best columns."""
 
 import operator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._types import Array, Sparse
 from ..errors import InputError
 from .matrix import BlockMatrix
 from .profile import block_memory, row_sums
+from .row_values import RowValues, window
 from .rows import Block
 
 RULES = ("df", "umi", "smi", "pam")
@@ -30,16 +32,17 @@ def _block_information(block: Block, column_totals: Array) -> Array:
     return _information(block.rows.read(), column_totals)
 
 
-def _class_sums(block: Block, classes: Array, n_classes: int) -> Sparse:
+def _class_sums(block: Block, read_classes: Callable[[], Array], n_classes: int) -> Sparse:
+    classes = read_classes()
     rows = np.flatnonzero(classes >= 0)
     members = (np.ones(len(rows)), (classes[rows], rows))
     return scipy.sparse.csr_array(members, shape=(n_classes, len(classes))) @ block.rows.read()
 
 
-def sum_by_class(matrix: BlockMatrix, classes: Array, n_classes: int) -> Sparse:
+def sum_by_class(matrix: BlockMatrix, classes: RowValues, n_classes: int) -> Sparse:
     """Return the sum of each class's rows; rows of class -1 are left out."""
     tasks = [
-        partial(_class_sums, block, classes[block.start : block.stop], n_classes)
+        partial(_class_sums, block, window(classes, block.start, block.stop), n_classes)
         for block in matrix.blocks()
     ]
     return run_stage(None, [Reduction(tasks, operator.add)], block_memory())[0]

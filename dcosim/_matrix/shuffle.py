@@ -1,7 +1,8 @@
 """The shuffle by buckets: transposition, random groups, and long tables in any order."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
@@ -19,6 +20,8 @@ from .rows import stack
 
 #: Gives the new rows, the columns and the values of some entries.
 EntryReader = Callable[[], tuple[Array, Array, Array]]
+#: With more readers and more buckets than this, a second round costs less than all their slices.
+_MOST_IN_ONE_ROUND = 512
 
 
 def entries_of_rows(block: Sparse, first_row: int = 0) -> tuple[Array, Array, Array]:
@@ -40,18 +43,28 @@ class Bucket:
     #: A row for each slice: the file's number, and the first and last byte.
     slices: Array
 
+    def entries(self, first_row: int = 0) -> tuple[Array, Array, Array]:
+        """Return the rows, columns and values as they were dealt."""
+        tables = [read_table(self.folder, str(file), *span) for file, *span in self.slices.tolist()]
+        rows, columns, values = (
+            np.concatenate([table[name].to_numpy() for table in tables])
+            for name in ("rows", "columns", "values")
+        )
+        rows += first_row
+        return rows, columns, values
+
+    def in_parts(self, size: int) -> list["Bucket"]:
+        """Return buckets of the same rows, with about so many bytes of the slices each."""
+        turns = np.cumsum(self.slices[:, 2] - self.slices[:, 1]) // size
+        parts = np.split(self.slices, np.flatnonzero(np.diff(turns)) + 1)
+        return [replace(self, slices=part) for part in parts if len(part)]
+
     def read(self) -> Sparse:
         """Return the rows, with repeated entries summed."""
         total = None
         # In rounds, so that a cell which is repeated very often is summed as it comes.
-        rounds = np.cumsum(self.slices[:, 2] - self.slices[:, 1]) // shuffle_memory()
-        for turn in np.unique(rounds):
-            slices = self.slices[rounds == turn].tolist()
-            tables = [read_table(self.folder, str(file), *span) for file, *span in slices]
-            rows, columns, values = (
-                np.concatenate([table[name].to_numpy() for table in tables])
-                for name in ("rows", "columns", "values")
-            )
+        for turn in self.in_parts(shuffle_memory()):
+            rows, columns, values = turn.entries()
             part = scipy.sparse.csr_array((values, (rows, columns)), shape=self.shape)
             total = part if total is None else total + part
         if total is None:
@@ -89,7 +102,29 @@ def shuffle(
     label: str | None = "Shuffling",
     reader_memory: int = 0,
 ) -> list[Bucket]:
-    """Deal entries into buckets, the runs of rows between `cuts`. Each reader writes one file."""
+    """Deal entries into buckets, the runs of rows between `cuts`. Each reader writes one file.
+
+    A file has a slice for each bucket. So if there are many of both, the entries are first dealt
+    into as few wide buckets as the root of that number.
+    """
+    if min(len(readers), len(cuts)) <= _MOST_IN_ONE_ROUND:
+        return _one_round(readers, cuts, n_columns, folder, label, reader_memory)
+    wide = np.append(cuts[: -1 : math.isqrt(len(cuts))], cuts[-1])
+    buckets = _one_round(readers, wide, n_columns, folder / "wide", label, reader_memory)
+    again = [
+        partial(part.entries, first)
+        for bucket, first in zip(buckets, wide.tolist(), strict=False)
+        for part in bucket.in_parts(12 * settings.block_entries())
+    ]
+    buckets = _one_round(again, cuts, n_columns, folder, label, 0)
+    (folder / "wide").remove()
+    return buckets
+
+
+def _one_round(
+    readers: Sequence[EntryReader], cuts: Array, n_columns: int, folder: Folder,
+    label: str | None, reader_memory: int,
+) -> list[Bucket]:  # fmt: skip
     tasks = [partial(_deal, read, cuts, folder, number) for number, read in enumerate(readers)]
     dealt = run_stage(label, tasks, max(reader_memory, shuffle_memory()))
     index = np.concatenate(

@@ -1,21 +1,28 @@
 """Rows times a narrow dense matrix, a block at a time: prediction, and placing rows in space."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from .._kernels.product import panel_of, times
-from .._runtime import settings
+from .._runtime import cluster, settings
 from .._runtime.run import unnamed_run
 from .._runtime.stage import run_stage
-from .._storage.csr import make_csr
+from .._storage.arrays import ChunkedArray
+from .._storage.csr import make_csr, offsets_of
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .matrix import BlockMatrix
 from .profile import block_memory
-from .rows import Rows
+from .row_values import RowValues, is_long, make_values
+from .rows import Rows, blocks_of, slice_rows
+
+#: Gets a block, and its products as width × rows.
+Finish = Callable[[Sparse, Array], Any]
 
 
 def rows_per_block(width: int) -> int:
@@ -27,25 +34,109 @@ def narrow_memory(n_columns: int, width: int) -> int:
     return block_memory() + 32 * width * rows_per_block(width) + 8 * n_columns * (width + 32)
 
 
-def _apply(rows: Rows, folder: Folder, dtype: str, finish: Callable[[Sparse, Array], Any]) -> Any:
-    block = rows.read_single()
-    wide = folder.read("narrow").view(dtype).reshape(-1, block.shape[1])
-    packed = block
-    if 4 * block.nnz < block.shape[1]:  # a panel of all the columns would be most of the work
-        used, places = np.unique(block.indices, return_inverse=True)
-        packed, wide = make_csr(block.data, places, block.indptr, len(used)), wide[:, used]
-    return finish(block, times(packed, panel_of(wide), len(wide)))
+@dataclass(frozen=True, eq=False)
+class Span:
+    """Consecutive rows that one task goes through, holding a block at a time."""
+
+    rows: Rows
+    #: The borders of the blocks to read, and of the slices to work on, as rows of the matrix.
+    reads: Array
+    cuts: Array
+
+    @property
+    def start(self) -> int:
+        return int(self.reads[0])
+
+    @property
+    def stop(self) -> int:
+        return int(self.reads[-1])
+
+    def slices(self) -> Iterator[tuple[int, Sparse]]:
+        """Yield each slice's first row, and its rows in single precision."""
+        for low, high in pairwise(self.reads.tolist()):
+            block = self.rows.window(low - self.start, high - self.start).read_single()
+            for first, stop in pairwise(_within(self.cuts, low, high).tolist()):
+                yield first, slice_rows(block, first - low, stop - low)
+
+
+def _within(cuts: Array, low: int, high: int) -> Array:
+    inner = cuts[np.searchsorted(cuts, low, "right") : np.searchsorted(cuts, high)]
+    return np.concatenate([[low], inner, [high]])
+
+
+class Slicing:
+    """A matrix's blocks, each in equal slices that are short enough for products of some width."""
+
+    def __init__(self, matrix: BlockMatrix, width: int) -> None:
+        self.rows, self.reads = matrix.rows, matrix.bounds.cuts()
+        counts = -(-np.diff(self.reads) // rows_per_block(width))
+        places = np.interp(np.arange(counts.sum() + 1), offsets_of(counts), self.reads)
+        self.cuts = places.round().astype(np.int64)
+
+    @property
+    def n_slices(self) -> int:
+        return len(self.cuts) - 1
+
+    def between(self, borders: Array) -> list[Span]:
+        return [
+            Span(part.rows, *(_within(c, part.start, part.stop) for c in (self.reads, self.cuts)))
+            for part in blocks_of(self.rows, borders)
+        ]
+
+    def spans(self, count: int) -> list[Span]:
+        """Return at most so many spans. However many they are, their slices are the same."""
+        firsts = np.linspace(0, self.n_slices, min(count, self.n_slices) + 1)
+        return self.between(self.cuts[firsts.round().astype(int)])
+
+
+def _apply(span: Span, folder: Folder, dtype: str, finish: Finish) -> list[Any]:
+    wide, found = folder.read("narrow").view(dtype).reshape(-1, span.rows.shape[1]), []
+    whole_panel = cache(partial(panel_of, wide))
+    for _, block in span.slices():
+        if 4 * block.nnz < block.shape[1]:  # a panel of all the columns would be most of the work
+            used, places = np.unique(block.indices, return_inverse=True)
+            packed = make_csr(block.data, places, block.indptr, len(used))
+            found.append(finish(block, times(packed, panel_of(wide[:, used]), len(wide))))
+        else:
+            found.append(finish(block, times(block, whole_panel(), len(wide))))
+    return found
+
+
+def _run_spans(
+    task: Callable[..., Any], spans: list[Span], wide: Array, finish: Finish, label: str | None
+) -> list[Any]:
+    with unnamed_run(in_memory=True) as run:
+        run.work.write("narrow", wide)
+        tasks = [partial(task, span, run.work, wide.dtype.name, finish) for span in spans]
+        return run_stage(label, tasks, narrow_memory(wide.shape[1], len(wide)))
 
 
 def apply_narrow(
-    matrix: BlockMatrix,
-    wide: Array,
-    finish: Callable[[Sparse, Array], Any],
-    label: str | None = None,
+    matrix: BlockMatrix, wide: Array, finish: Finish, label: str | None = None
 ) -> list[Any]:
-    """Return finish(block, wide @ blockᵀ) for each block."""
-    with unnamed_run(in_memory=True) as run:
-        run.work.write("narrow", wide)
-        blocks = matrix.blocks(rows_per_block(len(wide)))
-        tasks = [partial(_apply, block.rows, run.work, wide.dtype.name, finish) for block in blocks]
-        return run_stage(label, tasks, narrow_memory(matrix.shape[1], len(wide)))
+    """Return finish(block, wide @ blockᵀ) for consecutive blocks."""
+    slicing = Slicing(matrix, len(wide))
+    spans = slicing.spans(max(len(slicing.reads) - 1, cluster.parallel_tasks()))
+    return [each for found in _run_spans(_apply, spans, wide, finish, label) for each in found]
+
+
+def _apply_and_store(targets: list[ChunkedArray], span: Span, *arguments: Any) -> None:
+    for target, parts in zip(targets, zip(*_apply(span, *arguments), strict=True), strict=True):
+        target.write_rows(span.start, np.concatenate(parts))
+
+
+def values_of_rows(
+    matrix: BlockMatrix, wide: Array, finish: Finish, places: Mapping[str, Folder], label: str
+) -> list[RowValues]:
+    """As `apply_narrow`, for a `finish` that gives some arrays with a value for each row.
+
+    For a long matrix they stay in the store. `places` has each one's dtype and folder.
+    """
+    if not is_long(matrix.shape[0]):
+        found = apply_narrow(matrix, wide, finish, label)
+        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
+    targets = [make_values(folder, matrix.shape[0], dtype) for dtype, folder in places.items()]
+    borders = np.append(np.arange(0, matrix.shape[0], targets[0].chunks[0]), matrix.shape[0])
+    spans = Slicing(matrix, len(wide)).between(borders)
+    _run_spans(partial(_apply_and_store, targets), spans, wide, finish, label)
+    return list(targets)

@@ -11,7 +11,7 @@ import numpy as np
 from .._kernels.spread import telling_entries
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
-from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries
+from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries, even_cuts
 from .._matrix.shuffle import Bucket, EntryReader, entries_of_rows
 from .._matrix.steps import reciprocal, scale_rows, with_values
 from .._runtime import settings
@@ -43,9 +43,9 @@ def candidate_count(count: int) -> int:
     return 2 * count + 40
 
 
-def _budgets(matrix: BlockMatrix, wanted: int) -> Array:
+def _budgets(lengths: Array, wanted: int) -> Array:
     least = max(_LEAST_BUDGET, _LOOKUP_COST * wanted)
-    return np.maximum(_BUDGET_PER_ENTRY * matrix.length_bounds.astype(np.int64), least)
+    return np.maximum(_BUDGET_PER_ENTRY * lengths.astype(np.int64), least)
 
 
 def saves_work(products: Products, count: int) -> bool:
@@ -53,7 +53,8 @@ def saves_work(products: Products, count: int) -> bool:
     if products.inner is not None:
         return True
     postings = np.square(products.df, dtype=float).sum()
-    return bool(postings > _OVERHEAD * _budgets(products.matrix, candidate_count(count)).sum())
+    budgets = _budgets(products.matrix.length_bounds, candidate_count(count))
+    return bool(postings > _OVERHEAD * budgets.sum())
 
 
 def _likeness_to(landmarks: Index, block: Sparse) -> Sparse:
@@ -92,10 +93,11 @@ def _twin_pairs(bucket: Bucket, folder: Folder) -> tuple[Array, Array, Array]:
 
 
 def _candidate_pairs(
-    block: Block, inner: Rows | None, budgets: Array, index: Index, count: int, folder: Folder
+    block: Block, inner: Rows | None, index: Index, count: int, folder: Folder
 ) -> tuple[Array, Array, Array]:
     """Return the pairs that a search by the rows' most telling entries finds."""
     rows, postings = block.rows.read_single(), index.counts()
+    budgets = _budgets(np.diff(rows.indptr), count)
     df = np.maximum(folder.read("df").view(np.int64), 1)
     merits, capacity = (df**-_RARITY).astype(np.float32), (budgets // _LOOKUP_COST + 1).sum()
     related = arrays_of(read_inner(inner, rows.shape[1]))
@@ -123,14 +125,13 @@ def candidate_readers(products: Products, count: int, folder: Folder) -> list[En
     matrix, wanted = products.matrix, min(candidate_count(count), products.size - 1)
     folder.write("df", products.df.astype(np.int64))
     index = build_index(matrix, products.df, folder / "index", max(MOST_POSTINGS, wanted))
-    budgets = _budgets(matrix, wanted)
-    cuts = cut_by_entries(budgets // _LOOKUP_COST + 4 * wanted, tile_entries())
+    sizes = _budgets(matrix.length_bounds, wanted) // _LOOKUP_COST + 4 * wanted
+    cuts = (even_cuts if index.is_tall else cut_by_entries)(sizes, tile_entries())
     search = partial(_candidate_pairs, index=index, count=wanted, folder=folder)
     twins = [
         partial(_twin_pairs, bucket, folder) for bucket in hash_rows(matrix, folder / "hashes")
     ]
     searches = [
-        partial(search, block, products.inner_rows, budgets[block.start : block.stop])
-        for block in blocks_of(matrix.rows, cuts)
+        partial(search, block, products.inner_rows) for block in blocks_of(matrix.rows, cuts)
     ]
     return [*searches, *twins]

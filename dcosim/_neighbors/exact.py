@@ -16,7 +16,7 @@ from .._matrix.steps import ColumnMap
 from .._runtime import settings
 from .._types import Array, Sparse
 from .best import arrays_of, new_heaps, rows_of_heaps
-from .index import Index, short_tile
+from .index import Index
 
 #: The dense kernel is quicker for a column that this share of the queries uses.
 _COMMON_SHARE = 1 / 28
@@ -31,7 +31,7 @@ _BLAS_DENSITY, _BLAS_QUERIES = 0.4, 256
 def _common_columns(queries: Sparse, index: Index) -> Array:
     """Return the columns for the dense kernel, rising. They are the same for every tile."""
     n_queries, width = queries.shape
-    if n_queries < LANES or index.height > 2 * short_tile():
+    if n_queries < LANES or index.is_tall:
         return np.zeros(0, int)
     uses = np.bincount(queries.indices, minlength=width)
     common = np.flatnonzero(uses > _COMMON_SHARE * n_queries)

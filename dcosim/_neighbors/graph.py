@@ -6,7 +6,7 @@ import numpy as np
 
 from .._kernels.spread import score_pairs
 from .._matrix.matrix import BlockMatrix
-from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries, stack
+from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries, even_cuts, even_share, stack
 from .._matrix.shuffle import Bucket, entries_of_rows, shuffle, shuffle_memory
 from .._runtime import settings
 from .._storage.csr import make_csr
@@ -34,10 +34,6 @@ def search_memory(entries: int, n_rows: int, count: int) -> int:
     return candidate_memory(entries) + 60 * pairs + n_rows
 
 
-def _even_cuts(n_rows: int, entries_each: int) -> Array:
-    return cut_by_entries(np.broadcast_to(entries_each, n_rows), most_rows=n_rows)
-
-
 def _matches_of(block: Block, index: Index, count: int) -> Sparse:
     return best_matches(block.rows.read_single(), index, count, block.start)
 
@@ -46,7 +42,9 @@ def _exact(products: Products, count: int, folder: Folder, memory: int, label: s
     index, queries = build_index(products.matrix, products.df, folder / "index"), products.queries
     share = max(products.size // _FEWEST_TASKS + 1, settings.block_size())
     most_rows = min(share, max(index.height, short_tile()))
-    cuts = cut_by_entries(queries.length_bounds + count, 2 * settings.block_entries(), most_rows)
+    lengths, most = queries.length_bounds + count, 2 * settings.block_entries()
+    most = even_share(int(lengths.sum()), most) if index.is_tall else most
+    cuts = cut_by_entries(lengths, most, most_rows)
     makers = [partial(_matches_of, block, index, count) for block in blocks_of(queries.rows, cuts)]
     return BlockMatrix.made_by(makers, folder / "nearest", memory, label)
 
@@ -78,9 +76,10 @@ def _approximate(
 ) -> BlockMatrix:
     size, wanted = products.size, candidate_count(count)
     # Each task of scoring reads all the rows, so their views are worked out first.
-    matrix = products.matrix.cached(folder / "rows", entries=tile_entries())
+    entries = even_share(products.matrix.bounds.total, tile_entries())
+    matrix = products.matrix.cached(folder / "rows", entries=entries)
     products = products.over(matrix)
-    cuts = cut_by_entries(matrix.length_bounds + 2 * wanted, tile_entries(), size)
+    cuts = even_cuts(matrix.length_bounds + 2 * wanted, tile_entries())
     readers = candidate_readers(products, count, folder / "candidates")
     buckets = shuffle(readers, cuts, size, folder / "pairs", f"{label}, candidates", memory)
     (folder / "candidates").remove()
@@ -89,7 +88,9 @@ def _approximate(
         partial(_scored_pairs, bucket, block, products.inner_rows, targets, count)
         for bucket, block in zip(buckets, blocks_of(matrix.rows, cuts), strict=True)
     ]
-    scored = shuffle(scorers, _even_cuts(size, wanted), size, folder / "scored", label, memory)
+    scored = shuffle(
+        scorers, even_cuts(np.broadcast_to(wanted, size)), size, folder / "scored", label, memory
+    )
     makers = [partial(_best_in, bucket, count) for bucket in scored]
     graph = BlockMatrix.made_by(makers, folder / "nearest", shuffle_memory())
     for name in ("rows", "pairs", "scored"):
@@ -109,8 +110,8 @@ def nearest_graph(
     Among equals the lower row wins. For dense points at unit length, give
     `Products(BlockMatrix.of_vectors(points))`. The graph lies in `folder`, which is a run's.
     """
-    count, entries = max(1, min(count, products.size - 1)), products.matrix.length_bounds.sum()
-    memory = search_memory(int(entries), products.size, count) + products.inner_memory
+    count, entries = max(1, min(count, products.size - 1)), products.matrix.bounds.total
+    memory = search_memory(entries, products.size, count) + products.inner_memory
     approximate = products.size > 1 and is_approximate(neighbors, products.size)
     approximate = approximate and saves_work(products, count)
     return (_approximate if approximate else _exact)(products, count, folder, memory, label)
@@ -136,8 +137,8 @@ def _joined(bucket: Bucket) -> Sparse:
 
 def symmetrised(graph: BlockMatrix, folder: Folder) -> BlockMatrix:
     """Return the graph with each edge in both directions, and the larger score if they differ."""
-    cuts = cut_by_entries(graph.length_bounds + graph.profile.df, most_rows=graph.shape[0])
-    readers = [partial(_both_ways, block) for block in graph.blocks()]
+    cuts = even_cuts(graph.length_bounds + graph.profile.df)
+    readers = [partial(_both_ways, block) for block in graph.even_blocks()]
     buckets = shuffle(
         readers, cuts, 2 * graph.shape[0], folder / "dealt", None, 2 * shuffle_memory()
     )

@@ -50,6 +50,11 @@ class Index:
     def height(self) -> int:
         return int(np.diff(self.cuts).max())
 
+    @property
+    def is_tall(self) -> bool:
+        """Whether the tiles are too tall for the dense kernel. Then no query affects another."""
+        return self.height > 2 * short_tile()
+
     def counts(self) -> Array:
         """Return each column's number of postings."""
         return self.folder.read("counts").view(np.int64)

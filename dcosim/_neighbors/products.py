@@ -56,7 +56,7 @@ class Products:
     @property
     def inner_memory(self) -> int:
         """What a task needs for S, which it reads in parts and joins, and for one row's sums."""
-        entries = 0 if self.inner is None else int(self.inner.length_bounds.sum())
+        entries = 0 if self.inner is None else self.inner.bounds.total
         return 10 * entries + 32 * self.matrix.shape[1]
 
     @cached_property
@@ -65,7 +65,9 @@ class Products:
 
     @cached_property
     def _measured(self) -> tuple[Array, Array]:
-        tasks = [partial(_diagonal, block.rows, self.inner_rows) for block in self.matrix.blocks()]
+        tasks = [
+            partial(_diagonal, block.rows, self.inner_rows) for block in self.matrix.even_blocks()
+        ]
         found = run_stage(None, tasks, block_memory() + self.inner_memory)
         diagonal, lengths = map(np.concatenate, zip(*found, strict=True))
         return diagonal, lengths
@@ -86,7 +88,7 @@ class Products:
         if self.inner_rows is None:
             return self.matrix
         view = self.matrix.changed(partial(_times, self.inner_rows), None, self._query_lengths)
-        return replace(view, length_bounds=self._query_lengths)
+        return view.with_bounds(self._query_lengths)
 
     def over(self, matrix: BlockMatrix) -> Self:
         """Return the products of a matrix that has its entries in the same places."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._kernels.rows import pattern_hashes
 from .._matrix.matrix import BlockMatrix
-from .._matrix.rows import Block, cut_by_entries
+from .._matrix.rows import Block, even_cuts
 from .._matrix.shuffle import Bucket, entries_of_rows, shuffle
 from .._storage.folders import Folder
 from .._types import Array
@@ -42,6 +42,6 @@ def twins_in(bucket: Bucket) -> tuple[Array, Array]:
 def hash_rows(matrix: BlockMatrix, folder: Folder) -> list[Bucket]:
     """Deal the rows' hashes into buckets, so that equal ones meet."""
     size = matrix.shape[0]
-    cuts = cut_by_entries(np.broadcast_to(_BANDS + 1, size), most_rows=size)
-    readers = [partial(_hashed, block, size) for block in matrix.blocks()]
+    cuts = even_cuts(np.broadcast_to(_BANDS + 1, size))
+    readers = [partial(_hashed, block, size) for block in matrix.even_blocks()]
     return shuffle(readers, cuts, size, folder, None)

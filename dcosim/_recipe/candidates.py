@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._embedding.kmeans import kmeans, settle
+from .._runtime import cluster
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
@@ -20,7 +21,8 @@ _MOST_DIMENSIONS = 256
 _MOST_CANDIDATES, _FEWEST_CANDIDATES = 24, 2
 #: Fewer candidates are made when rows × clusters × dimensions × candidates would pass this.
 _BUDGET = 2**33
-_CANDIDATES_PER_TASK = 3
+#: The candidates are dealt to at least so many tasks, and to more if there are threads for them.
+_FEWEST_TASKS = 8
 _ITERATIONS, _LAST_ITERATIONS = 12, 3
 _EARLY_POINTS, _EARLY_POINTS_EACH = 5_000, 100
 _SMOOTHING_ROUNDS = (2, 0)
@@ -88,6 +90,7 @@ def _cluster(points: Array, count: int, random: np.random.Generator) -> Array:
 class _Candidate(NamedTuple):
     merit: float
     information: float
+    number: int
     labels: Array
 
 
@@ -99,20 +102,22 @@ def _make(survey: Survey, designs: list[_Design], n_clusters: int, key: int) -> 
         labels = _cluster(points, design.n_centres, np.random.default_rng([key, design.number]))
         labels = merged(points, labels, n_clusters)
         information = neighbour_information(graph, labels)
-        found.append(_Candidate(merit(terms, whole, labels), information, labels))
+        found.append(_Candidate(merit(terms, whole, labels), information, design.number, labels))
     return found
 
 
 def _choose(found: list[_Candidate]) -> Array:
     bar = (1 - _TIE) * max(candidate.merit for candidate in found)
-    labels = max((c for c in found if c.merit >= bar), key=lambda c: c.information).labels
+    labels = max(
+        (c for c in found if c.merit >= bar), key=lambda c: (c.information, -c.number)
+    ).labels
     return np.argsort(np.argsort(-np.bincount(labels), kind="stable")).astype(np.int32)[labels]
 
 
 def best_candidate(survey: Survey, n_clusters: int, run: Run) -> Array:
     """Return labels for the sample's rows, with the largest cluster first."""
     designs = _designs(survey.n_rows, n_clusters)
-    n_tasks = min(len(designs), _MOST_CANDIDATES // _CANDIDATES_PER_TASK)
+    n_tasks = min(len(designs), max(_FEWEST_TASKS, cluster.parallel_tasks()))
     tasks = [
         partial(_make, survey, designs[first::n_tasks], n_clusters, run.key("candidates"))
         for first in range(n_tasks)

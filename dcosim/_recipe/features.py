@@ -112,6 +112,6 @@ class Features:
         return replace(
             terms,
             rows=_SideBySide(terms.rows, directions.rows),
-            length_bounds=terms.length_bounds + directions.length_bounds,
+            bounds=terms.bounds.plus(directions.shape[1]),
             identify=lambda: fingerprint([terms.fingerprint, vectors.fingerprint]),
         )

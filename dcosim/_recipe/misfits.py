@@ -13,10 +13,12 @@ from .._embedding.kmeans import kmeans, members
 from .._embedding.projection import unit_rows
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
+from .._matrix.row_values import RowValues
 from .._matrix.steps import reciprocal
-from .._matrix.sweep import apply_narrow
+from .._matrix.sweep import values_of_rows
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
+from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .judge import gain, sums_of
 from .rule import SMALL_SHARE, ClusterSums
@@ -56,14 +58,16 @@ def _fit_of_block(
     return np.where(present, labels, -1).astype(np.int32), fits.astype(np.float32)
 
 
-def fit_of_rows(rows: BlockMatrix, scorer: Scorer, clusters: ClusterSums) -> tuple[Array, Array]:
+def fit_of_rows(
+    rows: BlockMatrix, scorer: Scorer, clusters: ClusterSums, folder: Folder
+) -> list[RowValues]:
     """Return each row's cluster, and how far it lies from the centre in that one's direction."""
     centre = centre_of(clusters)
     directions = _directions(clusters.sums, clusters.sizes, centre)
     finish = partial(_fit_of_block, scorer.offsets, directions @ centre)
-    found = apply_narrow(rows, np.vstack([scorer.weights, directions]), finish, "Finding misfits")
-    labels, fits = map(np.concatenate, zip(*found, strict=True))
-    return labels, fits
+    wide = np.vstack([scorer.weights, directions])
+    places = {"int32": folder / "labels", "float32": folder / "fits"}
+    return values_of_rows(rows, wide, finish, places, "Finding misfits")
 
 
 def misfit_count(n_rows: int, most: int) -> int:
@@ -105,9 +109,8 @@ class Usual:
     centre: Array
 
     @classmethod
-    def of(cls, df: Array, fits: Array, clusters: ClusterSums) -> Self:
-        filled = fits[np.isfinite(fits)]
-        return cls(len(filled), df, float(np.median(filled)), centre_of(clusters))
+    def of(cls, n_rows: int, df: Array, fits: Array, clusters: ClusterSums) -> Self:
+        return cls(n_rows, df, float(np.median(fits)), centre_of(clusters))
 
     def is_beyond_chance(self, group: Sparse) -> bool:
         """Whether the rows foretell each other's terms by more nats than it takes to name them.

@@ -7,11 +7,14 @@ import numpy as np
 import pandas as pd
 
 from .._blockmodel.em import Fit, Seeds, em_step, run_em
+from .._blockmodel.labelling import Labelling, label_fitted
 from .._blockmodel.schedule import Schedule
 from .._blockmodel.scorer import Scorer
 from .._matrix.matrix import BlockMatrix
+from .._matrix.row_values import RowValues, largest_of, renumbered, rows_held
 from .._runtime.plan import Step
 from .._runtime.run import Run
+from .._storage.folders import Folder
 from .._types import Array
 from .._xsim.costs import Extent, xsim_steps
 from .._xsim.learn import Settings
@@ -29,9 +32,10 @@ from .misfits import (
     misfit_count,
     smallest_clusters,
 )
-from .rule import SOFTENING, ClusterSums, SumsUpdate, sizes_of
+from .rule import SOFTENING, ClusterSums, SumsUpdate
 from .space import XSIM_COLUMNS, JoinedAxes, embedding_memory
 from .survey import Survey, draw_rows, keep_rows, sample_size, survey_memory, take_survey
+from .worst import worst_rows
 
 _SWEEPS, _LATER_SWEEPS = Schedule("soft", max_iter=5, tol=0), Schedule("soft", max_iter=2, tol=0)
 #: The misfits are looked at again for as long as that finds clusters, but no more often than this.
@@ -39,12 +43,17 @@ _MOST_LOOKS = 3
 _FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
 
 
+def _homes_of_labels(run: Run) -> tuple[Folder, Folder]:
+    """Return the places of labels that are still to be renumbered, and of their confidence."""
+    return run.work / "labels", run.results / "confidence"
+
+
 @dataclass(frozen=True, eq=False)
 class Clustering:
     fit: Fit
     scorer: Scorer
-    labels: Array
-    confidence: Array
+    labels: RowValues
+    confidence: RowValues
     #: Counted from the labels.
     clusters: ClusterSums
     axes: JoinedAxes
@@ -75,7 +84,7 @@ class Recipe:
         steps = xsim_steps(extent, self.settings.measure, wanted, self.settings.group_size)
         width = dimensions_for(count)
         kept = 16 * n_entries + 8 * width * (n_rows + self.n_terms)
-        held = 32 * self.rows.shape[0] + 24 * width * n_rows
+        held = 32 * rows_held(self.rows.shape[0]) + 24 * width * n_rows
         embedding = embedding_memory(n_rows, n_entries, self.n_terms, width)
         clustering = survey_memory(n_rows, n_entries, width, most_centres(count))
         if n_clusters is None:
@@ -111,19 +120,20 @@ class Recipe:
 
     def _with_newcomers(
         self, fit: Fit, update: SumsUpdate, is_exact: bool, is_first: bool, run: Run
-    ) -> Array | None:
+    ) -> RowValues | None:
         """Return labels for all the rows with the misfits' clusters among them, if any join."""
         clusters, count = update.clusters(fit.checkpoint), update.n_clusters
-        labels, fits = fit_of_rows(self.rows, fit.scorer, clusters)
-        usual = Usual.of(self.rows.profile.df[: self.n_terms], fits, clusters)
-        n_misfits = misfit_count(usual.n_rows, sample_size(self.rows, self.n_terms, 1)[0])
+        profile, part = self.rows.profile, run.temporary("survey")
+        labels, fits = fit_of_rows(self.rows, fit.scorer, clusters, run.work)
+        n_misfits = misfit_count(profile.n_filled_rows, sample_size(self.rows, self.n_terms, 1)[0])
         doubted = smallest_clusters(clusters.sizes, n_misfits // 2 if is_first else 0)
         doubted = doubted[doubted >= self.n_hints]
-        fits[np.isin(labels, doubted)] = -np.inf
-        worst = np.sort(np.argpartition(fits, n_misfits - 1)[:n_misfits])
-        survey = self.survey(keep_rows(self.rows, worst, run), MISFIT_DIMENSIONS, run)
-        newcomers = find_newcomers(survey, labels[worst], fits[worst], usual, run)
-        run.work.remove()
+        worst = worst_rows(labels, fits, doubted, n_misfits)
+        df = profile.df[: self.n_terms]
+        usual = Usual.of(profile.n_filled_rows, df, worst.usual_fits, clusters)
+        survey = self.survey(keep_rows(self.rows, worst.rows, part), MISFIT_DIMENSIONS, part)
+        newcomers = find_newcomers(survey, worst.labels, worst.fits, usual, run)
+        part.work.remove()
         if newcomers is None:
             return None
         homes: Array | None
@@ -133,8 +143,8 @@ class Recipe:
         elif (homes := make_room(clusters, newcomers, self.n_terms, self.n_hints)) is None:
             return None
         moved = newcomers.groups >= 0
-        labels[worst[moved]] = count + newcomers.groups[moved]
-        return np.append(homes, -1).astype(np.int32)[labels]
+        moves = worst.rows[moved], count + newcomers.groups[moved]
+        return renumbered(labels, homes, run.work / "joined", moves)
 
     def _refine(self, seeds: Seeds, update: SumsUpdate, is_exact: bool, run: Run) -> Fit:
         """Run EM over all the rows, and again whenever the misfits give new clusters."""
@@ -145,28 +155,28 @@ class Recipe:
             look_again = partial(self._with_newcomers, fit, update, is_exact, look == 0, part)
             if (labels := run.once(f"newcomers-{look}", look_again)) is None:
                 break
-            update = replace(update, n_clusters=max(update.n_clusters, int(labels.max()) + 1))
-            start, part = partial(Seeds, self.rows, labels[None]), run.temporary(f"sweeps-{look}")
+            update = replace(update, n_clusters=max(update.n_clusters, largest_of(labels) + 1))
+            start, part = partial(Seeds, self.rows, [labels]), run.temporary(f"sweeps-{look}")
             fit = run_em(self.rows, update, _LATER_SWEEPS, 1, start, part)
         return fit
 
-    def label_without_strays(self, scorer: Scorer, n_pinned: int) -> tuple[Scorer, Array, Array]:
+    def label_without_strays(self, scorer: Scorer, n_pinned: int, run: Run) -> Labelling:
         """Label the rows, dropping any cluster of a stray row or two but for the first so many."""
         while True:
-            labels, confidence = scorer.label(self.rows)
-            sizes = sizes_of(labels, len(scorer.offsets))
+            found = label_fitted(scorer, self.rows, _homes_of_labels(run), uses_all=False)
+            sizes = found.sizes
             kept = (sizes >= min(FEWEST_ROWS, sizes.max())) | (np.arange(len(sizes)) < n_pinned)
             if kept.all():
-                return scorer, labels, confidence
+                return found
             scorer = scorer.take(kept)
 
-    def _label(self, scorer: Scorer, is_exact: bool) -> tuple[Scorer, Array, Array]:
+    def _label(self, scorer: Scorer, is_exact: bool, run: Run) -> Labelling:
         """Label the rows, with no cluster empty; and if the number is free, with no stray one."""
         if not is_exact:
-            scorer, labels, confidence = self.label_without_strays(scorer, self.n_hints)
-            if sizes_of(labels, len(scorer.offsets)).all():
-                return scorer, labels, confidence
-        return scorer.label_using_all(self.rows)
+            if (found := self.label_without_strays(scorer, self.n_hints, run)).sizes.all():
+                return found
+            scorer = found.scorer
+        return label_fitted(scorer, self.rows, _homes_of_labels(run))
 
     def cluster(self, n_clusters: int, is_exact: bool, run: Run) -> Clustering:
         """Find so many clusters, the largest first. Unless exact, small ones may join or leave."""
@@ -180,9 +190,10 @@ class Recipe:
             labels = pin_hints(survey, labels, anchors, n_clusters)
         update = SumsUpdate(n_clusters, survey.space.axes, anchors)
         fit = self._refine(Seeds(sample, labels[None]), update, is_exact, run)
-        scorer, labels, confidence = self._label(fit.scorer.softened(SOFTENING), is_exact)
-        order = np.argsort(-sizes_of(labels, len(scorer.offsets)), kind="stable")
-        numbers = np.append(np.argsort(order), -1).astype(np.int32)
-        labels, scorer, hinted = numbers[labels], scorer.take(order), numbers[: self.n_hints]
-        clusters = ClusterSums.of(self.rows, labels, len(order))
-        return Clustering(fit, scorer, labels, confidence, clusters, survey.space.axes(), hinted)
+        found = self._label(fit.scorer.softened(SOFTENING), is_exact, run)
+        order = np.argsort(-found.sizes, kind="stable")
+        numbers, scorer = np.argsort(order).astype(np.int32), found.scorer.take(order)
+        labels = renumbered(found.labels, numbers, run.results / "labels")
+        clusters, axes = ClusterSums.of(self.rows, labels, len(order)), survey.space.axes()
+        hinted = numbers[: self.n_hints]
+        return Clustering(fit, scorer, labels, found.confidence, clusters, axes, hinted)

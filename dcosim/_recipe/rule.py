@@ -16,6 +16,7 @@ from .._blockmodel.turn import Report, Turn, Update
 from .._embedding.projection import unit_rows
 from .._kernels.memberships import row_dots
 from .._matrix.matrix import BlockMatrix
+from .._matrix.row_values import RowValues, sizes_of
 from .._matrix.selection import sum_by_class
 from .._matrix.steps import reciprocal
 from .._storage.folders import Folder
@@ -40,10 +41,6 @@ _TIGHTEST = 0.98
 SOFTENING = 0.18
 
 
-def sizes_of(labels: Array, count: int) -> Array:
-    return np.bincount(labels + 1, minlength=count + 1)[1:]
-
-
 @stored("cluster_sums")
 @dataclass(frozen=True, eq=False)
 class ClusterSums:
@@ -54,7 +51,7 @@ class ClusterSums:
     sums: Array
 
     @classmethod
-    def of(cls, rows: BlockMatrix, labels: Array, count: int) -> "ClusterSums":
+    def of(cls, rows: BlockMatrix, labels: RowValues, count: int) -> "ClusterSums":
         """Count them from the rows' labels; -1 is none."""
         sums = sum_by_class(rows, labels, count).astype(np.float32).toarray()
         return cls(sizes_of(labels, count), sums)

@@ -1,13 +1,17 @@
 """Views of a sample's rows: embeddings through χ-Sim's terms, by rare terms, and by vectors."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy.linalg
 
 from .._embedding.eigen import leading_of_matrix
 from .._embedding.projection import learn_projection, projection_memory, unit_rows
+from .._embedding.staged import Search, is_staged, learn_in_stages, parts_of, staged_memory
 from .._kernels.product import panel_of, times
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows, stack
@@ -15,7 +19,7 @@ from .._matrix.steps import ColumnMap, reciprocal, unit_sum_rows, with_values
 from .._matrix.sweep import apply_narrow
 from .._runtime.plan import check_result_fits
 from .._runtime.run import Run
-from .._runtime.stage import run_stage
+from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._storage.state import stored
 from .._types import Array, Sparse
@@ -85,27 +89,48 @@ class Space:
     """A folder with the sample's points in each view, and the axes that place any row."""
 
     folder: Folder
+    n_rows: int
     n_terms: int
     #: The dimensions of each view of the terms, and of the vectors' view; 0 with no vectors.
     width: int
     vector_width: int
 
-    def _read(self, name: str, shape: tuple[int, int]) -> Array:
-        return self.folder.read(name).view(np.float32).reshape(shape)
+    @property
+    def is_staged(self) -> bool:
+        return is_staged(self.n_rows, self.width, _DEPTH)
+
+    @property
+    def parts(self) -> list[slice]:
+        return parts_of(self.n_rows) if self.is_staged else [slice(0, self.n_rows)]
+
+    def _read(self, name: str, height: int) -> Array:
+        return self.folder.read(name).view(np.float32).reshape(height, -1)
+
+    def _points(self, view: str, part: slice) -> Array:
+        return self._read(f"{view}-points-{part.start}", part.stop - part.start)
+
+    def _joined(self, part: slice, dimensions: int | None, views: tuple[str, ...]) -> Array:
+        terms = [self._points(view, part)[:, :dimensions] for view in views]
+        vectors = unit_rows(self._points("vectors", part)) if self.vector_width else None
+        return joined(terms, vectors)
+
+    def keep_joined(self, part: slice) -> None:
+        self.folder.write(f"joined-points-{part.start}", self._joined(part, None, TERM_VIEWS))
 
     def points(self, dimensions: int | None = None, views: tuple[str, ...] = TERM_VIEWS) -> Array:
         """Return the sample's points in these views of the terms, joined with the vectors."""
-        terms = [self._read(f"{view}-points", (-1, self.width))[:, :dimensions] for view in views]
-        return joined(terms, self.vector_points() if self.vector_width else None)
+        if dimensions in (None, self.width) and views == TERM_VIEWS:
+            return np.vstack([self._points("joined", part) for part in self.parts])
+        return np.vstack([self._joined(part, dimensions, views) for part in self.parts])
 
     def vector_points(self) -> Array:
-        return unit_rows(self._read("vectors-points", (-1, self.vector_width)))
+        return np.vstack([unit_rows(self._points("vectors", part)) for part in self.parts])
 
     def axes(self) -> JoinedAxes:
-        terms = np.array([self._read(f"{view}-axes", (self.width, -1)) for view in TERM_VIEWS])
+        terms = np.array([self._read(f"{view}-axes", self.width) for view in TERM_VIEWS])
         if not self.vector_width:
             return JoinedAxes(terms)
-        return JoinedAxes(terms, self._read("vectors-axes", (self.vector_width, -1)))
+        return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))
 
 
 def terms_in(rows: Rows, n_terms: int) -> Sparse:
@@ -113,42 +138,85 @@ def terms_in(rows: Rows, n_terms: int) -> Sparse:
     return block if block.shape[1] == n_terms else stack([block[:, :n_terms]], n_terms)
 
 
-def _write_view(space: Space, view: str, terms: Sparse, axes: Array) -> None:
-    """Write the points, and axes that are scaled to give them a mean square length of 1."""
-    points = np.ascontiguousarray(times(terms, panel_of(axes), len(axes)).T)
-    scale = np.float32(reciprocal(np.sqrt(np.square(points, dtype=float).sum() / len(points))))
-    space.folder.write(f"{view}-points", points * scale)
-    space.folder.write(f"{view}-axes", axes * scale)
+@dataclass(frozen=True, eq=False)
+class _TermView:
+    name: str
+    search: Search
+    #: From the axes of the searched rows to those of the terms.
+    spread: Callable[[Array], Array]
 
 
-def _axes_of(matrix: Sparse, width: int, key: int, inner: Similarity | None = None) -> Array:
-    random, smooth = np.random.default_rng(key), None if inner is None else smoother(inner)
-    return learn_projection(matrix, width, random, smooth, _POWER, centred=False, depth=_DEPTH).axes
+def _scaled_terms(scales: Array, block: Sparse) -> Sparse:
+    terms = block if block.shape[1] == len(scales) else block[:, : len(scales)]
+    return with_values(terms, terms.data * scales.take(terms.indices))
 
 
-def _embed_by_rarity(rows: Rows, space: Space, key: int) -> None:
-    """Embed all the terms, each divided by the root of its total."""
-    terms = terms_in(rows, space.n_terms)
-    totals = np.bincount(terms.indices, terms.data, space.n_terms)
-    typical = totals @ np.bincount(terms.indices, minlength=len(totals)) / max(terms.nnz, 1)
+def _spread_over(targets: Array, axes: Array) -> Array:
+    return axes.take(targets, axis=1) * (targets >= 0)
+
+
+def _term_views(sample: BlockMatrix, space: Space, settings: Settings, run: Run) -> list[_TermView]:
+    """Return the views by all terms, each divided by the root of its total, and through χ-Sim."""
+    df, totals = sample.profile.df[: space.n_terms], sample.profile.column_totals[: space.n_terms]
+    typical = totals @ df / max(df.sum(), 1)
     scales = reciprocal(np.sqrt(totals + _REGULARISER * typical)).astype(np.float32)
-    axes = _axes_of(with_values(terms, terms.data * scales.take(terms.indices)), space.width, key)
-    _write_view(space, "rarity", terms, axes * scales)
+    choice = _frequent_terms(sample, space.n_terms)
+    frequent = sample.through(choice).cached(run.work / "frequent")
+    inner = _column_similarity(frequent, settings, run.temporary("similarity"))
+
+    def search(name: str, rows: BlockMatrix, smooth: Any = None) -> Search:
+        folder = run.work / "searches" / name
+        return Search(rows.whole(), space.width, run.key(name), folder, _POWER, False, smooth)
+
+    by_rarity = search("rarity", sample.changed(partial(_scaled_terms, scales), space.n_terms))
+    by_xsim = search("xsim", frequent.changed(unit_sum_rows), partial(smoother, inner))
+    return [
+        _TermView("rarity", by_rarity, partial(np.multiply, scales)),
+        _TermView("xsim", by_xsim, partial(_spread_over, choice.targets[: space.n_terms])),
+    ]
 
 
-def _embed_by_xsim(
-    rows: Rows, space: Space, key: int, inner: Similarity, choice: ColumnMap
-) -> None:
-    terms, targets = terms_in(rows, space.n_terms), choice.targets[: space.n_terms]
-    axes = _axes_of(unit_sum_rows(choice(terms)), space.width, key, inner)
-    _write_view(space, "xsim", terms, axes.take(targets, axis=1) * (targets >= 0))
+def _place(rows: Rows, space: Space, axes: Array) -> tuple[Array, float]:
+    """Return the rows' points, and the sum of their square lengths."""
+    points = times(terms_in(rows, space.n_terms), panel_of(axes), len(axes))
+    points = np.ascontiguousarray(points.T)
+    return points, np.square(points, dtype=float).sum()
+
+
+def _unit_scale(space: Space, squares: float) -> np.float32:
+    """Return what gives the sample's points a mean square length of 1."""
+    return np.float32(reciprocal(np.sqrt(squares / space.n_rows)))
+
+
+def _embed_terms(rows: Rows, space: Space, view: _TermView) -> None:
+    gram, random = view.search.gram(), np.random.default_rng(view.search.key)
+    found = learn_projection(
+        gram.rows, space.width, random, gram.smooth, _POWER, centred=False, depth=_DEPTH
+    )
+    axes = view.spread(found.axes)
+    points, squares = _place(rows, space, axes)
+    space.folder.write(f"{view.name}-points-0", points * _unit_scale(space, squares))
+    space.folder.write(f"{view.name}-axes", axes * _unit_scale(space, squares))
+
+
+def _place_part(rows: Rows, space: Space, view: _TermView, part: slice) -> float:
+    axes = view.spread(view.search.projection().axes)
+    points, squares = _place(rows.window(part.start, part.stop), space, axes)
+    space.folder.write(f"{view.name}-points-{part.start}", points)
+    return squares
+
+
+def _keep_axes(space: Space, view: _TermView, squares: float) -> None:
+    axes = view.spread(view.search.projection().axes)
+    space.folder.write(f"{view.name}-axes", axes * _unit_scale(space, squares))
 
 
 def _embed_vectors(rows: Rows, space: Space) -> None:
     vectors = rows.read_single()[:, space.n_terms :].toarray()
     found = leading_of_matrix((vectors.T @ vectors).astype(np.float64), space.vector_width)[1]
     axes = np.pad(found, ((0, space.vector_width - len(found)), (0, 0)))
-    space.folder.write("vectors-points", vectors @ axes.T)
+    for part in space.parts:
+        space.folder.write(f"vectors-points-{part.start}", vectors[part] @ axes.T)
     space.folder.write("vectors-axes", axes)
 
 
@@ -176,21 +244,29 @@ def learn_space(
     sample: BlockMatrix, n_terms: int, settings: Settings, width: int, run: Run
 ) -> Space:
     vector_width = min(sample.shape[1] - n_terms, VECTOR_DIMENSIONS)
-    space = Space(run.work / "views", n_terms, width, vector_width)
+    space = Space(run.work / "views", sample.shape[0], n_terms, width, vector_width)
 
     def embed() -> None:
-        rows, choice = sample.whole(), _frequent_terms(sample, n_terms)
-        frequent = sample.through(choice).cached(run.work / "frequent")
-        inner = _column_similarity(frequent, settings, run.temporary("similarity"))
-        tasks = [
-            partial(_embed_by_rarity, rows, space, run.key("rarity")),
-            partial(_embed_by_xsim, rows, space, run.key("xsim"), inner, choice),
-            *([partial(_embed_vectors, rows, space)] if vector_width else []),
-        ]
-        memory = embedding_memory(sample.shape[0], sample.nnz, n_terms, width)
-        run_stage("Embedding", tasks, memory)
+        rows, views = sample.whole(), _term_views(sample, space, settings, run)
+        sizes = sample.shape[0], sample.nnz, n_terms, width
+        jobs: list[Any] = [partial(_embed_terms, rows, space, view) for view in views]
+        memory = embedding_memory(*sizes)
+        if space.is_staged:
+            memory = staged_memory(*sizes) + smoother_memory(min(n_terms, XSIM_COLUMNS))
+            learn_in_stages([view.search for view in views], _DEPTH, memory)
+            jobs = [
+                Reduction(
+                    [partial(_place_part, rows, space, view, part) for part in space.parts],
+                    operator.add,
+                    partial(_keep_axes, space, view),
+                )
+                for view in views
+            ]
+        jobs += [partial(_embed_vectors, rows, space)] if vector_width else []
+        run_stage("Placing the sample" if space.is_staged else "Embedding", jobs, memory)
+        run_stage(None, [partial(space.keep_joined, part) for part in space.parts], memory)
 
     run.once("space", embed)
-    for name in ("frequent", "similarity"):
+    for name in ("frequent", "similarity", "searches"):
         (run.work / name).remove()
     return space

@@ -8,8 +8,10 @@ import numpy as np
 from .._embedding.projection import unit_rows
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows
+from .._matrix.sample import random_rows
 from .._matrix.steps import with_values
-from .._neighbors.graph import nearest_graph
+from .._neighbors.graph import is_approximate, nearest_graph
+from .._neighbors.points import nearest_points
 from .._neighbors.products import Products
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
@@ -78,17 +80,13 @@ def _keep_graph(nearest: Rows, folder: Folder) -> None:
 
 def keep_rows(rows: BlockMatrix, chosen: Array, run: Run) -> BlockMatrix:
     """Return the rows with these rising numbers, worked out and kept in the run's folder."""
-    view = rows if len(chosen) == rows.shape[0] else rows.take(chosen)
-    return view.cached(run.work / "sample")
+    return rows.kept(chosen, run.work / "sample")
 
 
 def draw_rows(rows: BlockMatrix, n_terms: int, n_clusters: int, run: Run) -> BlockMatrix:
     """Return a sample of the rows that have entries, large enough for so many clusters."""
-    filled, count = (
-        np.flatnonzero(rows.profile.row_lengths),
-        sample_size(rows, n_terms, n_clusters)[0],
-    )
-    return keep_rows(rows, np.sort(run.random("sample").choice(filled, count, replace=False)), run)
+    count = sample_size(rows, n_terms, n_clusters)[0]
+    return keep_rows(rows, random_rows(rows, count, run), run)
 
 
 def take_survey(
@@ -101,9 +99,13 @@ def take_survey(
         # In a small sample, the usual number of neighbours would reach across clusters.
         count = min(_NEIGHBOURS, max(1, round(0.6 * sample.shape[0] ** 0.5)))
         # By their terms, rows on one subject in two languages would never be neighbours.
-        points = space.vector_points() if space.vector_width else space.points()
-        products = Products(BlockMatrix.of_vectors(points))
-        nearest = nearest_graph(products, count, run.work / "search")
+        read = space.vector_points if space.vector_width else space.points
+        if is_approximate("auto", space.n_rows):
+            products = Products(BlockMatrix.of_vectors(read()))
+            nearest = nearest_graph(products, count, run.work / "search")
+        else:
+            shape = space.n_rows, space.vector_width or len(TERM_VIEWS) * width
+            nearest = nearest_points(read, shape, count, run.work / "search")
         run_stage(None, [partial(_keep_graph, nearest.whole(), run.work)])
 
     run.once("graph", link)

@@ -83,9 +83,8 @@ class Intake:
         )
         seeds = partial(Seeds, rows, labels[None])
         scorer = run_em(rows, update, _SWEEPS, 1, seeds, run.temporary("sweeps")).scorer
-        scorer, labels, confidence = self.recipe.label_without_strays(
-            scorer.softened(SOFTENING), n_old
-        )
+        found = self.recipe.label_without_strays(scorer.softened(SOFTENING), n_old, run)
+        scorer, labels, confidence = found.scorer, found.labels[:], found.confidence[:]
         count = len(scorer.offsets)
         components = ClusterSums.of(rows, labels, count).adding(self.earlier)
         homes = np.append(self.homes, self.n_numbers + np.arange(count - n_old))

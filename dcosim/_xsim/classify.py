@@ -58,7 +58,7 @@ class Training:
     def _extended(self) -> BlockMatrix:
         change = partial(_with_class_columns, self.n_classes, self.class_column_weight)
         view = self.matrix.changed(change, self.matrix.shape[1] + self.n_classes, self.classes)
-        return replace(view, length_bounds=view.length_bounds + 1)
+        return replace(view, bounds=view.bounds.plus(1))
 
     @property
     def _classes_are_apart(self) -> bool:

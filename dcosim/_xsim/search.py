@@ -1,6 +1,6 @@
 """Searching the training rows for those nearest to new ones."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -50,8 +50,8 @@ class Searcher:
         targets = matrix.changed(
             partial(_targets, comparison, factor), n_terms * matrix.shape[1], scales
         )
-        targets = replace(targets, length_bounds=n_terms * measure.entry_bounds(matrix) + added)
-        entries = int(targets.length_bounds.sum())
+        targets = targets.with_bounds(n_terms * measure.entry_bounds(matrix) + added)
+        entries = targets.bounds.total
         memory = search_memory(entries, 0, 0) + comparison.task_memory
         plan = make_plan([Step("index the rows", 1, memory, 12 * entries)], None)
         plan._check()

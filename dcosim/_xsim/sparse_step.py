@@ -2,7 +2,6 @@
 
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -45,7 +44,7 @@ def _products(rows: WholeRows, inner: Any, measure: Measure, folder: Folder) -> 
     if not (measure.expand and rows.may_expand):
         return products
     bounds = matrix.length_bounds + measure.added_entries(matrix.shape[1])
-    blocks = replace(matrix, length_bounds=bounds).blocks()
+    blocks = matrix.with_bounds(bounds).blocks()
     makers = [partial(_expanded, inner, measure, block.rows) for block in blocks]
     memory = block_memory() + 2 * products.inner_memory
     return Products(BlockMatrix.made_by(makers, folder, memory, "Adding related columns"))
@@ -82,7 +81,7 @@ def _threshold(graph: BlockMatrix, measure: Measure) -> tuple[float, float]:
         return run_stage(None, [job], block_memory())[0]
 
     size, within = graph.shape[0], partial(total, _count_within)
-    zeros = (size * (size - 1) - int(graph.length_bounds.sum())) // 2
+    zeros = (size * (size - 1) - graph.bounds.total) // 2
     return find_threshold(total(_histogram), size, measure, within, zeros)
 
 

@@ -22,14 +22,9 @@ def is_biclustering(model: Any) -> bool:
     return hasattr(model, "ranking_")
 
 
-def cluster_sizes(model: Any) -> Array:
-    labels = model.row_labels_
-    return np.bincount(labels[labels >= 0], minlength=len(model._column_scores))
-
-
 def telling_scores(model: Any, data: Dataset) -> Array:
     """Return the clusters × columns scores. A lone cluster is scored by its heaviest columns."""
-    if np.count_nonzero(cluster_sizes(model)) == 1 and not is_biclustering(model):
+    if np.count_nonzero(model._sizes()) == 1 and not is_biclustering(model):
         totals = data.matrix.profile.column_totals.astype(np.float32)
         return np.broadcast_to(totals, (len(model._column_scores), len(totals)))
     return model._column_scores
@@ -40,9 +35,3 @@ def best_columns(scores: Array, count: int) -> Array:
     bar = np.partition(scores, -count)[-count] if count < len(scores) else 0
     good = np.flatnonzero((scores >= bar) & (scores > 0))
     return good[np.argsort(-scores[good], kind="stable")[:count]]
-
-
-def top_names(model: Any, count: int) -> list[Array]:
-    """Return the names of each cluster's best columns."""
-    names = model.column_names_
-    return [names[best_columns(scores, count)] for scores in model._column_scores]

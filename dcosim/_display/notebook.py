@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .._ingest.dataset import Dataset
-from .clusters import best_columns, cluster_sizes, top_names
+from .clusters import best_columns
 from .templating import fill
 from .text import counted, percent, visible
 
@@ -38,9 +38,9 @@ def corpus_html(data: Dataset) -> str:
 def _facts(model: Any) -> list[str]:
     facts = [f"{counted(model._n_rows, 'row')} × {counted(model.n_features_in_, 'column')}"]
     if hasattr(model, "row_labels_"):
-        facts.append(counted(len(model._column_scores), "cluster"))
+        facts.append(counted(len(model._live()), "cluster"))
         if unassigned := np.count_nonzero(model.row_labels_ < 0):
-            facts.append(counted(int(unassigned), "empty row"))
+            facts.append(f"{counted(int(unassigned), 'row')} in none")
     if hasattr(model, "classes_"):
         facts.append(counted(len(model.classes_), "class"))
     if hasattr(model, "converged_"):
@@ -60,11 +60,11 @@ def _listed(model: Any) -> dict[str, list[Any]]:
     return {"Similarities": [f"{kind} ({s.size:,} × {s.size:,})" for kind, s in held.items()]}
 
 
-def _largest_clusters(model: Any) -> tuple[list[tuple[int, int, Any]], int]:
-    """Return each cluster's number, size and top columns, and how many are left out."""
-    sizes, names = cluster_sizes(model), top_names(model, _TERMS)
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:_CLUSTERS]).tolist()
-    return [(c, int(sizes[c]), names[c]) for c in shown], len(sizes) - len(shown)
+def _largest_clusters(model: Any) -> tuple[list[tuple[int, int, str | None, Any]], int]:
+    """Return the numbers, sizes, given titles and top columns, and how many are left out."""
+    lines = zip(model._sizes().items(), model._top_names(), strict=True)
+    found = [(c, size, model._titles.get(c), names[:_TERMS]) for (c, size), names in lines]
+    return found[:_CLUSTERS], max(len(found) - _CLUSTERS, 0)
 
 
 def estimator_html(model: Any) -> str:

@@ -117,7 +117,7 @@ class Clusterer(ClusterTables):
 
     def _fitted_rows(self, X: Any, is_raw: bool = False) -> Dataset:
         """Return the fitted corpus, or a list of it and the later batches, as one dataset."""
-        are_batches = isinstance(X, list | tuple) and X and all(map(_is_batch, X))
+        are_batches = isinstance(X, list | tuple) and X and all(map(is_batch, X))
         name = type(self).__name__
         parts = [
             align_fitted(self._columns, each, name, is_raw) for each in (X if are_batches else [X])
@@ -131,7 +131,7 @@ class Clusterer(ClusterTables):
         return data
 
 
-def _is_batch(value: Any) -> bool:
+def is_batch(value: Any) -> bool:
     return isinstance(value, Corpus | Dataset | PathLike) or len(getattr(value, "shape", ())) == 2
 
 

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Sequence
-from itertools import groupby
+from functools import cache
 
 import regex
 import Stemmer
@@ -15,8 +15,10 @@ from .._text.strip import without_quotes
 PASSAGE = 240
 #: The share of a passage that may stand before its first term.
 _LEAD = 0.25
-_LETTER = rf"(?:(?!{UNSPACED.pattern})[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d])"
-_WORD = regex.compile(_LETTER + "+", regex.V1)
+_WORD = regex.compile(
+    rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--{UNSPACED.pattern.removesuffix('+')}]+", regex.V1
+)
+_ADDRESS = regex.compile(r"[\w.-]{1,64}@[\w.-]+", regex.ASCII)
 _SENTENCE_END = regex.compile(r"[.!?] |[。！？]")
 
 #: Pieces of text, each with whether it is a term.
@@ -30,6 +32,7 @@ class TermFinder:
 
     def __init__(self, terms: Sequence[str], stem: str | None = None) -> None:
         self._stem = Stemmer.Stemmer(stem).stemWord if stem else str
+        self._key = cache(self._key_of)
         self._words: dict[str, int] = {}
         self._others: list[tuple[regex.Pattern, int]] = []
         for rank, term in enumerate(terms):
@@ -44,14 +47,16 @@ class TermFinder:
                         pattern = rf"(?<!\w){pattern}(?!\w)"
                     self._others.append((regex.compile(pattern, regex.IGNORECASE), rank))
 
-    def _key(self, word: str) -> str:
+    def _key_of(self, word: str) -> str:
         word = word.lower()
         if word.isascii():
             return self._stem(word)
         return caseless(self._stem(unicodedata.normalize("NFKC", word)))
 
     def _uses(self, line: str) -> list[_Use]:
-        ranks = ((word, self._words.get(self._key(word[0]))) for word in _WORD.finditer(line))
+        # The parts of an address would draw the passage to a signature.
+        prose = _ADDRESS.sub(lambda found: " " * len(found[0]), line) if "@" in line else line
+        ranks = ((word, self._words.get(self._key(word[0]))) for word in _WORD.finditer(prose))
         uses = [(*word.span(), rank) for word, rank in ranks if rank is not None]
         for pattern, rank in self._others:
             uses += [(*found.span(), rank) for found in pattern.finditer(line, overlapped=True)]
@@ -65,14 +70,17 @@ class TermFinder:
                 break
         is_dense = 2 * sum(map(len, UNSPACED.findall(line))) > len(line)
         start, stop = _best_window(line, uses, PASSAGE // 2 if is_dense else PASSAGE)
-        is_term = [False] * (stop - start)
-        for first, last, _ in uses:
-            if start <= first and last <= stop:
-                is_term[first - start : last - start] = [True] * (last - first)
         pieces, at = [("…", False)] * (start > 0), start
-        for flag, run in groupby(is_term):
-            pieces.append((line[at : (at := at + len(list(run)))], flag))
-        return pieces + [("…", False)] * (stop < len(line))
+        for first, last, _ in uses:
+            if first < start or last > stop or last <= at:
+                continue
+            if first > at:
+                pieces.append((line[at:first], False))
+            # Terms that touch or overlap make one mark.
+            earlier = pieces.pop()[0] if pieces and pieces[-1][1] else ""
+            pieces.append((earlier + line[max(first, at) : last], True))
+            at = last
+        return pieces + [(line[at:stop], False)] * (at < stop) + [("…", False)] * (stop < len(line))
 
 
 def _best_window(line: str, uses: list[_Use], width: int) -> tuple[int, int]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._corpus.coerce import as_dataset, is_ready
+from .._estimators.clusters import is_batch
 from .._ingest.dataset import Dataset
 from .._ingest.names import match_names
 from .._storage.state import fingerprint
@@ -19,7 +20,7 @@ def _has_fitted_digest(model: Any, data: Dataset) -> bool:
     return any(model._record.input == fingerprint([data.matrix.fingerprint, e]) for e in extras)
 
 
-def _are_fitted_rows(model: Any, data: Dataset) -> bool:
+def _are_fitted_rows(model: Any, data: Dataset, is_vouched: bool) -> bool:
     if data.shape != (len(model.row_labels_), model.n_features_in_):
         return False
     if _has_fitted_digest(model, data):
@@ -28,7 +29,7 @@ def _are_fitted_rows(model: Any, data: Dataset) -> bool:
         return False
     if data.row_names is None or model._row_names is None:
         # Nothing tells these from as many other rows, so a model that can label them does.
-        return not hasattr(model, "predict")
+        return is_vouched or not hasattr(model, "predict")
     return np.array_equal(data.row_names[:], model.row_names_)
 
 
@@ -51,14 +52,19 @@ class LabelledRows:
     are_fitted: bool
 
     @classmethod
-    def of(cls, model: Any, X: Any) -> Self:
-        """Return the rows with their fitted clusters, or else with those the model gives them."""
-        if is_ready(X) and _are_fitted_rows(model, data := as_dataset(X)):
+    def of(cls, model: Any, X: Any, is_vouched: bool = False) -> Self:
+        """Return the rows with their fitted clusters, or else with those the model gives them.
+
+        If X `is_vouched`, as many nameless rows as were fitted are taken to be those.
+        """
+        if isinstance(X, list | tuple) and X and all(map(is_batch, X)):
+            return cls(model._fitted_rows(X), model.row_labels_, True)
+        if is_ready(X) and _are_fitted_rows(model, data := as_dataset(X), is_vouched):
             return cls(data, model.row_labels_, True)
         # A short list is counted by a quick way that keeps no texts.
         is_listed = isinstance(X, list | tuple) and X and all(isinstance(text, str) for text in X)
         data = model._align(pd.Series(X) if is_listed else X)
-        if _are_fitted_rows(model, data):
+        if _are_fitted_rows(model, data, is_vouched):
             return cls(data, model.row_labels_, True)
         can_predict = hasattr(model, "predict")
         return cls(

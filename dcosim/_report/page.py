@@ -131,4 +131,4 @@ def page_of(
 
 def render(model: Any, data: Dataset, summary: dict[str, Any]) -> str:
     """Return the report for a fitted clusterer, its rows or others, and the run's summary."""
-    return page_of(model, LabelledRows.of(model, data), summary)
+    return page_of(model, LabelledRows.of(model, data, is_vouched=True), summary)

@@ -33,8 +33,9 @@ def report(
     model
         A fitted `Coclustering`, `SPLBM`, `PLBM`, `XSimCoclustering` or `XSimBiclustering`.
     X
-        What it was fitted on. Other rows, such as the latest batch, are labelled by the model and
-        give the examples; sizes and trends are always the model's.
+        What it was fitted on; after `partial_fit`, a list of that corpus and each batch. Other
+        rows, such as the latest batch alone, are labelled by the model and give the examples.
+        Sizes and trends are always the model's.
     path
         A path or URL. The file is written whole or not at all.
     title

@@ -66,6 +66,7 @@ def test_a_view_shows_its_own_rows_texts():
         (["straße"], None, "STRASSE", ["STRASSE"]),
         (["हिन्दी"], None, "यह हिन्दी है", ["हिन्दी"]),
         (["信用", "用卡", "atm"], None, "我的信用卡在ATM里", ["信用卡", "ATM"]),
+        (["edu"], None, "a@b.edu on edu", ["edu"]),
         (["cat"], None, "", []),
     ],
 )

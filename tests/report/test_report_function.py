@@ -58,6 +58,19 @@ def test_other_rows_give_the_examples_and_the_model_the_sizes(model, written):
     assert written(model, ["nothing known"]).count("None of the documents given") == 2
 
 
+def test_after_an_update_any_of_the_batches_will_do(corpus, written):
+    batch = dcosim.ingest(["cat kitten", "kitten pet", "loan kitten bond"] * 3, min_df=1)
+    model = dcosim.Coclustering(2, random_state=0).fit(corpus).partial_fit(batch)
+    old, new = "dog bowl", "cat kitten"
+    for X, shown in ((corpus, [old]), (batch, [new]), ([corpus, batch], [old, new])):
+        words = written(model, X)
+        assert "clusters in 15 documents" in words
+        passages = [each.passage for card in cards_of(model, X) for each in card.examples]
+        texts = {"".join(piece for piece, _ in passage) for passage in passages}
+        assert [text for text in (old, new) if text in texts] == shown
+        assert ("given for this report" in words) == (len(shown) == 1)
+
+
 def test_a_model_that_cannot_predict_finds_its_rows_by_name(corpus):
     ward = dcosim.XSimCoclustering(2).fit(corpus)
     cards = cards_of(ward, corpus.select_rows(["f", "a"]))

@@ -84,6 +84,9 @@ def test_edits_carry_into_the_page():
     size, aside = np.sum(model.labels_ == 4), np.sum(model.labels_ < 0)
     for part in ("3 clusters in", f"4 Lost <cards> {size} rows", f"No cluster holds {aside} rows"):
         assert part in words_of(page)
+    shown = words_of(estimator_html(model))
+    assert f"3 clusters · {aside} rows in none" in shown
+    assert (shown.count("●"), "4 Lost <cards>" in shown) == (3, True)
     [lone] = cards_of(model.coarsen(1), corpus)
     assert lone.terms[0][0] == str(corpus.to_scipy().sum(axis=0).argmax())
     assert "1 cluster in" in words_of(report_of(model, corpus))

@@ -50,7 +50,8 @@ def _row_of(title: str, phrases: list[str], data: Dataset, features: Features) -
     if data.vectors is not None:
         encoder, missing = data.reading.encoder, np.zeros((len(phrases), data.vectors.shape[1]))
         vectors = BlockMatrix.of_vectors(encoder.encode(phrases) if encoder else missing)
-    rows = features.rows(_counts_of(phrases, data), vectors).to_scipy()
+    counts = _counts_of(phrases, data)
+    rows = features.rows(counts, vectors).to_scipy()
     is_empty = np.diff(rows.indptr) == 0
     if is_empty.all():
         raise InputError(
@@ -59,7 +60,10 @@ def _row_of(title: str, phrases: list[str], data: Dataset, features: Features) -
         )
     if is_empty.any():
         log.warning("No row uses %r, of the hint %r", phrases[is_empty.argmax()], title)
-    return np.hstack([unit_rows(v) for v in np.hsplit(rows.sum(axis=0)[None], [features.n_terms])])
+    # The terms as one text, so that a rare one weighs more than a common one.
+    together = BlockMatrix.held(canonical(counts.to_scipy().sum(axis=0)[None], "hints"))
+    terms = features.terms(together).to_scipy().toarray()
+    return np.hstack([terms, unit_rows(rows[:, features.n_terms :].sum(axis=0)[None])])
 
 
 def rows_of_hints(hints: dict[str, list[str]], data: Dataset, features: Features) -> Array | None:

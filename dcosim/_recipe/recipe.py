@@ -187,7 +187,7 @@ class Recipe:
         anchors = None
         if self.hints is not None:
             anchors = part.share("hints", anchors_of(self.hints, self.rows.shape[0], n_clusters))
-            labels = pin_hints(survey, labels, anchors, n_clusters)
+            labels = pin_hints(survey, labels, anchors, n_clusters, run)
         update = SumsUpdate(n_clusters, survey.space.axes, anchors)
         fit = self._refine(Seeds(sample, labels[None]), update, is_exact, run)
         found = self._label(fit.scorer.softened(SOFTENING), is_exact, run)

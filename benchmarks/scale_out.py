@@ -5,13 +5,18 @@ DCOSIM_BENCHMARK_SIZE multiplies every size. Made data stays in DCOSIM_BENCHMARK
 
 import contextlib
 import io
+import json
 import os
+import re
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from distributed import Client, LocalCluster
 
 import dcosim
 from dcosim._cli import main
@@ -104,4 +109,45 @@ def gain_command():
     possible_gain(what, n_rows, lambda at: cocluster(large, at), lambda at: cocluster(small, at))
 
 
-CASES = [gain_coclustering, gain_splbm, gain_top_k, gain_command]
+def _short_rows(n_rows):
+    """Return the store of a planted corpus without its classes, as most corpora are."""
+    store = _cache() / f"short-{n_rows}"
+    make_corpus(n_rows, 1_000, 5, store, 10, 0)
+    table = json.loads((store / "obs/zarr.json").read_text())
+    table["attributes"]["column-order"] = []
+    (store / "obs/zarr.json").write_text(json.dumps(table))
+    return store
+
+
+def _drive(scheduler, store):
+    """Print this process's peak memory after each fit."""
+    with Client(scheduler):
+        for model in dcosim.SPLBM(5, n_init=1, max_iter=3), dcosim.Coclustering(5):
+            model.set_params(random_state=0).fit(store)
+            status = Path("/proc/self/status").read_text()
+            print(1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1]))
+
+
+def driver_memory():
+    """The driver's peak memory on a cluster, at 1,000,000 and 10,000,000 rows."""
+    sizes, peaks = (10**6, max(_sized(10**7), 2 * 10**6)), []
+    stores = [_short_rows(n_rows) for n_rows in sizes]
+    places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=1, threads_per_worker=2, **places) as cluster:
+        for store in stores:
+            command = [sys.executable, "-m", __name__, cluster.scheduler_address, store]
+            output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+            peaks.append(np.array(output.split(), float))
+    for what, few, many in zip(("SPLBM", "Then Coclustering"), *peaks, strict=True):
+        show(
+            f"{what}, {sizes[0]:,} and {sizes[1]:,} rows",
+            few_MiB=few / 2**20,
+            many_MiB=many / 2**20,
+            bytes_for_each_further_row=(many - few) / (sizes[1] - sizes[0]),
+        )
+
+
+CASES = [gain_coclustering, gain_splbm, gain_top_k, gain_command, driver_memory]
+
+if __name__ == "__main__":
+    _drive(*sys.argv[1:])

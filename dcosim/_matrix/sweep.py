@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -19,7 +19,7 @@ from .._types import Array, Sparse
 from .matrix import BlockMatrix
 from .profile import block_memory
 from .row_values import RowValues, is_long, make_values
-from .rows import Rows, blocks_of, slice_rows
+from .rows import Rows, slice_rows
 
 #: Gets a block, and its products as width × rows.
 Finish = Callable[[Sparse, Array], Any]
@@ -68,7 +68,7 @@ class Slicing:
     """A matrix's blocks, each in equal slices that are short enough for products of some width."""
 
     def __init__(self, matrix: BlockMatrix, width: int) -> None:
-        self.rows, self.reads = matrix.rows, matrix.bounds.cuts()
+        self.matrix, self.reads = matrix, matrix.bounds.cuts()
         counts = -(-np.diff(self.reads) // rows_per_block(width))
         places = np.interp(np.arange(counts.sum() + 1), offsets_of(counts), self.reads)
         self.cuts = places.round().astype(np.int64)
@@ -77,11 +77,17 @@ class Slicing:
     def n_slices(self) -> int:
         return len(self.cuts) - 1
 
+    @cached_property
+    def _shared_rows(self) -> Rows:
+        """The rows where workers can read them. Asking the workers takes a while, so ask once."""
+        return self.matrix.whole()
+
+    def _span(self, start: int, stop: int) -> Span:
+        reads, cuts = (_within(each, start, stop) for each in (self.reads, self.cuts))
+        return Span(self._shared_rows.window(start, stop), reads, cuts)
+
     def between(self, borders: Array) -> list[Span]:
-        return [
-            Span(part.rows, *(_within(c, part.start, part.stop) for c in (self.reads, self.cuts)))
-            for part in blocks_of(self.rows, borders)
-        ]
+        return [self._span(start, stop) for start, stop in pairwise(borders.tolist())]
 
     def spans(self, count: int) -> list[Span]:
         """Return at most so many spans. However many they are, their slices are the same."""

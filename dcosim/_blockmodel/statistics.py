@@ -13,7 +13,7 @@ from .._types import Array, Sparse
 
 #: Beside adding one entry to one cluster's sum: the dense kernel's cost for an entry and a
 #: cluster, and for a cell of its table.
-_DENSE_ENTRY_COST, _DENSE_CELL_COST = 0.2, 1.5
+_DENSE_ENTRY_COST, _DENSE_CELL_COST = 0.08, 0.5
 #: No row's entropy reaches this.
 _MOST_NATS = 32
 

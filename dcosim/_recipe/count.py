@@ -1,11 +1,13 @@
 """Choosing the number of clusters, by merging many clusters of a sample down to two."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from .._embedding.kmeans import kmeans
+from .._runtime import cluster
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
 from .._types import Array
@@ -55,47 +57,73 @@ def _deciding_scores(measures: pd.DataFrame) -> pd.Series:
     return distinct if scores.idxmax() < distinct.idxmax() <= reach else scores
 
 
+@dataclass(frozen=True)
 class _Walk:
-    """Clusterings of the sample into falling numbers of clusters, and their measures."""
+    """Clusterings of the sample into falling numbers of clusters, kept beside the survey.
 
-    def __init__(self, survey: Survey, most: int, key: int) -> None:
-        self.terms, self.graph, self.points = survey.terms(), survey.graph(), survey.space.points()
-        rows, n_terms = survey.rows.read_single(), survey.space.n_terms
-        self.raw = rows[:, n_terms:] if survey.space.vector_width else self.terms
-        self.smooth, random = smoothed(self.points, self.graph, 2), np.random.default_rng(key)
-        finest = kmeans(self.smooth, round(1.3 * most), random, spherical=True, iterations=8)[0]
-        self.shuffle = random.permutation(len(finest))
-        self.labels = {most + 1: finest}
-        self.measures: dict[int, dict[str, float]] = {}
+    Each comes from the one before, so one task makes them. Many tasks measure them.
+    """
 
-    def _measure(self, labels: Array) -> dict[str, float]:
-        loose = 1 - min(explained(self.raw, labels), _TIGHTEST)
-        # Both measures rise with the number of clusters by chance alone.
-        found, by_chance = (
-            np.array([gain(sums_of(self.terms, each)), cohesion(self.points, each)])
-            for each in (labels, labels[self.shuffle])
-        )
-        fit = np.maximum(found - by_chance, _LEAST_FIT).prod()
-        return {
-            "fit": fit**0.5 / loose**_TIGHTNESS_POWER,
-            "information": neighbour_information(self.graph, labels),
-            "entropy": entropy(labels),
-        }
+    survey: Survey
 
-    def visit(self, counts: Array) -> pd.DataFrame:
-        for count in sorted(set(counts.tolist()) - set(self.labels), reverse=True):
-            finer = self.labels[min(known for known in self.labels if known > count)]
-            labels = settled(self.smooth, merged(self.smooth, finer, count), 2)
-            self.labels[count] = np.unique(labels, return_inverse=True)[1]
-            self.measures[count] = self._measure(self.labels[count])
-        return pd.DataFrame.from_dict(self.measures, orient="index").sort_index()
+    def _numbers(self, name: int | str) -> Array:
+        return self.survey.folder.read(f"walk/{name}").view(np.int32)
+
+    def _keep(self, name: int | str, numbers: Array) -> None:
+        self.survey.folder.write(f"walk/{name}", numbers.astype(np.int32))
+
+    def begin(self, most: int, key: int) -> None:
+        smooth = smoothed(self.survey.space.points(), self.survey.graph(), 2)
+        random = np.random.default_rng(key)
+        finest = kmeans(smooth, round(1.3 * most), random, spherical=True, iterations=8)[0]
+        self.survey.folder.write("walk/smooth", smooth)
+        self._keep("shuffle", random.permutation(len(finest)))
+        self._keep(most + 1, finest)
+
+    def descend(self, known: set[int], counts: list[int]) -> None:
+        """Make the clusterings for these falling numbers, each from the next finer one."""
+        smooth = self.survey.folder.read("walk/smooth").view(np.float32)
+        smooth = smooth.reshape(self.survey.n_rows, -1)
+        for count in counts:
+            finer = self._numbers(min(each for each in (*known, *counts) if each > count))
+            labels = settled(smooth, merged(smooth, finer, count), 2)
+            self._keep(count, np.unique(labels, return_inverse=True)[1])
+
+    def measure(self, counts: list[int]) -> dict[int, dict[str, float]]:
+        survey, space, measures = self.survey, self.survey.space, {}
+        terms, graph, points = survey.terms(), survey.graph(), space.points()
+        raw = survey.rows.read_single()[:, space.n_terms :] if space.vector_width else terms
+        shuffle = self._numbers("shuffle")
+        for count in counts:
+            labels = self._numbers(count)
+            loose = 1 - min(explained(raw, labels), _TIGHTEST)
+            # Both measures rise with the number of clusters by chance alone.
+            found, by_chance = (
+                np.array([gain(sums_of(terms, each)), cohesion(points, each)])
+                for each in (labels, labels[shuffle])
+            )
+            fit = np.maximum(found - by_chance, _LEAST_FIT).prod()
+            measures[count] = {
+                "fit": fit**0.5 / loose**_TIGHTNESS_POWER,
+                "information": neighbour_information(graph, labels),
+                "entropy": entropy(labels),
+            }
+        return measures
 
 
 def _measure_counts(survey: Survey, most: int, key: int) -> pd.DataFrame:
-    walk, steps = _Walk(survey, most, key), int(np.log(most / 2) / np.log(_LADDER)) + 2
+    walk, memory = _Walk(survey), survey.memory(2 * most)
+    run_stage("Choosing the number of clusters", [partial(walk.begin, most, key)], memory)
+    steps = int(np.log(most / 2) / np.log(_LADDER)) + 2
     counts = np.geomspace(2, most, steps).round().astype(int)
-    while set(counts.tolist()) - set(walk.measures):
-        measures = walk.visit(counts)
+    known: dict[int, dict[str, float]] = {}
+    while new := sorted(set(counts.tolist()) - set(known), reverse=True):
+        run_stage(None, [partial(walk.descend, {most + 1, *known}, new)], memory)
+        n_tasks = min(len(new), cluster.parallel_tasks())
+        tasks = [partial(walk.measure, new[first::n_tasks]) for first in range(n_tasks)]
+        for found in run_stage(None, tasks, memory):
+            known |= found
+        measures = pd.DataFrame.from_dict(known, orient="index").sort_index()
         tried, best = measures.index, int(_deciding_scores(measures).argmax())
         low, high = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
         counts = np.linspace(low, high, _FILLED_IN).round().astype(int)
@@ -106,9 +134,7 @@ def score_counts(survey: Survey, most: int, run: Run) -> pd.DataFrame:
     """Return a score for some numbers of clusters up to `most`. The highest is the best."""
     if most == 1:
         return pd.DataFrame({"n_clusters": [1], "score": [0.0]})
-    task = partial(_measure_counts, survey, most, run.key("count"))
-    [measures] = run_stage("Choosing the number of clusters", [task], survey.memory(2 * most))
-    scores = _deciding_scores(measures)
+    scores = _deciding_scores(_measure_counts(survey, most, run.key("count")))
     return pd.DataFrame({"n_clusters": scores.index.to_numpy(), "score": scores.to_numpy()})
 
 

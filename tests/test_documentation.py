@@ -4,6 +4,7 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -42,16 +43,39 @@ def test_example(example, monkeypatch, capfd):
     assert capfd.readouterr().out.strip()
 
 
-def test_the_readme(monkeypatch, capsys):
-    run_script(ROOT / "examples/scipy_docstrings.py", monkeypatch, "out/scipy-docstrings.jsonl")
-    lines = "".join(code_blocks(PAGES[0], "sh")).splitlines()
+def follow(page):
+    """Run a page's commands and then its Python, and return what the commands printed."""
+    lines, printed = "".join(code_blocks(ROOT / page, "sh")).splitlines(), ""
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith("dcosim ")]
     assert commands
     for _, *arguments in commands:
         result = CliRunner().invoke(main, arguments, catch_exceptions=False)
         assert result.exit_code == 0, result.output
-    exec("".join(code_blocks(PAGES[0], "python")), {})
+        printed += result.stdout
+    exec("".join(code_blocks(ROOT / page, "python")), {})
+    return printed
+
+
+def test_the_readme(monkeypatch, capsys):
+    run_script(ROOT / "examples/scipy_docstrings.py", monkeypatch, "out/scipy-docstrings.jsonl")
+    run_script(ROOT / "examples/tickets.py", monkeypatch)
+    assert "App trouble" in follow("README.md")
     assert "bessel" in capsys.readouterr().out
+
+
+def test_the_guide_for_tickets(monkeypatch, capsys):
+    run_script(ROOT / "examples/tickets.py", monkeypatch)
+    printed = follow("docs/tickets.md")
+    assert re.search(r"App trouble +app,", printed)
+    assert re.search(r"new +wallet", printed)
+    assert re.search(r"wallet.* True", capsys.readouterr().out)
+
+
+def test_the_guide_for_cells(data, capsys):
+    [matrix] = (data / "formats/10x").rglob("matrix.mtx*")
+    shutil.copytree(matrix.parent, "filtered_feature_bc_matrix")
+    assert "T cells" in follow("docs/cells.md")
+    assert "T cells" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -28,6 +28,19 @@ def test_estimators_open_and_answer_as_they_did(stores):
         assert_same(results_of(dcosim.load(stores / kind)), expected, tolerance=1e-4)
 
 
+def test_a_model_without_sums_takes_the_edits_that_need_none(tmp_path):
+    shutil.unpack_archive(ARCHIVES[0], tmp_path)
+    model, corpus = dcosim.load(tmp_path / "Coclustering"), dcosim.open_corpus(tmp_path / "Corpus")
+    expected = np.where(model.labels_ == 1, -1, model.labels_)
+    model.rename({0: "Ants"}).set_aside([1]).save(tmp_path / "Coclustering")
+    model = dcosim.load(tmp_path / "Coclustering")
+    assert model.labels_.tolist() == model.predict(corpus).tolist() == expected.tolist()
+    assert model.cluster_table().set_index("cluster")["title"][0] == "Ants"
+    for refused in "merge([0, 2])", "split(0, corpus)", "novelty(corpus)", "partial_fit(corpus)":
+        with pytest.raises(ValueError, match=r"0\.1\.0 did not store"):
+            eval(f"model.{refused}")
+
+
 def test_the_corpus_opens(stores):
     corpus = dcosim.open_corpus(stores / "Corpus")
     assert np.array_equal(corpus.to_scipy().toarray(), counts())

@@ -77,8 +77,8 @@ class GrowingModel(TopicModel, UsesXSim):
         topics = self._topics.divided(cluster, found.scorer, found.clusters)
         numbers = topics.homes[-n_clusters:]
         labels, confidence = self.row_labels_.copy(), self._confidence.copy()
-        labels[members] = numbers[found.labels]
-        confidence[members] *= found.confidence
+        labels[members] = numbers[found.labels[:]]
+        confidence[members] *= found.confidence[:]
         return self._change(
             f"split {cluster} in {n_clusters}",
             **self._described(topics),

@@ -98,7 +98,8 @@ def join_row_names(names: Sequence[Any], sizes: Sequence[int]) -> Any:
     """Return the names of all the rows. Those with none keep their number among all."""
     if all(each is None for each in names):
         return None
-    numbers = map(np.arange, offsets_of(sizes), offsets_of(sizes)[1:])
+    offsets = offsets_of(list(sizes))
+    numbers = map(np.arange, offsets, offsets[1:])
     return Joined.of(
         [n if own is None else own for own, n in zip(names, numbers, strict=True)], sizes
     )

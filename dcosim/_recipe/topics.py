@@ -81,15 +81,11 @@ class Topics:
         """Return the topics with the cluster in parts, of which the first keeps its number."""
         assert self.components is not None
         is_parent, n_numbers = self.homes == cluster, self.n_numbers + len(parts.sizes) - 1
-        homes = [
-            np.where(is_parent, DEALT, self.homes),
-            [cluster],
-            range(self.n_numbers, n_numbers),
-        ]
+        children = np.append(cluster, np.arange(self.n_numbers, n_numbers))
         return replace(
             self,
             components=self.components.followed_by(parts),
-            homes=np.concatenate(homes),
+            homes=np.append(np.where(is_parent, DEALT, self.homes), children),
             n_numbers=n_numbers,
             splits=(*self.splits, Split(np.flatnonzero(is_parent), scorer)),
         )

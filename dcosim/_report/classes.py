@@ -87,7 +87,8 @@ class ClassTable:
 
 def group_tables(model: Any) -> dict[str, Lines]:
     """Return `breakdown` for each of the first kept fields that sort the rows into a few groups."""
-    fields, found = model._fields, {}
+    fields = model._fields
+    found: dict[str, Lines] = {}
     for name in () if fields is None else fields.columns:
         is_wanted = name != fields.time and len(found) < _MOST_FIELDS
         if is_wanted and 2 <= fields.column(name).nunique() <= _MOST_VALUES:

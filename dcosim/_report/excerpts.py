@@ -57,9 +57,9 @@ class TermFinder:
         # The parts of an address would draw the passage to a signature.
         prose = _ADDRESS.sub(lambda found: " " * len(found[0]), line) if "@" in line else line
         ranks = ((word, self._words.get(self._key(word[0]))) for word in _WORD.finditer(prose))
-        uses = [(*word.span(), rank) for word, rank in ranks if rank is not None]
+        uses = [(word.start(), word.end(), rank) for word, rank in ranks if rank is not None]
         for pattern, rank in self._others:
-            uses += [(*found.span(), rank) for found in pattern.finditer(line, overlapped=True)]
+            uses += [(f.start(), f.end(), rank) for f in pattern.finditer(line, overlapped=True)]
         return sorted(uses)
 
     def passage(self, text: str) -> Marked:

@@ -124,7 +124,8 @@ class Kinship:
         ems = [sum(1 if east_asian_width(c) in "WF" else 0.58 for c in name) for name in names]
         halves = font_size * np.c_[np.array(ems) + 0.4, np.full(len(ems), 1.3)] / 2
         shifts = np.minimum(0.8 * self.radii, 1.4 * font_size)
-        places, shown = self.places.copy(), []
+        places = self.places.copy()
+        shown: list[int] = []
         for line, half in enumerate(halves):
             for shift in (0, shifts[line], -shifts[line]):
                 place = np.clip(self.places[line] + (0, shift), half, MAP_SIZE - half)

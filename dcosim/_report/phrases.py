@@ -1,7 +1,7 @@
 """Readable terms for scripts without spaces, whose vocabulary is pairs of characters."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import regex
@@ -19,7 +19,7 @@ def _is_pair(term: str) -> bool:
     return bool(UNSPACED.fullmatch(term)) and len(_CHARACTER.findall(term)) == 2
 
 
-def has_pairs(terms: Sequence[str]) -> bool:
+def has_pairs(terms: Iterable[str]) -> bool:
     return any(map(_is_pair, terms))
 
 

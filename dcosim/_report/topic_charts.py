@@ -1,5 +1,7 @@
 """The figures of titled clusters: over time, by group, as a tree and on a map."""
 
+from typing import Any
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -27,10 +29,10 @@ def draw_trends(ax: Axes, trends: pd.DataFrame, period: str, clusters: list[int]
     # A period with no rows has no shares, so the lines break there.
     table = table.reindex(starts, fill_value=0 if of == "rows" else float("nan"))
     titles = trends.groupby("cluster")["title"].first()
-    style = {"marker": "o", "markersize": 3 if len(table) <= 60 else 1, "linewidth": 1.6}
+    style: Any = {"marker": "o", "markersize": 3 if len(table) <= 60 else 1, "linewidth": 1.6}
     lines = [ax.plot(table[c], color=colour_of(n), **style)[0] for n, c in enumerate(clusters)]
     names, properties = for_matplotlib([caption(c, titles[c], 34) for c in clusters])
-    place = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.09), "ncols": 2}
+    place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.09), "ncols": 2}
     legend = ax.legend(lines, [""] * len(lines), frameon=False, fontsize=8.5, **place)
     for text, name in zip(legend.get_texts(), names, strict=True):
         text.set(text=name, **properties)

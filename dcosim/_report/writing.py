@@ -1,6 +1,7 @@
 """`dcosim.report`."""
 
 import os
+from pathlib import PurePath
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
@@ -61,7 +62,9 @@ def report(
         raise StoreError(
             f"{path} exists and is not a report. Choose another name, or pass overwrite=True."
         )
-    source = os.fspath(X) if isinstance(X, str | os.PathLike) else None
+    # The name alone, for the page is made to be shared and a URL may hold a signature.
+    is_file = isinstance(X, str | os.PathLike)
+    source = PurePath(os.fspath(X).partition("?")[0]).name if is_file else None
     summary = {"dcosim": __version__, "input": source, "settings": model._record.parameters}
     page = page_of(model, LabelledRows.of(model, X), summary, title, nouns)
     folder.put(name, [page.encode(errors="replace")])

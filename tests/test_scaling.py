@@ -93,6 +93,16 @@ def test_a_long_fit_holds_nothing_for_each_row_until_asked(as_if_large, estimato
         np.testing.assert_allclose(each._confidence, model.predict_proba(corpus).max(axis=1), 1e-6)
 
 
+def test_stored_labels_outlast_edits_that_are_saved_beside_them(as_if_large, tmp_path):
+    corpus, store = make_corpus(1_200, 100, 3, mean_length=30, random_state=0), tmp_path / "model"
+    with dcosim.config(block_size=96):
+        labels = dcosim.Coclustering(3, random_state=0, store=store).fit(corpus).predict(corpus)
+    dcosim.load(store).rename({0: "First"}).save(store)
+    assert np.array_equal(dcosim.load(store).labels_, labels)
+    dcosim.load(store).merge([1, 2]).save(store)
+    assert np.array_equal(dcosim.load(store).labels_, np.minimum(labels, 1))
+
+
 def test_stored_labels_give_the_worst_rows_and_are_renumbered(as_if_large):
     random, folder = np.random.default_rng(0), MemoryFolder()
     labels, fits = random.integers(-1, 5, 999, np.int32), np.float32(random.integers(40, size=999))

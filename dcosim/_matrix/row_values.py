@@ -51,7 +51,7 @@ def window(values: RowValues, start: int, stop: int) -> Callable[[], Array]:
     return partial(np.asarray, values[start:stop])
 
 
-def _on_part(function: Callable[..., Any], start: int, stop: int, *arrays: ChunkedArray) -> Any:
+def _on_part(function: Callable[..., Any], start: int, stop: int, *arrays: RowValues) -> Any:
     return function(start, *(array[start:stop] for array in arrays))
 
 
@@ -90,7 +90,10 @@ def _renumber(
 ) -> Array | None:
     labels, here = numbers[old], (first <= rows) & (rows < first + len(old))
     labels[rows[here] - first] = numbers[given[here]]
-    return labels if target is None else target.write_rows(first, labels)
+    if target is None:
+        return labels
+    target.write_rows(first, labels)
+    return None
 
 
 def _nothing(*_: None) -> None:

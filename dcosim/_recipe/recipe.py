@@ -193,7 +193,7 @@ class Recipe:
         found = self._label(fit.scorer.softened(SOFTENING), is_exact, run)
         order = np.argsort(-found.sizes, kind="stable")
         numbers, scorer = np.argsort(order).astype(np.int32), found.scorer.take(order)
-        labels = renumbered(found.labels, numbers, run.results / "labels")
-        clusters, axes = ClusterSums.of(self.rows, labels, len(order)), survey.space.axes()
+        final = renumbered(found.labels, numbers, run.results / "labels")
+        clusters, axes = ClusterSums.of(self.rows, final, len(order)), survey.space.axes()
         hinted = numbers[: self.n_hints]
-        return Clustering(fit, scorer, labels, found.confidence, clusters, axes, hinted)
+        return Clustering(fit, scorer, final, found.confidence, clusters, axes, hinted)

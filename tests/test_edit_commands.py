@@ -120,3 +120,11 @@ def test_hints_and_reject(text):
     rows = printed_table(run("predict", "hinted", "second.csv", "--reject"))
     assert set(rows.query("stars == 1 and cluster >= 0")["title"]) == {"Food"}
     assert (rows.query("stars == 3")["novelty"] == 1).all()
+
+
+def test_tasks_write_the_table_that_one_would(monkeypatch):
+    run("update", "out", "second.csv")
+    whole = tables()
+    monkeypatch.setattr("dcosim._cli.row_tables._ROWS_A_PIECE", 40)
+    run("edit", "out")
+    assert tables() == whole

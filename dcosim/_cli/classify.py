@@ -1,7 +1,6 @@
 """`dcosim classify` and `dcosim predict`."""
 
 import logging
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -84,7 +83,8 @@ def classify(
     with session(running, out) as stack:
         from .. import XSimClassifier
         from .inputs import fit_or_plan, prepared
-        from .outputs import ResultsFolder, in_pieces, numbered_rows
+        from .outputs import ResultsFolder
+        from .row_tables import pieces_of
 
         folder = ResultsFolder.checked(out, ["rows"], parquet, running, report=False)
         results, holder = stack.enter_context(folder.held()), XSimClassifier._settings_with(xsim)
@@ -101,10 +101,9 @@ def classify(
             return
         found = _predictions(model, data)
         right, classes = _share_right(truth, found["class"]), model.classes_.tolist()
-        rows = partial(numbered_rows, data, found | {"label": truth})
         more = {"settings": reading | preparing, "classes": classes, "training_accuracy": right}
         with results.writing():
-            results.write_table("rows", partial(in_pieces, data.shape[0], rows))
+            results.write_table("rows", pieces_of(data, found | {"label": truth}))
             results.write_summary(source, model, data, **more)
         say(f"Learnt {len(classes):,} classes from {len(model._classes):,} rows.")
         say(f"Accuracy on those same rows, which flatters it: {right:.3f}")
@@ -127,7 +126,8 @@ def predict(place: str, source: str, reject: bool, running: _Options, reading: _
         from .._display.tables import csv_text
         from .._report.classes import agreement
         from .inputs import ingest_options, load_model
-        from .outputs import in_pieces, numbered_rows, printable
+        from .outputs import printable
+        from .row_tables import pieces_of
 
         model, given = load_model(place), ingest_options(reading)
         name = type(model).__name__
@@ -146,7 +146,7 @@ def predict(place: str, source: str, reject: bool, running: _Options, reading: _
             found = _predictions(model, data)
         if getattr(model, "_titles", None):
             found["title"] = model._titles_of(found["cluster"])
-        tables = in_pieces(data.shape[0], partial(numbered_rows, data, found))
+        tables = (piece() for piece in pieces_of(data, found))
         for text in csv_text(map(printable, tables)):
             click.echo(text, nl=False)
         if data.labels is not None and "class" in found:

@@ -5,52 +5,36 @@ import json
 import os
 import re
 import time
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
 from .. import __version__
-from .._display.tables import csv_text, with_texts
+from .._display.tables import with_texts
 from .._display.workbook import check_sheet_fits
 from .._estimators.base import Estimator
 from .._estimators.xsim import UsesXSim
 from .._ingest.dataset import Dataset
-from .._ingest.fields import beside
 from .._storage.folders import Folder, LocalFolder, open_folder
 from .._storage.record import find_record, refuse_foreign
-from .._types import Array
 from ..errors import StoreError
 from .inputs import CORPUS_STORE, MODEL_STORE, UPDATES, read_input
 from .ledger import Ledger
 from .replacing import replacing_stores
+from .row_tables import csv_by_tasks
 from .terminal import harmless
 
 SUMMARY, WORKBOOK = "summary.json", "results.xlsx"
-_ROWS_AT_ONCE = 200_000
 _XSIM_SETTINGS = ("n_iter", "norm", "power", "prune", "decay", "quantile", "group_size")
 
 
 def printable(table: pd.DataFrame) -> pd.DataFrame:
     """Return the table with escapes in place of characters that steer a terminal."""
     return with_texts(table, harmless)
-
-
-def in_pieces(n_rows: int, table: Callable[[slice], pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    for start in range(0, n_rows, _ROWS_AT_ONCE):
-        yield table(slice(start, min(start + _ROWS_AT_ONCE, n_rows)))
-
-
-def numbered_rows(data: Dataset, columns: Mapping[str, Array | None], rows: slice) -> pd.DataFrame:
-    """Return some rows' index, name, share of each column that is not None, and kept fields."""
-    numbers = np.arange(rows.start, rows.stop)
-    names = numbers if data.row_names is None else data.row_names[rows]
-    shares = {name: values[rows] for name, values in columns.items() if values is not None}
-    return beside(pd.DataFrame({"index": numbers, "name": names, **shares}), data.fields, rows)
 
 
 def _parquet(tables: Iterable[pd.DataFrame]) -> pa.Buffer:
@@ -139,12 +123,12 @@ class ResultsFolder:
         yield
         Ledger(self.folder).close(self.files)
 
-    def write_table(self, name: str, pieces: Callable[[], Iterable[pd.DataFrame]]) -> None:
+    def write_table(self, name: str, pieces: list[Callable[[], pd.DataFrame]]) -> None:
         if self.is_sealed:
             return
-        self.folder.put(f"{name}.csv", (text.encode() for text in csv_text(pieces())))
+        self.folder.put(f"{name}.csv", csv_by_tasks(pieces))
         if f"{name}.parquet" in self.files:
-            self.folder.put(f"{name}.parquet", [_parquet(pieces())])
+            self.folder.put(f"{name}.parquet", [_parquet(piece() for piece in pieces)])
 
     def write_bytes(self, name: str, content: bytes) -> None:
         if not self.is_sealed:

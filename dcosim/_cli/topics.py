@@ -12,7 +12,8 @@ from .._ingest.dataset import Dataset
 from .._report.classes import agreement
 from .._report.page import render
 from .._types import Array
-from .outputs import SUMMARY, WORKBOOK, ResultsFolder, in_pieces, numbered_rows
+from .outputs import SUMMARY, WORKBOOK, ResultsFolder
+from .row_tables import Derived, pieces_of
 from .terminal import harmless, say, say_table
 
 log = logging.getLogger("dcosim")
@@ -59,20 +60,27 @@ def publish(
 ) -> dict[str, Any]:
     """Write the tables, the summary and the report. `kept_rows` numbers rows as the input did."""
     ranking = getattr(model, "ranking_", None)
-    confidence = None if model._confidence is None else model._confidence.round(4)
-    columns = {"index": kept_rows, "cluster": model.row_labels_, "confidence": confidence}
-    columns["label"] = data.labels
-    columns["title"] = model._titles_of(model.row_labels_) if ranking is None else None
-    rows = partial(numbered_rows, data, columns)
+    # As they are stored, so that tasks read their own shares.
+    labels, confidence = map(model._content["fitted"].get, ("row_labels_", "_confidence"))
+    titles = model._titles_of(np.append(np.arange(len(model._column_scores)), -1))
+    columns = {
+        "index": kept_rows,
+        "cluster": labels,
+        "confidence": None
+        if confidence is None
+        else Derived(confidence, partial(np.round, decimals=4)),
+        "label": data.labels,
+        "title": Derived(labels, titles.take) if ranking is None else None,
+    }
     facts = _describe(model, data) | more
     # Should a revision be interrupted, the next one needs the summary to begin from.
     with results.writing(sparing=[SUMMARY] * is_revision):
-        results.write_table("rows", partial(in_pieces, data.shape[0], rows))
-        results.write_table("columns", lambda: [model.column_table().reset_index()])
+        results.write_table("rows", pieces_of(data, columns))
+        results.write_table("columns", [model.column_table().reset_index])
         if ranking is None:
-            results.write_table("clusters", lambda: [model.cluster_table().round(4)])
+            results.write_table("clusters", [partial(model.cluster_table().round, 4)])
         else:
-            results.write_table("biclusters", lambda: [ranking])
+            results.write_table("biclusters", [ranking.copy])
         if WORKBOOK in results.files:
             results.write_bytes(WORKBOOK, model._workbook(data))
         summary = results.write_summary(source, model, data, settings=settings, **facts)

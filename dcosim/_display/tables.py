@@ -34,9 +34,12 @@ def inert(table: pd.DataFrame) -> pd.DataFrame:
     return with_texts(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
 
 
+def csv_of(table: pd.DataFrame, has_header: bool) -> str:
+    return inert(table).to_csv(index=False, header=has_header, lineterminator="\n")
+
+
 def csv_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
-    for number, table in enumerate(tables):
-        yield inert(table).to_csv(index=False, header=number == 0, lineterminator="\n")
+    return (csv_of(table, has_header=number == 0) for number, table in enumerate(tables))
 
 
 def parquet_bytes(tables: Iterable[pd.DataFrame]) -> Iterator[bytes]:

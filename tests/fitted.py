@@ -106,4 +106,9 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     corpus(folder / "Corpus")
     results = {kind: results_of(fit(kind, store=folder / kind)) for kind in KINDS}
+    edited = fit("Coclustering", n_clusters=3, store=folder / "edited").merge([0, 1])
+    edited.partial_fit(["ant dog newt", "bee elk newt"]).rename({0: "Ants and bees"})
+    edited.split(0, [corpus(), dcosim.ingest(["ant dog newt", "bee elk newt"])]).set_aside([2])
+    edited.save(folder / "edited")
+    results["edited"] = results_of(edited)
     (folder / "results.json").write_text(json.dumps(results))

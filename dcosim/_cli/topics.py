@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -66,9 +67,7 @@ def publish(
     columns = {
         "index": kept_rows,
         "cluster": labels,
-        "confidence": None
-        if confidence is None
-        else Derived(confidence, partial(np.round, decimals=4)),
+        "confidence": None if confidence is None else Derived(confidence, methodcaller("round", 4)),
         "label": data.labels,
         "title": Derived(labels, titles.take) if ranking is None else None,
     }

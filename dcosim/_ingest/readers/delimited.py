@@ -1,10 +1,16 @@
-"""CSV, TSV and workbooks: documents, long tables and dense tables."""
+"""CSV, TSV and workbooks: documents, long tables and dense tables.
 
+The standard library parses the text. Arrow's parser is quicker, but it knows no ragged records,
+no spaces before a quote and no line numbers, and it accepts broken quotes.
+"""
+
+import csv
+import io
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial, reduce
-from itertools import starmap
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,55 +21,131 @@ from ..._types import Array
 from ...errors import InputError
 from ..resuming import run_in_order
 from ..sources import ReadOptions, Source
-from . import cells as parser
-from .fields import named_fields
+from .fields import folded, named_fields
 from .files import BLOCK_CHARACTERS, File
-from .layout import find_decimal, find_fields, find_layout, tell_of_first_field
+from .layout import Layout, Record, csv_reader, extent, find_delimiter, find_layout
 from .numbered import is_coclust, read_coclust
 from .shares import shares_of
 from .tables import Records, Table, first_table, table_source
 from .values import DATE, as_numbers, as_typed, fitting_types, is_number, split_lines, trimmed
+
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 log = logging.getLogger("dcosim")
 
 #: The types that fit all of a field's cells, the narrowest first, by the field's name.
 _Types = dict[Any, list[pa.DataType]]
 #: Gives a file's records from a line on.
-_Read = Callable[[File, int], Iterator[parser.Record]]
+_Read = Callable[[File, int], Iterator[Record]]
 #: Cells, record after record, and the line on which each record starts.
 _Run = tuple[pa.Array, Sequence[int]]
+
+
+def _text_records(delimiter: str, quotes: bool, file: File, start: int) -> Iterator[Record]:
+    start = max(start, file.first_line)
+    lines: Any = chain.from_iterable(io.StringIO(block) for _, block in file.blocks(2**16, start))
+    if delimiter == " ":
+        lines = (line if '"' in line else " ".join(line.split()) + "\n" for line in lines)
+    quoting = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    reader, line = csv_reader(lines, delimiter, strict=True, quoting=quoting), start
+    try:
+        for cells in reader:
+            yield line, cells
+            line = start + reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{file.at(line)}: a quoted cell is not closed properly ({error}). Check that the file "
+            'is not cut off, and write a quote within quotes as "". If quotes in it are plain '
+            "text, give format='tsv-unquoted'."
+        ) from None
+
+
+def _seems_to_hold_records(cells: list[str], delimiter: str) -> bool:
+    """Return whether a stray opening quote and a later stray closing one made this one record."""
+    first, *later = filter(None, delimiter.join(cells).split("\n"))
+    return (
+        first.count(delimiter) >= len(cells) - 1
+        and bool(later)
+        and all(
+            line.count(delimiter) == len(cells) - 1
+            and f"{delimiter} " not in line  # as it is in prose
+            and (line[0].isdecimal() or not cells[0].isdecimal())
+            for line in later[:3]
+        )
+    )
+
+
+def is_workbook(file: File, options: ReadOptions) -> bool:
+    is_text = options.format in ("csv", "tsv", "tsv-unquoted")
+    return options.format == "workbook" or (file.suffix in WORKBOOK_SUFFIXES and not is_text)
+
+
+def _sheet_records(sheet: Any, decimal: str, file: File, start: int) -> Iterator[Record]:
+    """Yield a sheet's rows as the cells that a CSV file would hold."""
+
+    def text(cell: Any) -> str:
+        if not isinstance(cell, float):
+            return str(cell)
+        return str(int(cell)) if cell.is_integer() else repr(cell).replace(".", decimal)
+
+    # The rows count from the sheet's first, though empty columns on the left are skipped.
+    for line, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+        if line >= start and any(cell != "" for cell in row):
+            yield line, list(map(text, row))
+
+
+def _open_sheets(file: File, given: str | int | None) -> Iterator[tuple[Any, list[str]]]:
+    """Yield the chosen sheet; or else each visible one in turn, with the names of the others."""
+    from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+    with file.open("a workbook", "save it as CSV") as raw:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(raw.read()))
+        names = book.sheet_names
+        if given is None:
+            shown = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
+            for name in shown:
+                yield book.get_sheet_by_name(name), [other for other in names if other != name]
+            return
+        found = [name for name in names if isinstance(given, str) and folded(name) == folded(given)]
+        found += [name for number, name in enumerate(names) if str(number) == str(given)]
+        if not found:
+            raise InputError(
+                f"{file} has no sheet {given!r}. Set sheet (--sheet) to one of {names}, "
+                "or to its number, from 0."
+            )
+        yield book.get_sheet_by_name(found[0]), []
 
 
 @dataclass(frozen=True)
 class _CellRecords(Records):
     cells: pa.Array
-    header: Sequence[Any]
-    decimal: str | None
+    layout: Layout
     types: _Types
-    is_sheet: bool
 
     def names(self, field: int) -> pa.Array:
-        is_date = self.is_sheet and DATE in self.types.get(self.header[field], ())
+        fitting = self.types.get(self.layout.header.names[field], ())
+        is_date = DATE in fitting and not self.layout.delimiter
         return self.carried(field) if is_date else as_typed(self.column(field))
 
     def carried(self, field: int) -> pa.Array:
         # Copied, for pyarrow 18's if_else misreads a slice of strings.
         cells = pa.concat_arrays([self.column(field)])
-        if fitting := self.types.get(self.header[field]):
+        if fitting := self.types.get(self.layout.header.names[field]):
             return trimmed(cells).cast(fitting[0])
         return pc.if_else(pc.equal(cells, ""), None, cells)
 
     def numbers(self, fields: Sequence[int]) -> Array:
         def place(cell: int) -> str:
             record, field = divmod(cell, len(fields))
-            return f"{self.place(record)}, column {self.header[fields[field]]!r}"
+            return f"{self.place(record)}, column {self.layout.header.names[fields[field]]!r}"
 
-        cells = _take(self.cells, len(self.header), fields)
-        return as_numbers(cells, place, self.decimal).reshape(-1, len(fields))
+        cells = _take(self.cells, self.layout, fields)
+        return as_numbers(cells, place, self.layout.decimal).reshape(-1, len(fields))
 
 
-def _take(cells: pa.Array, width: int, fields: Any) -> pa.Array:
-    return cells.take(np.add.outer(np.arange(0, len(cells), width), fields).ravel())
+def _take(cells: pa.Array, layout: Layout, fields: Any) -> pa.Array:
+    starts = np.arange(0, len(cells), len(layout.header.names))
+    return cells.take(np.add.outer(starts, fields).ravel())
 
 
 def _runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> Iterator[_Run]:
@@ -75,7 +157,7 @@ def _runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> It
         if not (text := "".join(record)).strip() and (width > 1 or not record):
             continue
         if len(record) != width:
-            if len(record) < width or parser.extent(record) > width:
+            if len(record) < width or extent(record) > width:
                 raise InputError(
                     f"{file.at(line)} has {len(record):,} cells, not {width:,}. Check the header, "
                     "skip_rows, the delimiter, that cells which hold it are quoted, and that the "
@@ -84,7 +166,7 @@ def _runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> It
             del record[width:]
         if record[-1].strip() == last_name and [c.strip("\ufeff ") for c in record] == names:
             continue
-        if is_wary and "\n" in text and parser.seems_to_hold_records(record, delimiter):
+        if is_wary and "\n" in text and _seems_to_hold_records(record, delimiter):
             is_wary = False
             log.warning(
                 "%s: a quoted cell holds lines that look like records. If its quote was not "
@@ -116,36 +198,30 @@ def _table(
     file: File, read: _Read, delimiter: Any, options: ReadOptions, types: _Types
 ) -> Table | None:
     layout = find_layout(file, read(file.whole, 1 + (options.skip_rows or 0)), delimiter, options)
-    if not layout.sample:
+    if layout is None:
         return None
-    header, fields = find_fields(file, layout, options)
-    names, decimal = header.names, find_decimal(file, layout, fields, options.decimal)
-
-    def as_records(cells: pa.Array, lines: Sequence[int]) -> Records:
-        column, rules = partial(_take, cells, len(names)), (names, decimal, types, not delimiter)
-        return _CellRecords(column, lambda record: file.at(lines[record]), cells, *rules)
-
     # Quick runs keep the spaces before a cell, which only names and numbers lose later.
-    is_quick = delimiter and fields.kind != "text" and not fields.carried
-    runs, start = _quick_runs if is_quick else _runs, layout.sample[0][0]
+    is_quick = delimiter and layout.fields.kind != "text" and not layout.fields.carried
+    runs = _quick_runs if is_quick else _runs
 
     def records(share: File) -> Iterator[Records]:
-        return starmap(as_records, runs(share, read, names, delimiter, start))
+        for cells, lines in runs(share, read, layout.header.names, delimiter, layout.first_line):
+            yield _CellRecords(partial(_take, cells, layout), file.on(lines), cells, layout, types)
 
-    return Table(header, fields, file, records)
+    return Table(layout.header, layout.fields, file, records)
 
 
 def _open(options: ReadOptions, types: _Types | None, file: File) -> Table | None:
     """Open a file, or its first sheet with a table. Without `types`, this is only a first look."""
-    if not parser.is_workbook(file, options):
-        delimiter = parser.find_delimiter(file.whole, options)
-        read = partial(parser.text_records, delimiter, options.format != "tsv-unquoted")
+    if not is_workbook(file, options):
+        delimiter = find_delimiter(file.whole, options)
+        read = partial(_text_records, delimiter, options.format != "tsv-unquoted")
         return _table(file, read, delimiter, options, types or {})
     faults = []
-    for sheet, others in parser.open_sheets(file, options.sheet):
+    for sheet, others in _open_sheets(file, options.sheet):
         note = f"reading the sheet {sheet.name!r}"
         note += f" and leaving out {str(others)[1:-1]}; see sheet (--sheet)" if others else ""
-        read = partial(parser.sheet_records, sheet, options.decimal or ".")
+        read = partial(_sheet_records, sheet, options.decimal or ".")
         try:
             if table := _table(file, read, None, options, types or {}):
                 if others and types is not None:
@@ -171,7 +247,7 @@ def _types_in(options: ReadOptions, file: File) -> _Types:
     types: _Types = {}
     if (table := _open(options, None, file)) is None:
         return types
-    named = (table.fields.id, *table.fields.keys) if parser.is_workbook(file, options) else ()
+    named = (table.fields.id, *table.fields.keys) if is_workbook(file, options) else ()
     wanted = {i for i in (*table.fields.carried.values(), *named) if i is not None}
     for records in table.records(file) if wanted else ():
         columns = {table.header.names[i]: trimmed(records.column(i)) for i in wanted}
@@ -182,19 +258,20 @@ def _types_in(options: ReadOptions, file: File) -> _Types:
 
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
-    is_sheet = parser.is_workbook(files[0], options)
+    is_sheet = is_workbook(files[0], options)
     is_plain = options.format in (None, "csv") and not (named_fields(options) or options.carried)
     if len(files) == 1 and is_plain and not is_sheet and is_coclust(files[0]):
         return read_coclust(files[0], options)
     first = first_table(files, partial(_open, options, None))
-    tell_of_first_field(first.header, first.fields, options)
-    quoting = partial(parser.find_delimiter, options=options)
+    if first.header.doubt:
+        log.warning("%s: %s", first.header.where, first.header.doubt)
+    quoting = partial(find_delimiter, options=options)
 
     @cache
     def shares() -> list[File]:
         return shares_of(
             files,
-            lambda file: parser.is_workbook(file, options) or not quoting(file).isascii(),
+            lambda file: is_workbook(file, options) or not quoting(file).isascii(),
             None if options.format == "tsv-unquoted" else quoting,
             options.skip_rows or 0,
         )

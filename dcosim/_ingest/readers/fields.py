@@ -43,6 +43,8 @@ class Header:
     index: int | None = None
     #: Fields that are never columns of a matrix, such as those in the names of folders.
     aside: Collection[int] = ()
+    #: A guess about the fields that the user should hear of, once.
+    doubt: str = ""
 
     def listing(self) -> str:
         return ", ".join(map(shown, self.names[:12])) + ", …" * (len(self.names) > 12)
@@ -127,7 +129,7 @@ def _text_fields(header: Header, options: ReadOptions) -> Fields | None:
     return Fields("text", texts, header.index if names is None else names, label)
 
 
-def _dense_fields(header: Header, options: ReadOptions) -> Fields:
+def _dense_fields(header: Header, options: ReadOptions, carried: Collection[int]) -> Fields:
     width = len(header.names)
 
     def note(option: str, given: Any, usual: tuple[int, ...]) -> int | None:
@@ -145,7 +147,7 @@ def _dense_fields(header: Header, options: ReadOptions) -> Fields:
         worded = (i for i in range(width) if i != label and not header.is_numeric(i))
         named = (i for i in worded if i == first or is_key_name(header.names[i]))
         names = next(named, None)
-    notes = {names, label, header.index, *header.aside}
+    notes = {names, label, header.index, *header.aside, *carried}
     content = [i for i in range(width) if i not in notes]
     if not content or not all(map(header.is_numeric, content)):
         wordy = [header.names[i] for i in content if not header.is_numeric(i)]
@@ -158,23 +160,16 @@ def _dense_fields(header: Header, options: ReadOptions) -> Fields:
     return Fields("rows", content, names, label)
 
 
-def _choose(header: Header, options: ReadOptions) -> Fields:
-    if options.format == "dense":
-        return _dense_fields(header, options)
-    if fields := _long_fields(header, options) or _text_fields(header, options):
-        return fields
-    fields = _dense_fields(header, options)
-    keys = [name for i, name in enumerate(header.names[:3]) if i != fields.label and name != ""][:2]
-    is_narrow = len(header.names) <= _LONG_TABLE_WIDTH and options.id is None
-    if is_narrow and len(keys) == 2 and all(map(is_key_name, keys)):
-        raise long_or_dense(header)
-    return fields
-
-
 def choose_fields(header: Header, options: ReadOptions) -> Fields:
     """Return what the table is, and which fields it takes for what."""
-    carried = header.carried(options)
-    fields = _choose(replace(header, aside={*header.aside, *carried.values()}), options)
+    carried, may_be_any = header.carried(options), options.format != "dense"
+    fields = may_be_any and (_long_fields(header, options) or _text_fields(header, options))
+    if not fields:
+        fields = _dense_fields(header, options, carried.values())
+        keys = [name for i, name in enumerate(header.names[:3]) if i != fields.label and name != ""]
+        is_narrow = len(header.names) <= _LONG_TABLE_WIDTH and options.id is None
+        if may_be_any and is_narrow and len(keys) >= 2 and all(map(is_key_name, keys[:2])):
+            raise long_or_dense(header)
     if carried and fields.kind == "entries":
         raise InputError(
             f"{header.where} is a long table, whose lines are not rows. Leave out time and keep."

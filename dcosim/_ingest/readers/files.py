@@ -102,6 +102,10 @@ class File:
     def at(self, line: int) -> str:
         return f"{self.path}, line {line}"
 
+    def on(self, lines: Any, widths: Any = 1) -> Callable[[int], str]:
+        """Return the places of items on these lines, which hold so many each."""
+        return lambda item: self.at(np.repeat(lines, widths)[item])
+
     def exists(self) -> bool:
         system, path = remote.filesystem(self.path, self.options)
         return system.exists(path)

@@ -17,8 +17,8 @@ from ...errors import InputError
 from ..names import as_labels
 from ..sources import ReadOptions, Source
 from ..store import open_dataset
-from . import delimited, documents, jsonl, matlab, numbered, parquet, single_cell, sliced, svmlight
-from .cells import WORKBOOK_SUFFIXES, is_workbook
+from . import delimited, documents, jsonl, matlab, numbered, parquet, single_cell, sliced
+from .delimited import WORKBOOK_SUFFIXES, is_workbook
 from .files import File, look_up
 from .finding import depending_on, files_beneath, find_files
 from .objects import read_dataset
@@ -27,6 +27,7 @@ from .values import NUMBER, as_typed
 _FIELDS = ("text", "id", "label", "row", "column", "value", "carried")
 _DIALECT = ("delimiter", "decimal", "skip_rows")
 _CELLS = ("layer", "id", "label", "feature_type", "carried")
+_PARQUET = b"PAR1\x15"
 
 log = logging.getLogger("dcosim")
 
@@ -38,6 +39,8 @@ class Format(NamedTuple):
     options: tuple[str, ...] = ()
     #: Whether it reads many files as one, and is given a list.
     many: bool = False
+    #: What a file of it starts with.
+    signature: bytes | None = None
 
 
 _FORMATS = {
@@ -51,29 +54,21 @@ _FORMATS = {
     "grid": Format(delimited.read, (), _DIALECT, many=True),
     "triplets": Format(delimited.read, (), _DIALECT, many=True),
     "workbook": Format(delimited.read, WORKBOOK_SUFFIXES, _FIELDS + _DIALECT[1:], many=True),
-    "parquet": Format(parquet.read, (".parquet", ".pq", ".parq"), _FIELDS, many=True),
-    "mtx": Format(numbered.read_mtx, (".mtx", ".mm")),
+    "parquet": Format(parquet.read, (".parquet", ".pq", ".parq"), _FIELDS, True, _PARQUET),
+    "mtx": Format(numbered.read_mtx, (".mtx", ".mm"), signature=b"%%MatrixMarket"),
     "npz": Format(sliced.read_npz, (".npz",), ("layer",)),
-    "npy": Format(sliced.read_npy, (".npy",)),
-    "matlab": Format(matlab.read, options=("layer", "id", "label")),
+    "npy": Format(sliced.read_npy, (".npy",), signature=b"\x93NUMPY"),
+    "matlab": Format(matlab.read, options=("layer", "id", "label"), signature=b"MATLAB"),
     "cluto": Format(numbered.read_cluto),
     "coclust": Format(numbered.read_coclust),
     "uci": Format(numbered.read_uci),
-    "svmlight": Format(svmlight.read, suffixes=(".svm", ".svmlight", ".libsvm"), many=True),
-    "10x": Format(single_cell.read, options=_CELLS),
+    "svmlight": Format(numbered.read_svmlight, (".svm", ".svmlight", ".libsvm"), many=True),
+    "10x": Format(single_cell.read, options=_CELLS, signature=b"\x89HDF"),
     "anndata": Format(single_cell.read, (".h5ad", ".zarr"), _CELLS),
 }
 _BY_SUFFIX = {suffix: name for name, each in _FORMATS.items() for suffix in each.suffixes}
 _ALIASES = {suffix[1:]: name for suffix, name in _BY_SUFFIX.items()}
 _UNREAD = (".pdf", ".docx", ".doc", ".tar", ".tgz", ".rds", ".loom", ".pkl")
-_PARQUET = b"PAR1\x15"
-_SIGNATURES = {
-    b"MATLAB": "matlab",
-    b"\x93NUMPY": "npy",
-    _PARQUET: "parquet",
-    b"%%MatrixMarket": "mtx",
-    b"\x89HDF": "10x",
-}
 _SVMLIGHT_LINE = re.compile(rf"({NUMBER})?(\s+qid:\d+)?(\s+\d+:{NUMBER})*\s*(#.*)?")
 
 
@@ -102,8 +97,9 @@ def _format_of(file: File, options: ReadOptions) -> str:
             f"as CSV or plain text. The formats are {', '.join(_FORMATS)}."
         )
     start = file.first_bytes()
-    if found := [name for signature, name in _SIGNATURES.items() if start.startswith(signature)]:
-        return found[0]
+    for name, form in _FORMATS.items():
+        if form.signature and start.startswith(form.signature):
+            return name
     if file.suffix == ".mat":
         return "matlab" if b"\0" in start and not options.encoding else "cluto"
     guess = _format_of_text(file)

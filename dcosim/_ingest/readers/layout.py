@@ -1,22 +1,26 @@
-"""What a table of untyped cells holds, judged by its first records: titles, header and fields."""
+"""What untyped cells hold, judged by the first records: delimiter, titles, header and fields."""
 
+import csv
+import io
 import logging
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from itertools import pairwise
-from statistics import median
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice, pairwise, zip_longest
+from statistics import median, multimode
+from typing import Any, NamedTuple
 
 from ..._checks import check_choice
 from ...errors import InputError
-from ..sources import ReadOptions
-from .cells import Record, commonest, extent, first_records
+from ..sources import MAX_RECORD, ReadOptions
 from .fields import Fields, Header, choose_fields, folded, is_key_name, long_or_dense, named_fields
 from .files import File
 from .totals import is_total_name
 from .values import is_number
 
+#: In order of preference, for a tie: in 1,5;2,5 the commas are decimal marks.
+_DELIMITERS = ("\t", ";", ",", "|")
 _SAMPLE_RECORDS, _SAMPLE_CHARACTERS, _MOST_TITLES = 1000, 2**20, 30
 _THOUSANDS = re.compile(r"[+−-]?[1-9]\d{0,2}[.,]\d{3}")
 _MISSING = ("", "na", "nan", "n/a", "null", "none", "-", "inf", "-inf")
@@ -26,23 +30,68 @@ _TELLING_ROWS = 20
 
 log = logging.getLogger("dcosim")
 
+#: The number of a record's first line, and its cells.
+Record = tuple[int, list[str]]
+_Columns = list[list[str]]
 
-@dataclass(frozen=True)
-class Layout:
+
+class Layout(NamedTuple):
+    header: Header
+    fields: Fields
+    #: None for a sheet.
     delimiter: str | None
-    #: None for a file with no header.
-    header: list[str] | None
-    #: The first records below the header.
-    sample: list[Record]
+    decimal: str | None
+    first_line: int
 
-    @cached_property
-    def first(self) -> int:
-        """The first field that has a name or a cell: a sheet's table may start in any column."""
-        filled = (i for i, name in enumerate(self.header or ()) if name or any(self.column(i)))
-        return next(filled, 0)
 
-    def column(self, field: int) -> list[str]:
-        return [cells[field].strip() for _, cells in self.sample if field < len(cells)]
+def extent(cells: Sequence[str]) -> int:
+    """Return a record's width, less the empty cells at its end."""
+    return next((i for i in range(len(cells), 0, -1) if cells[i - 1].strip()), 0)
+
+
+def _commonest(widths: Iterable[int]) -> int:
+    return max(multimode(widths), default=0)
+
+
+def _first(records: Iterable[Record], most: int, characters: int) -> Iterator[Record]:
+    """Yield records up to about so many characters, but a dozen if they are not huge."""
+    for number, (line, cells) in enumerate(islice(records, most)):
+        yield line, cells
+        characters -= sum(map(len, cells)) + 16 * len(cells)
+        if characters < (0 if number >= 12 else -MAX_RECORD):
+            return
+
+
+def csv_reader(lines: Iterable[str], delimiter: str, **dialect: Any) -> Any:
+    # The limit is the whole process's, so it is only ever raised.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, **dialect)
+
+
+def find_delimiter(file: File, options: ReadOptions) -> str:
+    if options.delimiter is not None:
+        delimiter = {"\\t": "\t", "tab": "\t"}.get(options.delimiter, options.delimiter)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise InputError(f"delimiter must be one character, such as ';', not {delimiter!r}.")
+        return delimiter
+    if options.format in ("tsv", "tsv-unquoted"):
+        return "\t"
+    # Cutting lines short would change their widths, so a wide table gives only a few.
+    start = 1 + (options.skip_rows or 0)
+    lines = ((number, [line]) for number, line in file.lines(start) if line.strip())
+    head = "\n".join(cells[0] for _, cells in _first(lines, 200, 2**17))
+    wanted = named_fields(options) or {"text"}
+    if {folded(head.partition("\n")[0].strip('"'))} == wanted:
+        return "\t" if file.suffix == ".tsv" else ","
+
+    def score(delimiter: str) -> tuple[bool, float]:
+        records = list(csv_reader(io.StringIO(head), delimiter))
+        widths = [len(cells) for cells in records if len(cells) > 1]
+        has_names = any(wanted <= set(map(folded, cells)) for cells in records[:5] if cells[1:])
+        return has_names, widths.count(_commonest(widths)) / max(len(records), 1)
+
+    best = max(_DELIMITERS, key=score)
+    return best if score(best) >= (False, 0.25) else " " if score(" ")[1] > 0.5 else ","
 
 
 def _count_titles(records: list[list[str]], options: ReadOptions) -> int:
@@ -53,7 +102,7 @@ def _count_titles(records: list[list[str]], options: ReadOptions) -> int:
         has_usual = "text" in names or {"row", "column"} <= names
         if wanted <= names if wanted else has_usual and not any(map(is_number, cells)):
             return number
-    width = commonest(map(extent, records))
+    width = _commonest(map(extent, records))
     for number, (cells, below) in enumerate(pairwise(records[:_MOST_TITLES])):
         is_short = extent(cells) < width and not all(map(is_number, cells))
         # R leaves out the header's first cell; below such a header come numbers, not names.
@@ -91,43 +140,22 @@ def _has_header(file: File, sample: list[Record], options: ReadOptions) -> bool:
     return False
 
 
-def _header(top: list[str], sample: list[Record]) -> list[str]:
-    names = [cell.strip() for cell in top[: extent(top)]]
-    records = [cells for _, cells in sample]
+def _names(top: list[str], records: list[list[str]]) -> list[str]:
+    names = [cell.strip() for cell in top[: extent(top) or 1]]
     # R writes no cell above the rows' names, and so every record is one longer.
-    is_short = commonest(map(len, records)) == len(top) + 1 and len(names) > 1
+    is_short = _commonest(map(len, records)) == len(top) + 1 and len(names) > 1
     return ["", *names] if is_short and max(map(extent, records)) > len(names) else names
 
 
-def find_layout(
-    file: File, records: Iterable[Record], delimiter: str | None, options: ReadOptions
-) -> Layout:
-    # "" is an empty document in a table of one column.
-    filled = ((line, cells) for line, cells in records if extent(cells) or cells == [""])
-    sample = list(first_records(filled, _SAMPLE_RECORDS, _SAMPLE_CHARACTERS))
-    if options.skip_rows is None and (titles := _count_titles([c for _, c in sample], options)):
-        log.info("%s: the table starts here; see skip_rows", file.at(sample[titles][0]))
-        sample = sample[titles:]
-    if not sample or not _has_header(file, sample, options):
-        return Layout(delimiter, None, sample)
-    return Layout(delimiter, _header(sample[0][1], sample[1:]), sample[1:])
-
-
-def find_decimal(file: File, layout: Layout, fields: Fields, given: str | None) -> str | None:
+def _find_decimal(file: File, sample: list[Record], fields: Fields, delimiter: str) -> str | None:
     """Return the decimal mark, or None for plain numbers, in which a point is the only mark."""
-    if given is not None:
-        check_choice("decimal", given, (".", ","))
-        return given
-    numbers = () if fields.kind == "text" else fields.content
     marked = [
         (line, cell.strip())
-        for line, cells in layout.sample
-        for cell in (cells[field] for field in numbers if field < len(cells))
+        for line, cells in (() if fields.kind == "text" else sample)
+        for cell in (cells[field] for field in fields.content if field < len(cells))
         if ("," in cell or "." in cell) and is_number(cell)
     ]
-    # A workbook, which has no delimiter, stores numbers as numbers.
-    has_commas = layout.delimiter == ";" or any("," in cell for _, cell in marked)
-    if not (marked and has_commas and layout.delimiter):
+    if not marked or (delimiter != ";" and not any("," in cell for _, cell in marked)):
         return None
     for _, cell in marked:
         if not _THOUSANDS.fullmatch(cell):
@@ -140,16 +168,15 @@ def find_decimal(file: File, layout: Layout, fields: Fields, given: str | None) 
     )
 
 
-def _is_numeric(layout: Layout, field: int) -> bool:
+def _is_numeric(names: Sequence[Any], columns: _Columns, first: int, field: int) -> bool:
     """Judge by the majority, so that a stray word among numbers is reported with its line."""
-    column, names = layout.column(field), layout.header or []
-    cells = [cell for cell in column[:100] if cell.lower() not in _MISSING]
-    if not cells:
+    column = columns[field]
+    if not (cells := [cell for cell in column[:100] if cell.lower() not in _MISSING]):
         return any(column)
     numbers = sum(map(is_number, cells))
-    if 0 < len(names) < 6 and folded(names[field]) == "text":
+    if len(names) < 6 and folded(names[field]) == "text":
         return numbers == len(cells)
-    if field == layout.first or (names and is_key_name(names[field])):
+    if field == first or is_key_name(names[field]):
         has_total = is_total_name(column[0]) or is_total_name(column[-1])
         is_padded = any(re.match(r"0\d", cell) for cell in cells)
         return 2 * numbers > len(cells) and not (has_total or is_padded)
@@ -160,40 +187,33 @@ def _are_distinct(cells: list[str]) -> bool:
     return len(set(cells)) == len(cells) and all(map(str.isdigit, cells))
 
 
-def _may_be_counts(layout: Layout, name: str, others: list[int]) -> bool:
+def _may_be_counts(cells: list[str], others: _Columns) -> bool:
     """Return whether a first column named like `product` could count that word, as others do."""
-    first = layout.column(layout.first)
-    rest = [cell for field in others[:50] for cell in layout.column(field)]
-    if _ID_NAME.search(name) or not all(c.isdecimal() and len(c) < 19 for c in first + rest):
+    rest = [cell for column in others[:50] for cell in column]
+    if not all(cell.isdecimal() and len(cell) < 19 for cell in cells + rest):
         return False
-    numbers, is_telling = list(map(int, first)), len(first) >= _TELLING_ROWS
-    is_distinct = _are_distinct(first)
-    is_in_order = numbers == sorted(numbers) and (is_distinct or is_telling)
-    is_a_run = is_distinct and len(first) > 6 and max(numbers) - min(numbers) == len(numbers) - 1
-    stands_out = is_telling and is_distinct and not _are_distinct(layout.column(others[0]))
-    is_larger = median(numbers) > 2 * max(map(int, rest), default=0)
-    return not (is_in_order or is_a_run or stands_out or is_larger)
+    numbers, is_distinct = list(map(int, cells)), _are_distinct(cells)
+    is_in_order = numbers == sorted(numbers) and (is_distinct or len(cells) >= _TELLING_ROWS)
+    is_a_run = is_distinct and len(cells) > 6 and max(numbers) - min(numbers) == len(cells) - 1
+    return not (is_in_order or is_a_run or median(numbers) > 2 * max(map(int, rest), default=0))
 
 
-def _settle_first_column(header: Header, fields: Fields, layout: Layout) -> Fields:
+def _settle_first_column(header: Header, fields: Fields, columns: _Columns, first: int) -> Fields:
     """A dense table's first column may hold ids that are numbers, or a long table's rows."""
-    first = layout.first
-    cells, name, others = layout.column(first), header.names[first], list(fields.content[1:])
+    cells, name, others = columns[first], header.names[first], fields.content[1:]
     is_telling, is_varied = len(cells) >= _TELLING_ROWS, 2 * len(set(cells)) > len(cells)
     may_be_long = is_telling and len(header.names) == 3 and (fields.id == 0 or is_key_name(name))
-    if may_be_long and not is_varied and all(map(str.isdigit, layout.column(1))):
+    if may_be_long and not is_varied and all(map(str.isdigit, columns[1])):
         raise long_or_dense(header)
     are_ids = is_varied and not any("." in cell or "," in cell for cell in cells)
     if fields.id is not None or first not in fields.content or not others or not are_ids:
         return fields
-    if not is_key_name(name):
-        is_doubtful = is_telling and _are_distinct(cells)
-        is_doubtful = is_doubtful and not _are_distinct(layout.column(others[0]))
-    elif not _may_be_counts(layout, name, others):
+    rest = [columns[field] for field in others]
+    stands_out = is_telling and _are_distinct(cells) and not _are_distinct(rest[0])
+    is_sure = stands_out or _ID_NAME.search(name)
+    if is_key_name(name) and (is_sure or not _may_be_counts(cells, rest)):
         return replace(fields, id=first, content=others)
-    else:
-        is_doubtful = _are_distinct(cells) and "0" not in cells
-    if is_doubtful:
+    if stands_out or (is_key_name(name) and _are_distinct(cells) and "0" not in cells):
         raise InputError(
             f"{header.where}: the first column could hold ids or values. "
             f"Give id={name!r} if they are ids, or format='dense' if they are values."
@@ -201,41 +221,55 @@ def _settle_first_column(header: Header, fields: Fields, layout: Layout) -> Fiel
     return fields
 
 
-def tell_of_first_field(header: Header, fields: Fields, options: ReadOptions) -> None:
-    """Say how a first field of numbers was read, if its name could be that of ids or of a word."""
-    name, is_settled = header.names[0], options.format == "dense" or options.id is not None
-    is_word = is_key_name(name) and not _ID_NAME.search(name)
-    if fields.kind == "rows" and is_word and header.is_numeric(0) and not is_settled:
-        reading, option = ("ids", "format='dense'") if fields.id == 0 else ("counts", "id")
-        log.warning("%s: taking %r for %s; if not, give %s", header.where, name, reading, option)
-
-
-def _headless_fields(file: File, layout: Layout, options: ReadOptions) -> tuple[Header, Fields]:
-    width = extent(layout.sample[0][1])
-    header = Header(file.path, list(range(width)), partial(_is_numeric, layout))
+def _headless(header: Header, columns: _Columns, options: ReadOptions) -> Fields:
+    file, width = header.where, len(header.names)
     if options.carried:
         raise InputError(f"{file} has no header, so it has no fields for time or keep.")
     if options.format == "triplets":
         if width not in (2, 3):
             raise InputError(f"{file} has {width} columns, but triplets are row, column and value.")
-        return header, Fields("entries", [2][: width - 2], keys=(0, 1))
-    if width == 3 and options.format != "grid" and not any("." in c for c in layout.column(1)):
+        return Fields("entries", [2][: width - 2], keys=(0, 1))
+    if width == 3 and options.format != "grid" and not any("." in c for c in columns[1]):
         raise InputError(
             f"{file} has three columns and no header. Give format='triplets' if they are row, "
             "column and value, 'coclust' if the first line is also the shape, or 'grid' if they "
             "are a dense table."
         )
     first = int(width > 1 and not header.is_numeric(0))
-    return header, Fields("rows", range(first, width), id=0 if first else None)
+    return Fields("rows", range(first, width), id=0 if first else None)
 
 
-def find_fields(file: File, layout: Layout, options: ReadOptions) -> tuple[Header, Fields]:
-    if (names := layout.header) is None:
-        return _headless_fields(file, layout, options)
-    blank = [i for i, name in enumerate(names) if not name and not any(layout.column(i))]
-    index = layout.first if names[layout.first] in ("", "Unnamed: 0") else None
-    header = Header(file.path, names, partial(_is_numeric, layout), index, blank)
-    fields = choose_fields(header, options)
-    if fields.kind == "rows" and options.format != "dense" and options.id is None:
-        fields = _settle_first_column(header, fields, layout)
-    return header, fields
+def find_layout(
+    file: File, records: Iterable[Record], delimiter: str | None, options: ReadOptions
+) -> Layout | None:
+    """Return None if there are no records below the header."""
+    # "" is an empty document in a table of one column.
+    filled = ((line, cells) for line, cells in records if extent(cells) or cells == [""])
+    sample = list(_first(filled, _SAMPLE_RECORDS, _SAMPLE_CHARACTERS))
+    if options.skip_rows is None and (titles := _count_titles([c for _, c in sample], options)):
+        log.info("%s: the table starts here; see skip_rows", file.at(sample[titles][0]))
+        sample = sample[titles:]
+    has_header = bool(sample) and _has_header(file, sample, options)
+    if not (body := sample[has_header:]):
+        return None
+    top, rows = sample[0][1], [cells for _, cells in body]
+    names: list[Any] = _names(top, rows) if has_header else list(range(extent(top) or 1))
+    columns = [[c.strip() for c in each[1:] if c is not None] for each in zip_longest(names, *rows)]
+    # A sheet's table may start in any column.
+    blank = {i for i, name in enumerate(names) if name == "" and not any(columns[i])}
+    first = min(set(range(len(names))) - blank, default=0)
+    index = first if names[first] in ("", "Unnamed: 0") else None
+    header = Header(file.path, names, partial(_is_numeric, names, columns, first), index, blank)
+    fields = choose_fields(header, options) if has_header else _headless(header, columns, options)
+    if has_header and fields.kind == "rows" and options.format != "dense" and options.id is None:
+        fields = _settle_first_column(header, fields, columns, first)
+        # A first field of numbers whose name could be that of ids or of a word.
+        if is_key_name(names[0]) and not _ID_NAME.search(names[0]) and header.is_numeric(0):
+            taken, option = ("ids", "format='dense'") if fields.id == 0 else ("counts", "id")
+            doubt = f"taking {names[0]!r} for {taken}; if not, give {option}"
+            header = replace(header, doubt=doubt)
+    if options.decimal is not None:
+        check_choice("decimal", options.decimal, (".", ","))
+    # A workbook, which has no delimiter, stores numbers as numbers.
+    decimal = options.decimal or (delimiter and _find_decimal(file, body, fields, delimiter))
+    return Layout(header, fields, delimiter, decimal, body[0][0])

@@ -131,14 +131,17 @@ def read_strings(strings: Iterable[Any]) -> Source:
     return replace(held_source("text", "The text", read, None), identify=partial(str, uuid.uuid4()))
 
 
+def row_slices(matrix: Any, cells: int) -> Iterator[MatrixRows]:
+    step = max(1, cells // max(matrix.shape[1], 1))
+    return (MatrixRows(matrix[at : at + step]) for at in range(0, matrix.shape[0], step))
+
+
 def row_batches(matrix: Any) -> Iterator[MatrixRows]:
     if isinstance(matrix, np.ndarray) and matrix.ndim == 2:
-        step = max(1, BATCH_ENTRIES // max(matrix.shape[1], 1))
-        yield from (MatrixRows(matrix[at : at + step]) for at in range(0, len(matrix), step))
-        return
+        return row_slices(matrix, BATCH_ENTRIES)
     whole = canonical(matrix, "The matrix")
     cuts = cut_by_entries(np.diff(whole.indptr), BATCH_ENTRIES, 2**20)
-    yield from (MatrixRows(slice_rows(whole, *span)) for span in pairwise(cuts))
+    return (MatrixRows(slice_rows(whole, *span)) for span in pairwise(cuts))
 
 
 def read_matrix(matrix: Any, name: str = "The matrix", **known: Any) -> Source:

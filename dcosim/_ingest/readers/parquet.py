@@ -53,11 +53,9 @@ def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Recor
         stored = pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
         groups = list(map(stored.metadata.row_group, range(stored.num_row_groups)))
         # A share has that share of the row groups.
-        first, last = [at * len(groups) // file.stored_size for at in file.span or ()] or (0, None)
-        chosen, start = (
-            [*range(len(groups))][first:last],
-            sum(group.num_rows for group in groups[:first]),
-        )
+        cuts = [at * len(groups) // file.stored_size for at in file.span or ()]
+        first, last = cuts or (0, len(groups))
+        chosen, start = list(range(first, last)), sum(group.num_rows for group in groups[:first])
         used = [names[field] for field in fields.used if field < len(stored.schema_arrow)]
         for batch in stored.iter_batches(_rows_per_batch(groups, fields), chosen, used, False):
             yield Records(partial(column, batch), counting(f"{file}, row", start))

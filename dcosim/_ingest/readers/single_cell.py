@@ -1,7 +1,9 @@
 """AnnData, Zarr arrays, and the output of 10x Genomics' Cell Ranger as cells × genes."""
 
 import contextlib
+import logging
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,19 +14,66 @@ import pandas as pd
 import pyarrow as pa
 import scipy.sparse
 
+from ..._matrix.canonical import canonical
 from ..._runtime.plan import check_result_fits
 from ..._types import Array
 from ...errors import InputError, MissingFileError
 from ..names import as_labels, as_names
-from ..sources import BATCH_ENTRIES, Entries, MatrixRows, ReadOptions, Source
+from ..reading import listed
+from ..sources import BATCH_ENTRIES, Batch, Entries, Partition, ReadOptions, Source
 from . import objects
-from .features import with_chosen_features
 from .fields import Header, folded
 from .files import File
 from .finding import depending_on, files_beneath
 from .numbered import read_mtx
 from .sliced import CSR_ARRAYS, SlicedMatrix, choose_layer, is_array, open_node
 from .tables import with_own_type
+
+_GENES = {"gene expression", "gex", "rna"}
+
+log = logging.getLogger("dcosim")
+
+
+def _changed(change: Callable[[Any], Batch], read: Any, *data: Any) -> Iterator[Batch]:
+    return map(change, read(*data))
+
+
+def _of_columns(is_kept: Array, batch: Any) -> Batch:
+    if not isinstance(batch, Entries):
+        return replace(batch, matrix=canonical(batch.matrix, "The input")[:, is_kept])
+    kept, positions = is_kept[batch.columns], (is_kept.cumsum() - 1).astype(np.int32)
+    return Entries(batch.rows[kept], positions[batch.columns[kept]], batch.values[kept])
+
+
+def _with_chosen_features(source: Source, types: Any, options: ReadOptions) -> Source:
+    """Return the source less the columns of other types. `types` is None if none are stated."""
+    source, given = replace(source, of_cells=True), options.feature_type or None
+    wanted = set(map(folded, listed(given))) or _GENES
+    counts = Counter(["Gene Expression"] if types is None else map(str, types))
+    chosen = [kind for kind in counts if folded(kind) in wanted]
+    if "all" in wanted or (given is None and not chosen):
+        return source
+    if given is not None and wanted - set(map(folded, counts)):
+        raise InputError(
+            f"{source.name} has no features of type {given!r}. "
+            f"Set feature_type (--feature-type) to 'all', or choose from {list(counts)}."
+        )
+    if len(chosen) == len(counts):
+        return source
+    if given is None:
+        others = ", ".join(f"{n:,} of {kind}" for kind, n in counts.items() if kind not in chosen)
+        log.warning("%s: leaving out features, %s; see feature_type", source.name, others)
+    is_kept = np.isin(np.asarray(types, str), chosen)
+    choose = partial(_changed, partial(_of_columns, is_kept))
+    parts = [
+        replace(part, read=partial(choose, part.read))
+        if isinstance(part, Partition)
+        else partial(choose, part)
+        for part in source.parts
+    ]
+    shape = source.shape and (source.shape[0], int(is_kept.sum()))
+    names = np.asarray(source.column_names)[is_kept]
+    return replace(source, parts=parts, shape=shape, column_names=names)
 
 
 def _as_lists(matrix: Any) -> pa.Array:
@@ -76,12 +125,7 @@ def _read_anndata(file: File, root: Any, options: ReadOptions) -> Source:
     check_result_fits(f"The names in {file}", 64 * sum(matrix.shape), "check the file's header")
     obs, var = read_elem(root["obs"]), read_elem(root["raw/var" if path == "raw/X" else "var"])
     source = matrix.source(**_notes(file, obs, root.get("obsm", {}), var, read_elem, options))
-    return with_chosen_features(source, _feature_types(var), options)
-
-
-def _backed_rows(matrix: Any) -> Iterator[MatrixRows]:
-    step = max(1, 4 * BATCH_ENTRIES // max(matrix.shape[1], 1))
-    return (MatrixRows(matrix[at : at + step]) for at in range(0, matrix.shape[0], step))
+    return _with_chosen_features(source, _feature_types(var), options)
 
 
 def read_object(data: Any, options: ReadOptions) -> Source:
@@ -102,13 +146,9 @@ def read_object(data: Any, options: ReadOptions) -> Source:
     elif isinstance(matrix, np.ndarray) or scipy.sparse.issparse(matrix):
         source = objects.read_matrix(matrix, where, **known)
     else:
-        read = partial(_backed_rows, matrix)
+        read = partial(objects.row_slices, matrix, 4 * BATCH_ENTRIES)
         source = objects.held_source("rows", where, read, None, shape=matrix.shape, **known)
-    return with_chosen_features(objects.with_fields(source, fields), _feature_types(var), options)
-
-
-def _swapped(read: Callable[[], Iterator[Entries]]) -> Iterator[Entries]:
-    return map(Entries.swapped, read())
+    return _with_chosen_features(objects.with_fields(source, fields), _feature_types(var), options)
 
 
 def _sample_of(file: File) -> str:
@@ -144,13 +184,13 @@ def _read_10x_files(given: File, options: ReadOptions) -> Source:
     genes = [line.split("\t") for line in features.items(stored.shape[0], "genes")]
     source = replace(
         depending_on(stored, barcodes, features),
-        parts=[partial(_swapped, *stored.parts)],
+        parts=[partial(_changed, Entries.swapped, *stored.parts)],
         shape=stored.shape[::-1],
         row_names=np.array(cells, object),
         column_names=np.array([gene[:2][-1].strip() for gene in genes], object),
     )
     types = [gene[2] for gene in genes] if all(len(gene) > 2 for gene in genes) else None
-    return with_chosen_features(source, types, options)
+    return _with_chosen_features(source, types, options)
 
 
 def _strings(array: Any) -> Array:
@@ -169,7 +209,7 @@ def _read_10x_hdf5(file: File, root: Any, options: ReadOptions) -> Source:
     matrix = SlicedMatrix(file, partial(open_node, file, name), shape, arrays=CSR_ARRAYS)
     source = matrix.source(row_names=_strings(group["barcodes"]), column_names=genes)
     types = group.get("features/feature_type")
-    return with_chosen_features(source, None if types is None else _strings(types), options)
+    return _with_chosen_features(source, None if types is None else _strings(types), options)
 
 
 def read(file: File, options: ReadOptions) -> Source:

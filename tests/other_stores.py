@@ -103,7 +103,7 @@ def write_all():
     for folder in COMMANDS:
         run_into(folder)
         answers[folder] = predictions(folder)
-    stop = mock.patch("dcosim._xsim.learn.copy_rows", side_effect=KeyboardInterrupt)
+    stop = mock.patch("dcosim._matrix.matrix.BlockMatrix.write", side_effect=KeyboardInterrupt)
     with stop, contextlib.suppress(KeyboardInterrupt):
         stoppable("stopped")
     answers["stopped"] = results_of(stoppable(None))

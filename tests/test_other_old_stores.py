@@ -9,9 +9,11 @@ from pathlib import Path
 import other_stores as old
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from fitted import assert_same, results_of
 
 import dcosim
+from dcosim._cli import main
 from dcosim.errors import StoreError
 
 STORES = Path(__file__).parent / "stores"
@@ -27,15 +29,22 @@ def answers(request, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def old_corpus(monkeypatch, tmp_path):
+def old_corpus(answers, monkeypatch, tmp_path):
     """The stored text corpus, as input. Read afresh, it would name its stems by whole words."""
-    shutil.unpack_archive(STORES / "format-1.zip", tmp_path / "first")
+    shutil.unpack_archive(STORES / f"format-{version_of('file')}.zip", tmp_path / "first")
     stored = dcosim.open_corpus(tmp_path / "first" / "Corpus")
     monkeypatch.setattr(old, "corpus", lambda: stored)
 
 
+def version_of(store):
+    content = json.loads(Path(store, "zarr.json").read_text())
+    return content["attributes"]["dcosim"]["format_version"]
+
+
 def restamp(store, name):
     """Format 1 knows a file by its path, size and time, and the archive was made elsewhere."""
+    if version_of(store) > 1:
+        return
     status, record = os.stat(name), Path(store, "zarr.json")
     stamps = [[os.path.abspath(name), status.st_size, str(status.st_mtime_ns)]]
     content = json.loads(record.read_text())
@@ -67,9 +76,15 @@ def test_a_folder_is_written_again_by_its_command(answers, folder):
     before = pd.read_csv(f"{folder}/rows.csv")
     restamp(f"{folder}/corpus.zarr", old.COMMANDS[folder].split()[1])
     old.run_into(folder)
-    pd.testing.assert_frame_equal(pd.read_csv(f"{folder}/rows.csv"), before, atol=1e-4)
-    record = json.loads(Path(folder, "model.zarr", "zarr.json").read_text())
-    assert record["attributes"]["dcosim"]["format_version"] == 1
+    after = pd.read_csv(f"{folder}/rows.csv").iloc[:, : before.shape[1]]
+    pd.testing.assert_frame_equal(after, before, atol=1e-4)
+    assert version_of(f"{folder}/model.zarr") == version_of(f"{folder}/corpus.zarr")
+
+
+def test_a_folder_takes_a_title_and_gives_it_back(answers):
+    for edit, count in (["--rename", "0=Ants"], 1), (["--undo"], 0):
+        assert CliRunner().invoke(main, ["edit", "topics", *edit]).exit_code == 0
+        assert (pd.read_csv("topics/clusters.csv")["title"] == "Ants").sum() == count
 
 
 @pytest.mark.parametrize("name", old.SAVED)

@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -73,7 +74,7 @@ def test_an_update_keeps_what_was_and_opens_a_cluster_for_new_terms(model, tmp_p
 
 def test_a_batch_counts_once_however_it_comes(model, tmp_path):
     SECOND.to_csv(tmp_path / "second.csv", index=False)
-    for batch in SECOND, corpus_of(SECOND), tmp_path / "second.csv", FIRST:
+    for batch in SECOND, corpus_of(SECOND), tmp_path / "second.csv", SECOND[::-1], FIRST[::-1]:
         assert len(model.partial_fit(batch).labels_) == 235
     assert len(model.partial_fit(SECOND.assign(id=SECOND["id"] + "b")).labels_) == 320
     assert model.n_clusters_ == 4
@@ -95,6 +96,36 @@ def test_batches_may_lack_fields_ids_or_any_known_term(model):
     assert last["name"].tolist() == ["150", "151", "152", "153", "154"]
     assert last[["day", "stars"]].isna().all(axis=None)
     assert model.trends("year")["rows"].sum() == 150
+
+
+def test_a_batch_that_overlaps_or_lacks_fields_is_warned_of(model, caplog):
+    model.partial_fit(FIRST[:9]).partial_fit(SECOND[["text"]])
+    for warning in "9 of the batch's 9 ids", "no dates", "no ids", "lacks the kept field 'stars'":
+        assert warning in caplog.text
+
+
+def test_a_field_that_changes_its_type_becomes_text(model):
+    model.partial_fit(SECOND[:2].assign(stars=None))
+    assert model.row_table()["stars"].dtype.kind == "i"
+    model.partial_fit(SECOND[2:4].assign(stars=["1", "high"]))
+    assert model.breakdown("stars")["stars"].dropna().unique().tolist() == ["0", "1", "2", "high"]
+
+
+def test_batches_may_be_named_by_their_files(model, tmp_path):
+    SECOND.to_csv(second := str(tmp_path / "second.csv"), index=False)
+    FIRST.to_csv(first := str(tmp_path / "first.csv"), index=False)
+    model.partial_fit(second).split(0, [corpus_of(FIRST), second]).split(1, [first, second])
+    assert model.n_clusters_ == 6
+
+
+def test_samples_that_share_barcodes_get_their_own_labels():
+    counts = blocks(0, 120, 30, 3)[0]
+    first, second = anndata.AnnData(counts[:60]), anndata.AnnData(counts[61:])
+    model = Coclustering(3, random_state=0).fit(first).partial_fit(second)
+    model.annotate(second)
+    assert second.obs["dcosim"].astype(int).tolist() == model.labels_[60:].tolist()
+    with pytest.raises(InputError, match="Several fitted rows are named"):
+        model.annotate(second[:5].copy())
 
 
 def test_terms_that_the_fit_shunned_stay_out():

@@ -40,7 +40,7 @@ def printable(table: pd.DataFrame) -> pd.DataFrame:
 def _parquet(tables: Iterable[pd.DataFrame]) -> pa.Buffer:
     pieces = [pa.Table.from_pandas(table, preserve_index=False) for table in tables]
     sink = pa.BufferOutputStream()
-    pyarrow.parquet.write_table(pa.concat_tables(pieces, promote_options="default"), sink)
+    pyarrow.parquet.write_table(pa.concat_tables(pieces, promote_options="permissive"), sink)
     return sink.getvalue()
 
 

@@ -68,7 +68,7 @@ class Revision:
         if lost := [store for store in stores if find_record(open_folder(store)) is None]:
             raise MissingFileError(
                 f"The tables and the report need the rows, which were in {lost[0]}. Put that store "
-                "back, or change the model in Python."
+                "back. If the update was made in Python, go on there, or take it back with --undo."
             )
         return self.model._fitted_rows([*map(open_dataset, stores)], is_raw=True)
 

@@ -1,10 +1,13 @@
-"""What a model notes of each batch of rows, the fitted ones included, from a sample of it."""
+"""What a model notes of each batch of rows, the fitted ones included."""
+
+import logging
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._ingest.dataset import Dataset
-from .._ingest.texts import joined
+from .._ingest.fields import KeptFields
 from .._matrix.row_values import RowValues, sizes_of
 from .._matrix.steps import reciprocal
 from .._recipe.features import Features
@@ -15,6 +18,10 @@ from .._types import Array
 
 #: The sample is runs of rows, evenly spread, so that it reads few chunks of a large corpus.
 _RUNS, _RUN_LENGTH = 64, 32
+#: So many of the latest ids are compared with a batch's, so that time follows the batch.
+_IDS_COMPARED = 100_000
+
+log = logging.getLogger("dcosim")
 
 
 def spread_rows(n_rows: int) -> Array:
@@ -29,26 +36,49 @@ def known_shares(features: Features, wide: Dataset) -> Array:
     return known * reciprocal(wide.matrix.profile.row_lengths)
 
 
-def identity_of(data: Dataset) -> str:
-    """Return a digest of the size, and of the sample's content, ids and fields.
+def _sum_of_hashes(values: Any) -> int:
+    return int(pd.util.hash_pandas_object(pd.Series(values), index=False).to_numpy().sum())
 
-    It does not depend on the model's columns, which may have grown since it first saw the batch.
-    """
-    sample = data.take(spread_rows(data.shape[0]))
-    content: list[object]
-    if sample.texts is not None:
-        readers, places = sample.texts.in_use()
-        texts = np.concatenate([joined(read()).to_numpy(zero_copy_only=False) for read in readers])
-        content = [texts if places is None else texts[places]]
-    else:
-        rows = sample.matrix.to_scipy()
-        names = pd.util.hash_array(sample.column_names_or_numbers)[rows.indices]
-        content = [rows.indptr.tolist(), int(names @ rows.data.astype(np.float32).view(np.uint32))]
-    if data.row_names is not None:
-        content.append(pd.util.hash_array(np.asarray(sample.row_names)))
-    if sample.fields is not None and sample.fields.time is not None:
-        content.append(sample.fields.column(sample.fields.time).astype(str).to_numpy(object))
-    return fingerprint([data.shape[0], *content])
+
+def counts_digest(data: Dataset, n_columns: int) -> str:
+    """Return a digest of the rows' sums over the first columns, which is the same in any order."""
+    profile = data.matrix.profile
+    sums = [profile.df[:n_columns].astype(np.int64), profile.column_totals[:n_columns]]
+    if data.vectors is not None and data.reading.encoder is None:
+        sums.append(data.vectors.profile.column_totals)
+    return fingerprint([data.shape[0], sums[0], *(each.astype(np.float32) for each in sums[1:])])
+
+
+def batch_digest(wide: Dataset, n_columns: int) -> str:
+    """As `counts_digest`, but also of the ids, the dates and the names of the other columns."""
+    is_used = wide.matrix.profile.df[n_columns:] > 0
+    more = [wide.column_names_or_numbers[n_columns:][is_used].astype(str)]
+    if wide.row_names is not None:
+        more.append(wide.row_names[:].astype(str))
+    if wide.fields is not None and wide.fields.time is not None:
+        more.append(wide.fields.column(wide.fields.time).astype(str))
+    return fingerprint([counts_digest(wide, n_columns), *map(_sum_of_hashes, more)])
+
+
+def warn_of_mismatch(batch: Dataset, names: Any, n_rows: int, fields: KeptFields | None) -> None:
+    """Warn if a batch lacks what the earlier rows had, or repeats the ids of the latest."""
+    own = batch.fields or KeptFields({})
+    if fields is not None and fields.time is not None and own.time is None:
+        log.warning("The batch has no dates, so trends leave it out. Name their field (--time)")
+    for name in sorted(
+        {*(fields.columns if fields else ())} - {*own.columns, fields and fields.time}
+    ):
+        log.warning("The batch lacks the kept field %r", name)
+    if names is not None and batch.row_names is None:
+        log.warning("The batch has no ids, so its rows are numbered. Name their field (--id)")
+    elif names is not None and batch.row_names is not None:
+        latest = names[max(n_rows - _IDS_COMPARED, 0) :]
+        if count := int(pd.Index(batch.row_names[:]).isin(latest).sum()):
+            log.warning(
+                "%d of the batch's %d ids are in the model already. If they are the same rows, "
+                "they now count twice: undo this, and give only the new ones",
+                *(count, batch.shape[0]),
+            )
 
 
 def usual_closeness(

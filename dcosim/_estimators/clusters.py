@@ -1,5 +1,7 @@
 """What every estimator with clusters offers beside its tables: counts by group, and exports."""
 
+import os
+from itertools import pairwise
 from os import PathLike
 from typing import Any
 
@@ -14,13 +16,16 @@ from .._display.tables import refuse_existing, write_file
 from .._display.tallies import PERIODS, changes, period_starts, tally
 from .._display.workbook import check_sheet_fits, workbook_bytes
 from .._ingest.dataset import Dataset
-from .._ingest.joining import join_datasets
+from .._ingest.joining import Joined, join_datasets
 from .._ingest.names import match_names
+from .._storage.csr import offsets_of
 from .._types import Array, Location
 from ..errors import InputError
+from .batches import spread_rows
 from .cluster_tables import ClusterTables
 
 _WORKBOOK_TERMS = 20
+_STORES = ("s3://", "gs://", "gcs://", "az://", "abfs://")
 
 
 def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None:
@@ -89,7 +94,7 @@ class Clusterer(ClusterTables):
 
         Cells and genes are matched by name. One that was not fitted, or has no cluster, gets NaN.
         """
-        rows = _by_name(self.row_labels_, self.row_names_, adata.obs_names, "cells")
+        rows = self._labels_of_cells(adata.obs_names)
         columns = _by_name(self.column_labels_, self.column_names_, adata.var_names, "genes")
         adata.obs[key], adata.var[key] = _as_categories(rows), _as_categories(columns)
         adata.obs[f"{key}_title"] = pd.Categorical(self._titles_of(rows))
@@ -115,24 +120,61 @@ class Clusterer(ClusterTables):
             sheets["Trends"] = self.trends("month").round({"share": 4})
         return workbook_bytes(sheets)
 
+    def _are_batches(self, X: Any) -> bool:
+        """Return whether X is a list of corpora, tables or files, rather than of texts or rows."""
+        if not isinstance(X, list | tuple) or not X:
+            return False
+        if isinstance(X[0], str) and len(X) < self._n_rows and all(map(_names_a_file, X)):
+            return True
+        return any(isinstance(each, Corpus | Dataset | PathLike) or _is_table(each) for each in X)
+
     def _fitted_rows(self, X: Any, is_raw: bool = False) -> Dataset:
         """Return the fitted corpus, or a list of it and the later batches, as one dataset."""
-        are_batches = isinstance(X, list | tuple) and X and all(map(is_batch, X))
-        name = type(self).__name__
-        parts = [
-            align_fitted(self._columns, each, name, is_raw) for each in (X if are_batches else [X])
-        ]
-        data = join_datasets(parts)
+        name, given = type(self).__name__, X if self._are_batches(X) else [X]
+        data = join_datasets([align_fitted(self._columns, each, name, is_raw) for each in given])
+        advice = (
+            "Give the rows that it was fitted on, in the same order; after partial_fit, a list of "
+            "that corpus and each batch."
+        )
         if data.shape[0] != self._n_rows:
             raise InputError(
-                f"X has {data.shape[0]:,} rows, but the model has {self._n_rows:,}. Give the rows "
-                "that it was fitted on; after partial_fit, a list of that corpus and each batch."
+                f"X has {data.shape[0]:,} rows, but the model {self._n_rows:,}. {advice}"
             )
+        if data.row_names is not None and self._row_names is not None:
+            some = spread_rows(self._n_rows)
+            own, fitted = (pd.Index(n[some]).astype(str) for n in (data.row_names, self._row_names))
+            # Other names may be harmless; the model's own in other places are not.
+            if len(wrong := np.flatnonzero(own != fitted)) and own[
+                place := wrong[0]
+            ] in self.row_names_.astype(str):
+                raise InputError(
+                    f"X has {own[place]!r} where the model has {fitted[place]!r}. {advice}"
+                )
         return data
 
+    def _labels_of_cells(self, wanted: pd.Index) -> Array:
+        """Return the named rows' labels. Samples share barcodes, so whole batches come first."""
+        names, labels = self.row_names_, self.row_labels_
+        sizes = self._row_names.sizes if isinstance(self._row_names, Joined) else [len(names)]
+        batches = [slice(*borders) for borders in pairwise(offsets_of(sizes))]
+        same = [rows for rows in batches if np.array_equal(names[rows], wanted)]
+        if len(same) == 1:
+            return labels[same[0]]
+        surplus = pd.Index(names).value_counts().sub(wanted.value_counts()).dropna()
+        if len(repeated := surplus.index[surplus > 0]):
+            raise InputError(
+                f"Several fitted rows are named {repeated[0]!r}, so this cell cannot be told. Give "
+                "all the samples as one AnnData, or fit with names that include the sample."
+            )
+        return _by_name(labels, names, wanted, "cells")
 
-def is_batch(value: Any) -> bool:
-    return isinstance(value, Corpus | Dataset | PathLike) or len(getattr(value, "shape", ())) == 2
+
+def _names_a_file(value: Any) -> bool:
+    return isinstance(value, str) and (os.path.exists(value) or value.startswith(_STORES))
+
+
+def _is_table(value: Any) -> bool:
+    return len(getattr(value, "shape", ())) == 2
 
 
 def _by_name(labels: Array, names: Array, wanted: pd.Index, what: str) -> Array:

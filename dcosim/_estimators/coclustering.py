@@ -24,7 +24,7 @@ from .._runtime.run import Run
 from .._types import Array, Location
 from ..errors import InputError
 from .base import Job
-from .batches import identity_of, spread_rows, usual_closeness
+from .batches import counts_digest, spread_rows, usual_closeness
 from .blockmodels import describe_fit
 from .clusters import check_cluster_count
 from .growing import GrowingModel, label_columns
@@ -111,6 +111,9 @@ class Coclustering(TransformerMixin, GrowingModel):
         """The width of each view of the terms. It follows the fit, so that edits leave it alone."""
         return 2 * vars(self).get("_n_fitted_clusters", self._topics.n_numbers)
 
+    def _plain_parameters(self, data: Dataset, seed: int) -> dict[str, Any]:
+        return super()._plain_parameters(data, seed) | {"hints": checked_hints(self.hints) or None}
+
     def _check(self) -> None:
         if not isinstance(self.n_clusters, str) or self.n_clusters != "auto":
             check_count("n_clusters, unless it is 'auto',", self.n_clusters)
@@ -186,5 +189,6 @@ def _compute(
         "_n_fitted_clusters": topics.n_numbers,
         "_usual": usual_closeness(sample, found.labels, features, found.clusters, df),
         "_unwanted": unwanted_terms(columns, sample),
-        "_batches": [identity_of(data)],
+        "_batches": [counts_digest(data, data.shape[1])],
+        "_n_fitted_columns": data.shape[1],
     }

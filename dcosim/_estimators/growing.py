@@ -17,6 +17,7 @@ from .._ingest.joining import join_fields, join_row_names
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import sizes_of
 from .._recipe.features import Features
+from .._recipe.merging import FEWEST_ROWS
 from .._recipe.novelty import UsualCloseness
 from .._recipe.recipe import Recipe
 from .._recipe.space import JoinedAxes
@@ -28,7 +29,14 @@ from .._storage.state import fingerprint
 from .._types import Array
 from ..errors import InputError
 from .base import describe_input
-from .batches import identity_of, known_shares, spread_rows, usual_closeness
+from .batches import (
+    batch_digest,
+    counts_digest,
+    known_shares,
+    spread_rows,
+    usual_closeness,
+    warn_of_mismatch,
+)
 from .topic_model import TopicModel, describe_topics
 from .xsim import UsesXSim
 
@@ -50,9 +58,10 @@ class GrowingModel(TopicModel, UsesXSim):
     _axes: JoinedAxes
     #: Common terms that the fit left out, and that no update is to bring back.
     _unwanted: list[str]
-    #: The identity of the fitted rows, and of each batch since.
+    #: The digest of the fitted rows, and of each batch since.
     _batches: list[str]
-    _n_last_rows: int
+    _n_fitted_columns: int
+    _n_last_rows = 0
 
     def split(self, cluster: int, X: Any, n_clusters: int = 2) -> Self:
         """Divide a cluster. Its largest part keeps the number, and no other row changes.
@@ -74,6 +83,10 @@ class GrowingModel(TopicModel, UsesXSim):
             found = recipe.cluster(int(n_clusters), True, run)
         if not found.clusters.sizes.all():
             raise InputError(f"The rows of cluster {cluster} are too alike for {n_clusters} parts.")
+        if (least := found.clusters.sizes.min()) < FEWEST_ROWS:
+            log.warning(
+                "A part of cluster %d has only %d row(s): it hardly divides", cluster, least
+            )
         topics = self._topics.divided(cluster, found.scorer, found.clusters)
         numbers = topics.homes[-n_clusters:]
         labels, confidence = self.row_labels_.copy(), self._confidence.copy()
@@ -103,6 +116,8 @@ class GrowingModel(TopicModel, UsesXSim):
     @property
     def last_update_(self) -> pd.DataFrame:
         """What the last batch did, new clusters first: cluster, title, before, added, is_new."""
+        if not self._n_last_rows:
+            raise AttributeError("There is no last_update_ until partial_fit has added a batch.")
         n_rows, sizes = self._n_last_rows, self._sizes()
         added = sizes_of(self.row_labels_[-n_rows:], self._topics.n_numbers)[sizes.index]
         columns = {"title": self._all_titles(), "before": sizes - added, "added": added}
@@ -113,11 +128,13 @@ class GrowingModel(TopicModel, UsesXSim):
     def _take_in(self, wide: Dataset) -> Dataset | None:
         """Update the model, and return the batch over its columns; or None if it had the batch."""
         wide.refuse_negatives("Coclustering")
-        if (identity := identity_of(wide)) in self._batches:
+        identity = batch_digest(wide, self._n_fitted_columns)
+        if {identity, counts_digest(wide, self._n_fitted_columns)} & set(self._batches):
             log.warning(
                 "The model has these %s rows already: nothing changes", f"{wide.shape[0]:,}"
             )
             return None
+        warn_of_mismatch(wide, self._row_names, self._n_rows, self._fields)
         columns, wide = admit(self._columns, wide, self._unwanted)
         data, sizes = over(columns, wide), [self._n_rows, wide.shape[0]]
         features = self._features.admitting(data.matrix.profile.df, sum(sizes))

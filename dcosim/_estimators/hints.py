@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
 from .._embedding.projection import unit_rows
@@ -26,10 +27,10 @@ def checked_hints(hints: Any) -> dict[str, list[str]]:
         raise InputError(f"hints must give terms or example texts by title, {example}.")
     checked = {}
     for title, given in (hints or {}).items():
-        phrases = list(given) if isinstance(given, list | tuple) else [given]
+        phrases = list(given) if pd.api.types.is_list_like(given) else [given]
         if not phrases or not all(isinstance(t, str) and t.strip() for t in (title, *phrases)):
             raise InputError(f"The hint {title!r} needs a title and a list of texts, {example}.")
-        checked[title] = phrases
+        checked[title] = sorted(phrases) if isinstance(given, set) else list(map(str, phrases))
     return checked
 
 

@@ -1,5 +1,6 @@
 """A fitted `Coclustering`: how it labels new rows, and the edits of its clusters."""
 
+import logging
 from itertools import compress
 from typing import Any, Self
 
@@ -22,6 +23,8 @@ from ..errors import InputError
 from .batches import known_shares
 from .cluster_tables import SpreadTable
 from .clusters import Clusterer
+
+log = logging.getLogger("dcosim")
 
 
 def describe_topics(topics: Topics, features: Features, width: int) -> dict[str, Any]:
@@ -64,7 +67,7 @@ class TopicModel(Clusterer):
         return self._topics.probabilities(rows, self._live() if is_old else self._in_order())
 
     def merge(self, clusters: Any) -> Self:
-        """Join clusters into the one with the lowest number. The first title given to any stays."""
+        """Join clusters under the lowest number, and the given title of the lowest with one."""
         clusters = sorted(set(self._checked(clusters)))
         if len(clusters) < 2:
             raise InputError(f"merge needs two clusters or more, as in [3, 7], not {clusters}.")
@@ -99,6 +102,9 @@ class TopicModel(Clusterer):
         for cluster in sorted(self._titles, reverse=True):
             titles[int(homes[cluster])] = self._titles[cluster]
         titles.pop(ASIDE, None)
+        for cluster, title in self._titles.items():
+            if titles.get(int(homes[cluster]), title) != title:
+                log.warning("%r is now a part of %r", title, titles[int(homes[cluster])])
         return self._change(
             what,
             **self._described(topics),

@@ -1,8 +1,8 @@
 """Datasets over the same columns, end to end. Nothing is copied."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -66,18 +66,31 @@ class Joined:
     def __len__(self) -> int:
         return sum(self.sizes)
 
+    @cached_property
+    def _harmonise(self) -> Callable[[pd.Series], pd.Series]:
+        """What gives the parts one type. All of them decide, so that any rows read alike."""
+        types = [_values(part, np.zeros(1, int)).dtype for part in self.parts if part is not None]
+        kinds = {each.kind for each in types}
+        if len(set(types)) <= 1 or kinds <= set("iuf"):
+            return lambda values: values
+        if kinds == {"M"}:
+            is_one_zone = len({str(getattr(each, "tz", None)) for each in types}) == 1
+            return lambda values: values if is_one_zone else values.dt.tz_localize(None)
+        return lambda values: values.astype(object).map(str, na_action="ignore")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"parts": self.parts, "sizes": self.sizes}
+
     def read(self, rows: slice | Array) -> Any:
         wanted = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         offsets, found = offsets_of(self.sizes), []
         homes = np.searchsorted(offsets, wanted, "right") - 1
         for home in np.unique(homes):
-            places, part = np.flatnonzero(homes == home), self.parts[home]
-            if isinstance(part, KeptFields):
-                values = part.take(wanted[places] - offsets[home]).table().iloc[:, 0]
-                found.append(values.set_axis(places))
-            elif part is not None:
-                found.append(pd.Series(part[wanted[places] - offsets[home]], places))
-        whole = pd.concat(_by_one_clock(found)) if found else pd.Series([], dtype=object)
+            if (part := self.parts[home]) is not None:
+                places = np.flatnonzero(homes == home)
+                values = _values(part, wanted[places] - offsets[home])
+                found.append(self._harmonise(values).set_axis(places))
+        whole = pd.concat(found) if found else pd.Series([], dtype=object)
         if len(whole) < len(wanted) and whole.dtype.kind in "iub":
             whole = whole.convert_dtypes()
         return whole.reindex(range(len(wanted))).array
@@ -86,12 +99,10 @@ class Joined:
         return as_names(self.read(rows))
 
 
-def _by_one_clock(parts: list[pd.Series]) -> list[pd.Series]:
-    """Return dates of several time zones, or of none, as their own clocks showed them."""
-    dates = [part for part in parts if part.dtype.kind == "M"]
-    if len(dates) < len(parts) or len({str(part.dt.tz) for part in dates}) == 1:
-        return parts
-    return [part.dt.tz_localize(None) for part in dates]
+def _values(part: Any, rows: Array) -> pd.Series:
+    if isinstance(part, KeptFields):
+        return part.take(rows).table().iloc[:, 0]
+    return pd.Series(part[rows])
 
 
 def join_row_names(names: Sequence[Any], sizes: Sequence[int]) -> Any:
@@ -113,6 +124,9 @@ def join_fields(tables: Sequence[KeptFields | None], sizes: Sequence[int]) -> Ke
         for name, field in table.columns.items() if table else ():
             assert table is not None
             part = field if isinstance(field, Joined) else replace(table, columns={name: field})
+            # A field with no values has no type of its own to set against the others'.
+            if number and table.column(name).isna().all():
+                continue
             home = time if time and name == table.time else name
             parts.setdefault(home, [None] * len(tables))[number] = part
     columns: dict[str, Any] = {name: Joined.of(own, sizes) for name, own in parts.items()}

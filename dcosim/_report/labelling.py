@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from .._corpus.coerce import as_dataset, is_ready
-from .._estimators.clusters import is_batch
 from .._ingest.dataset import Dataset
 from .._ingest.names import match_names
 from .._storage.state import fingerprint
@@ -57,7 +56,7 @@ class LabelledRows:
 
         If X `is_vouched`, as many nameless rows as were fitted are taken to be those.
         """
-        if isinstance(X, list | tuple) and X and all(map(is_batch, X)):
+        if model._are_batches(X):
             return cls(model._fitted_rows(X), model.row_labels_, True)
         if is_ready(X) and _are_fitted_rows(model, data := as_dataset(X), is_vouched):
             return cls(data, model.row_labels_, True)

@@ -111,7 +111,8 @@ def test_classify_and_predict():
 def test_predict_repeats_the_preparation_of_a_matrix():
     options = ["--method", "splbm", "--weighting", "tfidf", "--keep-columns", 12]
     run("cocluster", "blocks.npz", "-k", 3, "--out", "out", *options)
-    assert printed_table(run("predict", "out", "blocks.npz")).equals(pd.read_csv("out/rows.csv"))
+    rows = pd.read_csv("out/rows.csv").drop(columns="title")
+    assert printed_table(run("predict", "out", "blocks.npz")).equals(rows)
 
 
 def test_bicluster_filters_genes():

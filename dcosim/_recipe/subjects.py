@@ -1,8 +1,8 @@
 """New subjects in a batch: groups of rows that fit each other well, and the clusters badly."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 from scipy.cluster.hierarchy import linkage
@@ -12,7 +12,9 @@ from .._embedding.projection import unit_rows
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
 from .._types import Array, Sparse
+from .misfits import centre_of, likeness_of
 from .novelty import UsualCloseness, closeness_left_out
+from .rule import ClusterSums
 from .survey import Survey, smoothed
 
 FEWEST_ROWS, _ROWS_A_GROUP, _MOST_GROUPS = 10, 25, 256
@@ -22,9 +24,42 @@ _NOVEL, _AT_HOME = 0.85, 0.6
 #: Rows that are more novel still may be a looser subject: it need only bring them this share of
 #: the way to the usual closeness.
 _ALIEN, _LEAST_GAIN = 0.97, 0.5
-#: Two groups are one subject if joining them leaves this share of their closeness, or leaves them
-#: as tight as the clusters are.
-_KEPT_CLOSENESS = 0.93
+#: Groups are one subject if they are more alike than this share of the clusters are to their
+#: nearest, and have at least this cosine.
+_CLOSER_THAN, _LEAST_LIKENESS = 0.5, 0.2
+#: The standard deviations by which the misfits must outnumber those of any batch.
+_BEYOND_CHANCE = 3
+#: Not every row of a new subject is a misfit, so subjects may hold more rows than the surplus.
+_ROWS_A_MISFIT = 2
+#: A group that gains less than this share of what the best does is taken for a crumb of another.
+_CRUMB = 0.08
+
+
+def surplus_of(novelty: Array) -> int:
+    """Return how many more misfits there are than rows like the fitted ones would bring."""
+    shares = np.geomspace(0.005, 0.3, 12)
+    expected, found = len(novelty) * shares, (novelty > 1 - shares[:, None]).sum(axis=1)
+    is_sure = found - expected > _BEYOND_CHANCE * np.sqrt(expected) + 0.25 * expected
+    return int(((found - expected) * is_sure).max())
+
+
+@dataclass(frozen=True, eq=False)
+class Standard:
+    """What the clusters so far ask of a new one."""
+
+    usual: UsualCloseness
+    centre: Array
+    #: The cosine, from the centre, above which two groups are one subject.
+    likeness: float
+    #: As `surplus_of` gives it for the batch.
+    surplus: int
+
+    @classmethod
+    def of(cls, clusters: ClusterSums, usual: UsualCloseness, surplus: int) -> Self:
+        centre = centre_of(clusters)
+        nearest = (likeness_of(clusters, centre) - 2 * np.eye(len(clusters.sizes))).max(axis=1)
+        likeness = max(float(np.quantile(nearest, _CLOSER_THAN)), _LEAST_LIKENESS)
+        return cls(usual, centre, likeness, surplus)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,49 +94,63 @@ class _Misfits:
             return True
         return self.novelty(before) > _NOVEL and self.novelty(after) < _AT_HOME
 
-    def are_pieces(self, first: Array, second: Array, share: float = 1.0) -> bool:
-        """Whether joined they keep this share of their closeness. More rows give a truer centre."""
+    def are_pieces(self, first: Array, second: Array) -> bool:
+        """Whether they are closer joined than apart, for more rows give a truer centre."""
         apart = self.among(first).sum() + self.among(second).sum()
-        return bool(self.among(np.append(first, second)).sum() >= share * apart)
+        return bool(self.among(np.append(first, second)).sum() >= apart)
 
-    def are_one_subject(self, first: Array, second: Array) -> bool:
-        is_tight = self.novelty(self.among(np.append(first, second))) < 0.5
-        return is_tight or self.are_pieces(first, second, _KEPT_CLOSENESS)
+    def pieced_together(self, groups: list[Array], points: Array) -> list[Array]:
+        """Join the groups along their tree, as far up each branch as they are pieces of one."""
+        centres = unit_rows(np.array([points[group].sum(axis=0) for group in groups]))
+        pairs = linkage(centres, "average")[:, :2].astype(int) if len(groups) > 1 else []
+        whole = dict(enumerate(groups))
+        for node, (first, second) in enumerate(pairs, len(groups)):
+            if first in whole and second in whole and self.are_pieces(whole[first], whole[second]):
+                whole[node] = np.append(whole.pop(first), whole.pop(second))
+        return list(whole.values())
 
 
-def _joined(
-    groups: list[Array], points: Array, belong: Callable[[Array, Array], bool]
-) -> list[Array]:
-    """Join the groups along their tree, as far up each branch as they belong together."""
-    if len(groups) < 2:
-        return groups
-    centres = unit_rows(np.array([points[group].sum(axis=0) for group in groups]))
-    whole = dict(enumerate(groups))
-    for node, pair in enumerate(linkage(centres, "average")[:, :2].astype(int), len(groups)):
-        if all(each in whole for each in pair) and belong(*map(whole.__getitem__, pair)):
-            whole[node] = np.concatenate([whole.pop(each) for each in pair])
-    return list(whole.values())
+def _as_broad_as_clusters(groups: list[Array], rows: Sparse, standard: Standard) -> list[Array]:
+    """Join the most alike groups, until all are as far apart as the clusters are."""
+    sums = np.array([rows[group].sum(axis=0) - len(group) * standard.centre for group in groups])
+    products = sums @ sums.T
+    while len(groups) > 1:
+        lengths = np.sqrt(np.maximum(products.diagonal(), 1e-12))
+        cosines = np.triu(products / np.outer(lengths, lengths), 1)
+        if cosines.max() < standard.likeness:
+            break
+        kept, gone = divmod(int(cosines.argmax()), len(groups))
+        groups[kept] = np.append(groups[kept], groups.pop(gone))
+        products[kept] += products[gone]
+        products[:, kept] += products[:, gone]
+        products = np.delete(np.delete(products, gone, 0), gone, 1)
+    return groups
 
 
 def _subjects(
-    survey: Survey, known: Array, closeness: Array, usual: UsualCloseness, key: int
+    survey: Survey, known: Array, closeness: Array, standard: Standard, key: int
 ) -> Array:
-    misfits = _Misfits(survey.rows.read_single(), survey.space.n_terms, known, closeness, usual)
+    rows = survey.rows.read_single()
+    misfits = _Misfits(rows, survey.space.n_terms, known, closeness, standard.usual)
     points = smoothed(survey.space.points(), survey.graph(), 2)
     count = int(np.clip(survey.n_rows // _ROWS_A_GROUP, min(2, survey.n_rows), _MOST_GROUPS))
     proposed = kmeans(points, count, np.random.default_rng(key), spherical=True, iterations=15)[0]
     groups = [np.flatnonzero(proposed == group) for group in np.unique(proposed)]
-    cores = map(misfits.core, _joined(groups, points, misfits.are_pieces))
-    groups = _joined([*filter(misfits.is_subject, cores)], points, misfits.are_one_subject)
-    subjects = np.full(survey.n_rows, -1, np.int32)
-    for number, group in enumerate(sorted(groups, key=len, reverse=True)):
-        subjects[group] = number
+    cores = map(misfits.core, misfits.pieced_together(groups, points))
+    groups = _as_broad_as_clusters([*filter(misfits.is_subject, cores)], rows, standard)
+    # Every corpus has little knots of misfits. The groups that gain most use up the surplus.
+    gains = np.array([(misfits.among(group) - closeness[group]).sum() for group in groups])
+    subjects, room = np.full(survey.n_rows, -1, np.int32), _ROWS_A_MISFIT * standard.surplus
+    for number, best in enumerate(np.argsort(-gains, kind="stable")):
+        if len(groups[best]) / 2 > room or gains[best] < _CRUMB * gains.max():
+            break
+        subjects[groups[best]], room = number, room - len(groups[best])
     return subjects
 
 
 def find_subjects(
-    survey: Survey, known: Array, closeness: Array, usual: UsualCloseness, run: Run
+    survey: Survey, known: Array, closeness: Array, standard: Standard, run: Run
 ) -> Array:
-    """Return the new subject of each row of the survey, the largest first, or -1."""
-    task = partial(_subjects, survey, known, closeness, usual, run.key("subjects"))
+    """Return the new subject of each row of the survey, or -1."""
+    task = partial(_subjects, survey, known, closeness, standard, run.key("subjects"))
     return run_stage("Looking for new subjects", [task], survey.memory(_MOST_GROUPS))[0]

@@ -16,7 +16,7 @@ from .novelty import UsualCloseness, closeness
 from .recipe import Recipe
 from .rule import SOFTENING, ClusterSums, SumsUpdate
 from .space import JoinedAxes
-from .subjects import FEWEST_ROWS, find_subjects
+from .subjects import FEWEST_ROWS, Standard, find_subjects, surplus_of
 from .survey import keep_rows, sample_size
 from .topics import DEALT, Topics
 
@@ -60,12 +60,14 @@ class Intake:
         rows, n_terms = self.recipe.rows, self.recipe.n_terms
         labels = self._scorer().label(rows)[0]
         found = closeness(rows, self.known, self.earlier.sums, n_terms)
-        doubted = np.flatnonzero((self.usual.novelty(found) > 0.5) & (labels >= 0))
+        novelty = self.usual.novelty(found)
+        doubted = np.flatnonzero((novelty > 0.5) & (labels >= 0))
         most = min(MOST_MISFITS, sample_size(rows, n_terms, 1)[0])
         worst = np.sort(doubted[np.argsort(found[doubted], kind="stable")[:most]])
-        if len(worst) >= FEWEST_ROWS:
+        if (surplus := surplus_of(novelty[labels >= 0])) >= FEWEST_ROWS / 2:
+            standard = Standard.of(self.earlier, self.usual, surplus)
             survey = self.recipe.survey(keep_rows(rows, worst, run), MISFIT_DIMENSIONS, run)
-            subjects = find_subjects(survey, self.known[worst], found[worst], self.usual, run)
+            subjects = find_subjects(survey, self.known[worst], found[worst], standard, run)
             labels[worst[subjects >= 0]] = len(self.homes) + subjects[subjects >= 0]
         return labels
 

@@ -55,6 +55,8 @@ def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Recor
         # A share has that share of the row groups.
         cuts = [at * len(groups) // file.stored_size for at in file.span or ()]
         first, last = cuts or (0, len(groups))
+        if first == last:
+            return  # pyarrow 18 fails on an empty choice
         chosen, start = list(range(first, last)), sum(group.num_rows for group in groups[:first])
         used = [names[field] for field in fields.used if field < len(stored.schema_arrow)]
         for batch in stored.iter_batches(_rows_per_batch(groups, fields), chosen, used, False):

@@ -162,7 +162,7 @@ def test_approximate_neighbours_of_dense_vectors():
         {"top_k": 5, "expand": 3, "norm": "l1"},
         {"value_similarity": lambda a, b: 1 / (1 + abs(a - b))},
     ],
-    ids=str,
+    ids="+".join,
 )
 @pytest.mark.filterwarnings("ignore:.*noisy")
 def test_search_lists_the_best_of_similarity(settings, tmp_path):

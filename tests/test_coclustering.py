@@ -153,7 +153,7 @@ def test_the_posts_of_the_test_split_are_predicted(data, tmp_path):
     model = dcosim.load(tmp_path / "model")
     on_training = nmi(train.labels, model.labels_)
     assert on_training >= 0.62
-    assert nmi(splits["test"]["label"], model.predict(splits["test"]["text"])) >= on_training - 0.05
+    assert nmi(splits["test"]["label"], model.predict(splits["test"]["text"])) >= 0.62
     rows = model.row_table().assign(label=train.labels)
     right = rows["label"] == rows.groupby("cluster")["label"].transform(lambda own: own.mode()[0])
     bands = rows.assign(right=right).groupby(pd.qcut(rows["confidence"], 4), observed=True)

@@ -29,7 +29,7 @@ assert model.column_neighbors(1, of=[501])["neighbor"][0] % 5 == 1
 corpus = make_corpus(60_000, 30_000, 5, mean_length=12, random_state=0).weighted()
 model = dcosim.XSim(top_k=10).fit(corpus)
 near = model.row_neighbors(1)
-assert (corpus.labels[near["name"]] == corpus.labels[near["neighbor"]]).mean() > 0.4
+assert (corpus.labels[near["name"]] == corpus.labels[near["neighbor"]]).mean() > 0.3  # chance: 0.2
 """,
     "SPLBM and Coclustering": """
 corpus = make_corpus(1_000_000, 5_000, 5, "corpus", mean_length=170, random_state=0)

@@ -195,7 +195,9 @@ def test_the_command_with_a_real_model():
 def test_the_command_prints_only_the_largest_of_many_clusters(capsys):
     from dcosim._cli.topics import print_topics
 
-    clusters = [{"cluster": n, "size": n + 1, "top_columns": ["a"]} for n in range(300)]
+    clusters = [
+        {"cluster": n, "size": n + 1, "top_columns": ["a"], "is_named": False} for n in range(300)
+    ]
     print_topics({"clusters": clusters, "unassigned_rows": 0, "scores": None})
     lines = capsys.readouterr().out.splitlines()
     assert lines[1].split() == ["299", "300", "a"]

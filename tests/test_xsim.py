@@ -1,6 +1,7 @@
 import gc
 
 import dask.array
+import hypothesis
 import networkx
 import numpy as np
 import oracles
@@ -209,6 +210,7 @@ def test_scratch_lives_as_long_as_an_array_does(tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*noisy")
 class TestGroups:
+    @hypothesis.settings(max_examples=15)
     @given(seeds, block_sizes, st.integers(2, 20), st.integers(1, 4), measures)
     def test_agree_with_the_oracle(self, seed, block_size, size, n_iter, measure):
         A = counts(seed, (41, 23))

@@ -86,9 +86,11 @@ class Recipe:
         kept = 16 * n_entries + 8 * width * (n_rows + self.n_terms)
         held = 32 * rows_held(self.rows.shape[0]) + 24 * width * n_rows
         embedding = embedding_memory(n_rows, n_entries, self.n_terms, width)
-        clustering = survey_memory(n_rows, n_entries, width, most_centres(count))
+        of_survey = partial(survey_memory, n_rows, n_entries)
+        vector_width = self.rows.shape[1] - self.n_terms
+        clustering = of_survey(width, vector_width, most_centres(count))
         if n_clusters is None:
-            memory = survey_memory(n_rows, n_entries, counting_dimensions(count), 2 * FIRST_MOST)
+            memory = of_survey(counting_dimensions(count), vector_width, 2 * FIRST_MOST)
             steps.insert(0, Step("choose n_clusters", 1, memory, kept, held, "give n_clusters"))
         return [
             *steps,

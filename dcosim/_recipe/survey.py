@@ -38,9 +38,11 @@ def sample_size(rows: BlockMatrix, n_terms: int, n_clusters: int) -> tuple[int, 
     return count, int(count * (length + width))
 
 
-def survey_memory(n_rows: int, n_entries: int, width: int, n_centres: int) -> int:
+def survey_memory(
+    n_rows: int, n_entries: int, width: int, vector_width: int, n_centres: int
+) -> int:
     """Return what a task needs to cluster the sample and judge the result."""
-    dimensions = len(TERM_VIEWS) * width + VECTOR_DIMENSIONS
+    dimensions = len(TERM_VIEWS) * width + min(vector_width, VECTOR_DIMENSIONS)
     return 32 * n_entries + 28 * n_rows * dimensions + 24 * n_centres**2 + 2**23
 
 
@@ -63,7 +65,8 @@ class Survey:
         return read_block(self.folder, "graph")
 
     def memory(self, n_centres: int) -> int:
-        return survey_memory(self.n_rows, self.n_entries, self.space.width, n_centres)
+        widths = self.space.width, self.space.vector_width
+        return survey_memory(self.n_rows, self.n_entries, *widths, n_centres)
 
 
 def smoothed(points: Array, graph: Sparse, rounds: int) -> Array:

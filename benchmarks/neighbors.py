@@ -5,6 +5,7 @@ from unittest import mock
 
 import dask
 import numpy as np
+import scipy.sparse
 from click.testing import CliRunner
 
 import dcosim
@@ -27,6 +28,7 @@ def top_ten():
     from sparse_dot_topn import sp_matmul_topn
 
     A, found = dcosim.ingest(corpus("ng20")[0]).weighted().to_scipy(), {}
+    A = scipy.sparse.csr_matrix(A)  # sparse_dot_topn takes no sparse array
     transposed, model = A.T.tocsr(), dcosim.XSim(top_k=10, neighbors="exact", **COSINE)
 
     def ours():

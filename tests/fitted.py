@@ -67,6 +67,9 @@ def fit(kind, **parameters):
 
 def _as_list(value):
     value = value.compute() if hasattr(value, "dask") else value
+    if isinstance(value, pd.Series) and value.dtype.kind == "O":
+        # Missing text is None under pandas 2, and NaN under 3.
+        value = value.to_numpy(object, na_value=None)
     return np.asarray(value.todense() if hasattr(value, "todense") else value).tolist()
 
 

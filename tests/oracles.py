@@ -75,20 +75,25 @@ def expanded(B, S, count, weight, norms):
     return B + added * (weight * lengths**3 / np.where(scale > 0, scale, np.inf))[:, None]
 
 
-def sparse_half_step(A, S, top_k, prune=0.0, expand=0, norms=1, power=0.8, **settings):
+def sparse_half_step(A, S, top_k, prune=0.0, expand=0, norms=1, power=0.8, most=None, **settings):
     if expand:
         filled = expanded(signed_power(A, power), S, top_k, expand, norms)
         A, S = signed_power(filled, 1 / power), np.eye(len(S))
     whole, identity = unpruned(A, S, power=power, **settings), np.eye(len(A))
     kept = best_mask(whole - identity, top_k)
-    return pruned(whole * (kept | kept.T) + identity, prune)
+    kept = kept | kept.T
+    if most is not None:
+        strong = best_mask(whole * kept, most)
+        kept = strong & strong.T
+    return pruned(whole * kept + identity, prune)
 
 
 def sparse_xsim(A, n_iter, R=None, C=None, expand=0, **settings):
     R = np.eye(A.shape[0]) if R is None else R
     C = np.eye(A.shape[1]) if C is None else C
     B, norms = signed_power(A, settings.get("power", 0.8)), 1
-    for _ in range(n_iter):
+    for left in reversed(range(n_iter)):
+        settings["most"] = 5 * settings["top_k"] if left else None
         rows = sparse_half_step(A, C, expand=expand, norms=norms, **settings)
         is_l1 = settings.get("norm") == "l1"
         norms = np.abs(B).sum(axis=0) if is_l1 else np.sqrt(np.diag(B.T @ R @ B))

@@ -330,3 +330,30 @@ class TestALargeGraph:
         notes = XSim(top_k=10).plan(self.graph[:5000]).notes
         assert "5,000 rows get exact" in notes[0]
         assert "1,440,000 columns get approximate" in notes[1]
+
+
+def with_a_hub(seed):
+    """Each rare column is in two rows of its own, and so is nearest to the one that all have."""
+    rare = np.repeat(np.eye(40), 2, axis=0)
+    return np.column_stack([np.ones(80), rare]) * untied(seed, (80, 41), 1).clip(0.2)
+
+
+@pytest.mark.parametrize("block_size", [4, 960])
+def test_a_hub_is_thinned_only_where_a_half_step_goes_through_it(block_size):
+    A, settings = with_a_hub(0), {"top_k": 2, "prune": 0}
+    with dcosim.config(block_size=block_size):
+        once, twice = (XSim(n_iter=n_iter, **settings).fit(A) for n_iter in (1, 2))
+    assert np.count_nonzero(dense(once.column_similarity_)[0]) == 41
+    R = dense(twice.row_similarity_)
+    assert_close(R, oracles.sparse_xsim(A, 2, **settings)[0])
+    whole = oracles.sparse_half_step(A, dense(once.column_similarity_), **settings)
+    assert np.abs(R - whole).max() > 0.01
+
+
+def test_scores_do_not_depend_on_the_tiles_that_a_task_holds(monkeypatch):
+    A = untied(7, (300, 80), 0.3)
+    with dcosim.config(block_size=16):
+        expected = XSim(top_k=3, sides="rows", neighbors="approximate").fit(A)
+        monkeypatch.setattr("dcosim._neighbors.scoring._MOST_TILES", 1)
+        found = XSim(top_k=3, sides="rows", neighbors="approximate").fit(A)
+    assert np.array_equal(dense(found.row_similarity_), dense(expected.row_similarity_))

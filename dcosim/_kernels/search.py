@@ -9,6 +9,7 @@ from numpy import float32, int32, int64, uint32, uint64
 
 from .._types import Array
 from .jit import inline, kernel
+from .spread import fetch_ahead
 from .vectors import LANES, bits_of, float_of, lanes_reaching, load, lowest_bit, store, zeros
 
 _LOW_BITS = 0xFFFFFFFF
@@ -17,6 +18,8 @@ _MAGNITUDE = 0x7FFFFFFF
 VACANT = (int(float32(-np.inf).view(int32)) ^ _MAGNITUDE) << 32
 #: Walking the postings again costs about as much for each as scanning this many sums.
 _SUMS_PER_POSTING = 10
+#: So many postings stay in a core's own cache.
+_CACHED_POSTINGS = 2**17
 
 
 @inline
@@ -60,6 +63,7 @@ def search_tile(
     """
     indptr, columns, values = queries
     starts, targets, weights = postings
+    is_far = len(starts) + len(targets) > _CACHED_POSTINGS
     for row in range(len(indptr) - 1):
         line, work = row if is_begun else 0, uint64(0)
         total, bar, itself = sums[line], _score_of(heaps[row, 0]), own[row] - first
@@ -67,6 +71,8 @@ def search_tile(
             value, column = values[at], uint32(columns[at])
             start, stop = uint64(starts[column]), uint64(starts[column + uint32(1)])
             work += stop - start
+            if is_far:
+                fetch_ahead(postings, columns, at, LANES)
             for posting in range(start, stop):
                 total[uint32(targets[posting])] += value * weights[posting]
         if 0 <= itself < len(total):

@@ -8,13 +8,31 @@ from numpy import float32, float64, int32, int64, uint32, uint64
 
 from .._types import Array
 from .jit import inline, kernel, summing_kernel
-from .vectors import bits_of
+from .vectors import LANES, bits_of, prefetch
 
 Csr = tuple[Array, Array, Array]
 
 #: Priorities are ranked by their leading bits: eight bins for each power of two.
 _BIN_SHIFT = 20
 _BINS = 1 << (31 - _BIN_SHIFT)
+#: How many lookups ahead a row is fetched. Its offset is fetched twice as far ahead.
+_AHEAD = uint64(6)
+
+
+@inline
+def fetch_ahead(matrix: Csr, wanted: Array, at: uint64, length: int) -> None:
+    """Start fetching so many entries of the row that comes soon after wanted[at].
+
+    The rows of a large matrix are each a wait for memory, which costs more than their arithmetic.
+    """
+    indptr, columns, values = matrix
+    last = uint64(len(wanted) - 1)
+    prefetch(indptr, wanted[min(at + _AHEAD + _AHEAD, last)], 0)
+    # Past its last row's end, `wanted` may hold anything.
+    start = indptr[min(uint32(wanted[min(at + _AHEAD, last)]), uint32(len(indptr) - 1))]
+    for offset in range(0, length + 1, LANES):
+        prefetch(columns, start + offset, 0)
+        prefetch(values, start + offset, 0)
 
 
 @inline
@@ -25,6 +43,7 @@ def _spread(rows: Csr, row: int, inner: Csr, sums: Array, touched: Array) -> int
     count = uint64(0)
     for at in range(uint64(indptr[row]), uint64(indptr[row + 1])):
         value, column = values[at], uint32(columns[at])
+        fetch_ahead(inner, columns, at, LANES)
         for link in range(uint64(starts[column]), uint64(starts[column + uint32(1)])):
             other = uint32(related[link])
             before = sums[other]
@@ -44,10 +63,16 @@ def _room(inner: Csr) -> tuple[Array, Array]:
 @inline
 def _dot(rows: Csr, row: int, sums: Array) -> float:
     indptr, columns, values = rows
-    total = 0.0
-    for at in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-        total += float64(values[at]) * sums[uint32(columns[at])]
-    return total
+    at, stop, one = uint64(indptr[row]), uint64(indptr[row + 1]), uint64(1)
+    # Two sums hide each other's latency.
+    even, odd = 0.0, 0.0
+    while at + one < stop:
+        even += float64(values[at]) * sums[uint32(columns[at])]
+        odd += float64(values[at + one]) * sums[uint32(columns[at + one])]
+        at += one + one
+    if at < stop:
+        even += float64(values[at]) * sums[uint32(columns[at])]
+    return even + odd
 
 
 @inline
@@ -72,18 +97,20 @@ def self_products(rows: Csr, inner: Csr) -> tuple[Array, Array]:
 def score_pairs(rows: Csr, inner: Csr, targets: Csr, first: int, pairs: Csr) -> None:
     """Set the pairs' values to x S yᵀ, where y is among `targets`, whose places begin at `first`.
 
-    `pairs` has a row of rising places for each row x.
+    `pairs` has a row of places for each row x.
     """
     sums, touched = _room(inner)
     indptr, places, scores = pairs
-    last = first + len(targets[0]) - 1
+    height = len(targets[0]) - 1
+    within = np.flatnonzero((places >= first) & (places < first + height))
+    wanted, ends = places[within] - first, np.searchsorted(within, indptr)
+    length = min(len(targets[1]) // height, 4 * LANES)
     for row in range(len(indptr) - 1):
-        own = places[indptr[row] : indptr[row + 1]]
-        start, stop = np.searchsorted(own, first), np.searchsorted(own, last)
-        if start < stop:
+        if ends[row] < ends[row + 1]:
             count = _spread(rows, row, inner, sums, touched)
-            for at in range(start, stop):
-                scores[indptr[row] + at] = _dot(targets, own[at] - first, sums)
+            for at in range(uint64(ends[row]), uint64(ends[row + 1])):
+                fetch_ahead(targets, wanted, at, length + LANES - 1)
+                scores[within[at]] = _dot(targets, wanted[at], sums)
             _clear(sums, touched, count)
 
 

@@ -71,7 +71,7 @@ def store(_typing: Any, array: Any, row: Any, column: Any, vector: Any) -> Any:
 
 @intrinsic
 def prefetch(_typing: Any, array: Any, row: Any, column: Any) -> Any:
-    """Start bringing into the nearest cache what `load` will soon want."""
+    """Start bringing an item into the nearest cache. For an array of one axis, `column` is 0."""
 
     def build(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         at = builder.bitcast(_address(context, builder, array, *arguments), cgutils.voidptr_t)

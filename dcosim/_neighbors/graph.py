@@ -4,19 +4,18 @@ from functools import partial
 
 import numpy as np
 
-from .._kernels.spread import score_pairs
 from .._matrix.matrix import BlockMatrix
-from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries, even_cuts, even_share, stack
-from .._matrix.shuffle import Bucket, entries_of_rows, shuffle, shuffle_memory
+from .._matrix.rows import Block, blocks_of, cut_by_entries, even_cuts, even_share
+from .._matrix.shuffle import Bucket, shuffle, shuffle_memory
 from .._runtime import settings
-from .._storage.csr import make_csr
 from .._storage.folders import Folder
-from .._types import Array, Sparse
-from .best import arrays_of, best_entries
+from .._types import Sparse
+from .best import best_entries
 from .candidates import candidate_count, candidate_memory, candidate_readers, saves_work
 from .exact import best_matches
 from .index import Index, build_index, short_tile, tile_entries
-from .products import Products, read_inner
+from .products import Products
+from .scoring import scorers
 
 #: Up to this many rows, "auto" scores every pair.
 MOST_EXACT_ROWS = 50_000
@@ -49,24 +48,6 @@ def _exact(products: Products, count: int, folder: Folder, memory: int, label: s
     return BlockMatrix.made_by(makers, folder / "nearest", memory, label)
 
 
-def _scored_pairs(
-    bucket: Bucket, block: Block, inner: Rows | None, targets: list[Block], count: int
-) -> tuple[Array, Array, Array]:
-    """Score a bucket's pairs, and return those that either of their rows may keep."""
-    pairs, rows = bucket.read_single(), block.rows.read_single()
-    related = arrays_of(read_inner(inner, rows.shape[1]))
-    for target in targets:
-        held = arrays_of(target.rows.read_single())
-        score_pairs(arrays_of(rows), related, held, target.start, arrays_of(pairs))
-    pairs.eliminate_zeros()
-    own, others, scores = entries_of_rows(best_entries(pairs, count), block.start)
-    # The other direction is cut here too, or a row that all others name would swamp its bucket.
-    reverse = best_entries(stack([pairs.T.tocsr()], pairs.shape[0]), count)
-    named, namers, theirs = entries_of_rows(reverse)
-    first, second = np.append(own, named), np.append(others, block.start + namers)
-    return first, second, np.append(scores, theirs)
-
-
 def _best_in(bucket: Bucket, count: int) -> Sparse:
     return best_entries(bucket.read_single(), count)
 
@@ -83,14 +64,9 @@ def _approximate(
     readers = candidate_readers(products, count, folder / "candidates")
     buckets = shuffle(readers, cuts, size, folder / "pairs", f"{label}, candidates", memory)
     (folder / "candidates").remove()
-    targets = blocks_of(matrix.rows, cut_by_entries(matrix.length_bounds, tile_entries(), size))
-    scorers = [
-        partial(_scored_pairs, bucket, block, products.inner_rows, targets, count)
-        for bucket, block in zip(buckets, blocks_of(matrix.rows, cuts), strict=True)
-    ]
-    scored = shuffle(
-        scorers, even_cuts(np.broadcast_to(wanted, size)), size, folder / "scored", label, memory
-    )
+    tasks, needed = scorers(products, buckets, cuts, matrix.bounds.cuts(entries, size), count)
+    homes = even_cuts(np.broadcast_to(wanted, size))
+    scored = shuffle(tasks, homes, size, folder / "scored", label, max(memory, needed))
     makers = [partial(_best_in, bucket, count) for bucket in scored]
     graph = BlockMatrix.made_by(makers, folder / "nearest", shuffle_memory())
     for name in ("rows", "pairs", "scored"):
@@ -115,34 +91,3 @@ def nearest_graph(
     approximate = products.size > 1 and is_approximate(neighbors, products.size)
     approximate = approximate and saves_work(products, count)
     return (_approximate if approximate else _exact)(products, count, folder, memory, label)
-
-
-def _both_ways(block: Block) -> tuple[Array, Array, Array]:
-    """Return each edge and its reverse, in even and in odd columns so that they are not summed."""
-    own, others, scores = entries_of_rows(block.rows.read_single(), block.start)
-    return np.append(own, others), np.append(2 * others, 2 * own + 1), np.tile(scores, 2)
-
-
-def _joined(bucket: Bucket) -> Sparse:
-    both, width = bucket.read_single(), bucket.shape[1] // 2
-    if not both.nnz:
-        return stack([both[:, :width]], width)
-    columns, is_first = both.indices // 2, np.zeros(both.nnz + 1, bool)
-    is_first[1:-1] = np.diff(columns) != 0
-    is_first[both.indptr] = True
-    firsts = np.flatnonzero(is_first[:-1])
-    scores = np.maximum.reduceat(both.data, firsts)
-    return make_csr(scores, columns[firsts], np.searchsorted(firsts, both.indptr), width)
-
-
-def symmetrised(graph: BlockMatrix, folder: Folder) -> BlockMatrix:
-    """Return the graph with each edge in both directions, and the larger score if they differ."""
-    cuts = even_cuts(graph.length_bounds + graph.profile.df)
-    readers = [partial(_both_ways, block) for block in graph.even_blocks()]
-    buckets = shuffle(
-        readers, cuts, 2 * graph.shape[0], folder / "dealt", None, 2 * shuffle_memory()
-    )
-    makers = [partial(_joined, bucket) for bucket in buckets]
-    joined = BlockMatrix.made_by(makers, folder / "joined", shuffle_memory())
-    (folder / "dealt").remove()
-    return joined

@@ -116,6 +116,14 @@ def task_room(spare_here: int) -> int:
     return int(WORKER_MEMORY_SHARE * min(limits) - BASE_MEMORY)
 
 
+def thread_room(spare_here: int) -> int:
+    """Return the most bytes that each task may hold, if no thread is to wait for memory."""
+    client = active_client()
+    if client is None:
+        return spare_here // thread_count()
+    return task_room(spare_here) // max(each["nthreads"] for each in workers(client).values())
+
+
 def version_error(who: str, version: str | None, wanted: str) -> ClusterError:
     has = "does not have dcosim" if version is None else f"has dcosim {version}"
     return ClusterError(

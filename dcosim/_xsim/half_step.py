@@ -130,10 +130,11 @@ def _keep_tiles(
 
 
 def half_step(
-    terms: Sequence[Term], measure: Measure, folder: Folder, run: Run, label: str, is_result: bool
-) -> Similarity:
+    terms: Sequence[Term], measure: Measure, folder: Folder, run: Run, label: str,
+    is_result: bool, is_last: bool,
+) -> Similarity:  # fmt: skip
     """Write the similarities of the terms' rows to `folder`. `run` is for this step alone."""
-    keep = _keep_tiles if measure.top_k is None else keep_top_k
+    keep = _keep_tiles if measure.top_k is None else partial(keep_top_k, is_last=is_last)
     found = run.once("tiles", partial(keep, terms, measure, folder, run.temporary("terms"), label))
     (run.work / "terms").remove()
     return packed_if_smaller(found, measure, run) if is_result else found

@@ -83,7 +83,8 @@ def iterate(
         stays = (at, contribution.kind) in wanted and terms[0].left.outer.members is None
         folder = run.results / name if stays else run.work / name / "tiles"
         label = f"XSim {at}/{order[-1][0]}, {contribution.kind}"
-        found: Any = half_step(terms, measure, folder, run.temporary(name), label, stays)
+        part, is_last = run.temporary(name), at == order[-1][0]
+        found: Any = half_step(terms, measure, folder, part, label, stays, is_last)
         thresholds.append((at, contribution.kind, found.threshold))
         return contribution.after(found) if contribution.after else found
 

@@ -13,8 +13,9 @@ from .._matrix.profile import block_memory, row_sums
 from .._matrix.rows import Block, Rows, stack
 from .._matrix.shuffle import entries_of_rows
 from .._matrix.steps import scale_rows, with_values
-from .._neighbors.graph import nearest_graph, symmetrised
+from .._neighbors.graph import nearest_graph
 from .._neighbors.products import Products
+from .._neighbors.symmetric import symmetrised, thinned
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._storage.arrays import ChunkedArray
@@ -25,6 +26,10 @@ from .measure import Measure
 from .operands import WholeRows
 from .similarity import SparseSimilarity, finish_values
 from .threshold import BinCounter, CountedTile, Histogram, count_within, find_threshold
+
+#: A similarity that the next half step goes through keeps so many times `top_k` in a row. Many
+#: rare columns choose the same common one, and through it every row would reach them all.
+HUB_FACTOR = 5
 
 
 def _absolute_sums(block: Block) -> Array:
@@ -93,7 +98,7 @@ def _finished(measure: Measure, cut: float, block: Sparse, numbers: Array) -> Sp
 
 
 def keep_top_k(
-    terms: Sequence[Any], measure: Measure, folder: Folder, run: Run, label: str
+    terms: Sequence[Any], measure: Measure, folder: Folder, run: Run, label: str, is_last: bool
 ) -> SparseSimilarity:
     """Keep the pairs in which either row is among the other's best. Operands are `WholeRows`."""
     [term], count = terms, measure.top_k or 1
@@ -102,6 +107,7 @@ def keep_top_k(
     products = products.over(products.matrix.changed(scale_rows, row_values=scales))
     nearest = nearest_graph(products, count, run.work / "search", measure.neighbors, label)
     graph = symmetrised(nearest, run.work / "graph")
+    graph = graph if is_last else thinned(graph, HUB_FACTOR * count, run.work / "thinned")
     threshold, cut = _threshold(graph, measure) if measure.prune else (-np.inf, -np.inf)
     finished = graph.changed(partial(_finished, measure, cut), row_values=np.arange(size))
     finished.write(folder)

@@ -17,6 +17,7 @@ import psutil
 from dask.utils import key_split
 from distributed import Client, LocalCluster, SchedulerPlugin
 
+from dcosim._runtime import stage
 from dcosim._storage.folders import LocalFolder
 
 from .common import show
@@ -42,6 +43,9 @@ def _prepare_worker(core, dask_worker):
         os.sched_setaffinity(thread.id, {core})
     # It shares the driver's clock, and a busy worker misjudges the difference.
     type(dask_worker).scheduler_delay = property(lambda _: 0, lambda *_: None)
+    # A task that waited for memory inside its thread would be counted as running.
+    admit = stage._GATE.admit
+    stage._GATE.admit = lambda memory, _: admit(memory, np.inf)
     get, put = LocalFolder.get, LocalFolder.put
 
     def counted_get(*arguments, **options):
@@ -142,7 +146,6 @@ def possible_gain(what, n_rows, work, warm_up):
     """Print the gain, and the stages that lose most. Both functions get the scheduler's address."""
     cores, stream = sorted(os.sched_getaffinity(0)), _Stream()
     places = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    # With no room for 32 tasks, some would wait inside their threads and be counted as running.
     cluster = LocalCluster(n_workers=1, threads_per_worker=THREADS, memory_limit=0, **places)
     with cluster, Client(cluster) as client:
         [pid] = client.run(_prepare_worker, cores[-1]).values()

@@ -76,7 +76,7 @@ class Statistics:
                 unsure.append(start)
             else:
                 arrays = block.indptr, block.indices, block.data
-                add_members(*arrays, shares, scale, self.sums[start])
+                add_members(arrays, shares, scale, self.sums[start])
         if unsure:
             shares = memberships if len(unsure) == len(memberships) else memberships[unsure]
             tables = np.split(transposed_times(block, shares.reshape(-1, n_rows)), len(unsure))

@@ -3,10 +3,12 @@
 The sums are whole numbers of a small unit. So they are exact, and the same in any order.
 """
 
+import numpy as np
 from numpy import float32, float64, int64, uint32, uint64
 
 from .._types import Array
 from .jit import inline, kernel
+from .spread import Csr, fetch_ahead
 from .vectors import LANES, lanes_reaching, load, lowest_bit
 
 #: A smaller membership is lost in the rounding of a row's largest.
@@ -24,30 +26,33 @@ def count_members(shares: Array) -> int:
 
 
 @inline
-def _add_row(
-    indptr: Array, indices: Array, values: Array, row: int, weight: float32, total: Array
-) -> None:
-    for at in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-        total[uint32(indices[at])] += int64(weight * values[at])
+def _list_members(shares: Array, cluster: int, members: Array) -> int:
+    """Write the rows whose share in a cluster counts to `members`, and return their number."""
+    n_rows, count = shares.shape[1], 0
+    for first in range(0, n_rows - LANES + 1, LANES):
+        found = lanes_reaching(load(shares, cluster, first), _NEGLIGIBLE)
+        while found:
+            members[count] = first + lowest_bit(found)
+            found, count = found & (found - 1), count + 1
+    for row in range(n_rows - n_rows % LANES, n_rows):
+        members[count] = row
+        count += shares[cluster, row] >= _NEGLIGIBLE
+    return count
 
 
 @kernel
-def add_members(
-    indptr: Array, indices: Array, values: Array, shares: Array, scale: float32, sums: Array
-) -> None:
+def add_members(rows: Csr, shares: Array, scale: float32, sums: Array) -> None:
     """Add scale × shares @ rows to `sums`, at a cost that follows the shares that count."""
-    n_rows = shares.shape[1]
+    indptr, indices, values = rows
+    listed = np.empty(shares.shape[1], uint32)
     for cluster in range(len(shares)):
-        own, total = shares[cluster], sums[cluster]
-        for first in range(0, n_rows - LANES + 1, LANES):
-            found = lanes_reaching(load(shares, cluster, first), _NEGLIGIBLE)
-            while found:
-                row = first + lowest_bit(found)
-                _add_row(indptr, indices, values, row, scale * own[row], total)
-                found &= found - 1
-        for row in range(n_rows - n_rows % LANES, n_rows):
-            if own[row] >= _NEGLIGIBLE:
-                _add_row(indptr, indices, values, row, scale * own[row], total)
+        members, total = listed[: _list_members(shares, cluster, listed)], sums[cluster]
+        for place in range(uint64(len(members))):
+            fetch_ahead(rows, members, place, 4 * LANES)
+            row = members[place]
+            weight = scale * shares[cluster, row]
+            for at in range(uint64(indptr[row]), uint64(indptr[row + uint32(1)])):
+                total[uint32(indices[at])] += int64(weight * values[at])
 
 
 @kernel

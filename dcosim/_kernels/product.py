@@ -5,7 +5,10 @@ is contiguous and stays in cache while every sparse row passes over it. Products
 transposed, which is how the second pass of a half step and the softmax both want them.
 """
 
+import math
+
 import numpy as np
+import pyarrow
 from numpy import uint64
 
 from .._types import Array, Sparse
@@ -18,17 +21,18 @@ _AHEAD = uint64(6)
 #: Two strips of this height fit in a core's own cache, and up to the second need no prefetching.
 _SLAB_HEIGHT, _CACHED_HEIGHT = 2_048, 3_072
 #: Slabs repay their sorting only with this many of a row's entries in each, and a panel this wide.
-_LEAST_PER_SLAB, _LEAST_SLAB_WIDTH = 6, 128
+_LEAST_PER_SLAB, _LEAST_SLAB_WIDTH = 6, 256
 #: Past this density BLAS wins, if the panel is wide enough to repay filling in the zeros.
 _BLAS_DENSITY, _BLAS_WIDTH = 0.5, 512
 
 
 def empty(*shape: int) -> Array:
-    """Allocate floats that start on a cache line; a vector astride two lines costs two loads."""
-    size = int(np.prod(shape))
-    raw = np.empty(size + LANES, np.float32)
-    skip = -raw.ctypes.data % (4 * LANES) // 4
-    return raw[skip : skip + size].reshape(shape)
+    """Allocate floats from Arrow's pool.
+
+    It starts them on a cache line, and reuses large buffers that NumPy would map afresh: their
+    page faults took a quarter of χ-Sim's time, and of EM's.
+    """
+    return np.ndarray(shape, np.float32, pyarrow.allocate_buffer(4 * math.prod(shape)))
 
 
 def empty_panel(height: int, width: int) -> Array:

@@ -53,7 +53,7 @@ class ClusterSums:
     @classmethod
     def of(cls, rows: BlockMatrix, labels: RowValues, count: int) -> "ClusterSums":
         """Count them from the rows' labels; -1 is none."""
-        sums = sum_by_class(rows, labels, count).astype(np.float32).toarray()
+        sums = sum_by_class(rows, labels, count).toarray().astype(np.float32)
         return cls(sizes_of(labels, count), sums)
 
     def take(self, clusters: Array) -> "ClusterSums":

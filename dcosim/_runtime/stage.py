@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import dask.threaded
@@ -89,18 +89,31 @@ def single_threaded_blas() -> contextlib.AbstractContextManager[None]:
     return _GATE.admit(0, 0)
 
 
-def _on_worker(function: Callable[..., Any], memory: int, version: str, *inputs: Any) -> Any:
-    from distributed import get_worker
+@dataclass(frozen=True)
+class _OnWorker:
+    """A task as it is sent to a cluster."""
 
-    worker = get_worker()
-    if version != __version__:
-        raise cluster.version_error(f"The worker at {worker.address}", __version__, version)
-    remote.ADDRESSES_ARE_TRIED.set()
-    cluster.stop_unsafe_profiler(worker)
-    reuse_free_memory()
-    limit = worker.memory_manager.memory_limit or settings.memory_limit()
-    with _GATE.admit(memory, cluster.WORKER_MEMORY_SHARE * limit - BASE_MEMORY):
-        return function(*inputs)
+    function: Callable[..., Any]
+    memory: int
+    version: str
+
+    def __dask_tokenize__(self) -> str:
+        """Spare dask from hashing the arguments, by pickling them thrice: every key is new."""
+        return self.version
+
+    def __call__(self, *inputs: Any) -> Any:
+        from distributed import get_worker
+
+        worker = get_worker()
+        if self.version != __version__:
+            who = f"The worker at {worker.address}"
+            raise cluster.version_error(who, __version__, self.version)
+        remote.ADDRESSES_ARE_TRIED.set()
+        cluster.stop_unsafe_profiler(worker)
+        reuse_free_memory()
+        limit = worker.memory_manager.memory_limit or settings.memory_limit()
+        with _GATE.admit(self.memory, cluster.WORKER_MEMORY_SHARE * limit - BASE_MEMORY):
+            return self.function(*inputs)
 
 
 def _graph(
@@ -173,7 +186,7 @@ def run_stage(
     client = cluster.active_client()
     first = jobs[0].tasks[0] if isinstance(jobs[0], Reduction) else jobs[0]
     if client is not None and (isinstance(first, OnPartition) or cluster.can_travel(first)):
-        graph, keys = _graph(jobs, lambda task: partial(_on_worker, task, task_memory, __version__))
+        graph, keys = _graph(jobs, lambda task: _OnWorker(task, task_memory, __version__))
         with progress(label, len(keys)) as advance:
             return cluster.compute(client, graph, keys, advance)
 

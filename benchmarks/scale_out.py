@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -99,14 +100,16 @@ def gain_command():
     """The same for the whole `cocluster` command, on one JSON Lines file of 2 GB."""
 
     def cocluster(path, scheduler):
-        with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
+        out = tempfile.mkdtemp(dir=folder)
+        with contextlib.redirect_stdout(io.StringIO()):
             options = ["--out", out, "--scheduler", scheduler, "--seed", "0", "--quiet"]
             main(["cocluster", str(path), *options], standalone_mode=False)
 
     n_rows = _sized(2 * 10**9 // _LINE_BYTES)
     large, small = _planted_texts(n_rows), _planted_texts(300)
     what = f"dcosim cocluster, {large.stat().st_size / 1e9:.2f} GB"
-    possible_gain(what, n_rows, lambda at: cocluster(large, at), lambda at: cocluster(small, at))
+    with tempfile.TemporaryDirectory() as folder:
+        possible_gain(what, n_rows, partial(cocluster, large), partial(cocluster, small))
 
 
 def _short_rows(n_rows):

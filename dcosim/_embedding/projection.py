@@ -22,7 +22,8 @@ Smooth = Callable[[Array], Array]
 
 
 def unit_rows(points: Array) -> Array:
-    return points * reciprocal(np.linalg.norm(points, axis=1)).astype(points.dtype)[:, None]
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    return points * reciprocal(lengths).astype(points.dtype)[:, None]
 
 
 def place(offset: Array, block: Sparse, products: Array) -> Array:

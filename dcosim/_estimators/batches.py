@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields
-from .._matrix.row_values import RowValues, sizes_of
+from .._matrix.row_values import RowValues
 from .._matrix.steps import reciprocal
 from .._recipe.features import Features
 from .._recipe.novelty import UsualCloseness, closeness_left_out
@@ -96,5 +96,5 @@ def usual_closeness(
     known = (rows[:, : features.n_terms] != 0) @ is_safe.astype(float)
     known *= reciprocal(sample.matrix.profile.row_lengths[own >= 0])
     found = closeness_left_out(rows, known, sums.sums, own[own >= 0], features.n_terms)
-    n_labelled = int(sizes_of(components, len(sums.sizes)).sum())
+    n_labelled = int(sums.sizes.sum() if df is not None else (components[:] >= 0).sum())
     return UsualCloseness.of(found if len(found) else np.zeros(1), n_labelled)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._matrix.steps import ColumnMap
+from .._runtime.removal import remove_by_tasks
 from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._storage.scratch import read_table, write_tables
@@ -104,6 +105,6 @@ def count_terms(
         terms = pa.array(vocabulary, pa.large_string())
     write_tables(folder, "vocabulary", [pa.table({"term": terms})])
     pieces = stage(None, _renumber, pieces, TEXT_TASK_MEMORY)
-    (folder / "counted").remove()
+    remove_by_tasks(folder / "counted")
     (folder / "terms").remove()
     return pieces, terms.to_numpy(zero_copy_only=False)

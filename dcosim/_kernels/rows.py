@@ -5,6 +5,7 @@ from numpy import float64, uint32, uint64
 
 from .._types import Array
 from .jit import inline, kernel, summing_kernel
+from .spread import Csr
 
 
 @summing_kernel
@@ -30,6 +31,25 @@ def weigh_to_unit_length(indptr: Array, indices: Array, values: Array, weights: 
         scale = 1 / np.sqrt(squares) if squares > 0 else 0.0
         for at in range(len(own)):
             own[at] *= scale
+
+
+@summing_kernel
+def add_neighbours(graph: Csr, points: Array, out: Array) -> None:
+    """Write points + graph @ points to `out`, with each row scaled to length 1."""
+    indptr, indices, weights = graph
+    for row in range(len(points)):
+        own, total, squares = points[row], out[row], 0.0
+        for axis in range(len(total)):
+            total[axis] = own[axis]
+        for at in range(indptr[row], indptr[row + 1]):
+            weight, other = weights[at], points[indices[at]]
+            for axis in range(len(total)):
+                total[axis] += weight * other[axis]
+        for axis in range(len(total)):
+            squares += float64(total[axis]) ** 2
+        scale = np.float32(1 / np.sqrt(squares) if squares > 0 else 0.0)
+        for axis in range(len(total)):
+            total[axis] *= scale
 
 
 @inline

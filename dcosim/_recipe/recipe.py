@@ -196,6 +196,6 @@ class Recipe:
         order = np.argsort(-found.sizes, kind="stable")
         numbers, scorer = np.argsort(order).astype(np.int32), found.scorer.take(order)
         final = renumbered(found.labels, numbers, run.results / "labels")
-        clusters, axes = ClusterSums.of(self.rows, final, len(order)), survey.space.axes()
+        clusters, axes = ClusterSums.of(self.rows, final, found.sizes[order]), survey.space.axes()
         hinted = numbers[: self.n_hints]
         return Clustering(fit, scorer, final, found.confidence, clusters, axes, hinted)

@@ -16,7 +16,7 @@ from .._blockmodel.turn import Report, Turn, Update
 from .._embedding.projection import unit_rows
 from .._kernels.memberships import row_dots
 from .._matrix.matrix import BlockMatrix
-from .._matrix.row_values import RowValues, sizes_of
+from .._matrix.row_values import RowValues
 from .._matrix.selection import sum_by_class
 from .._matrix.steps import reciprocal
 from .._storage.folders import Folder
@@ -51,10 +51,9 @@ class ClusterSums:
     sums: Array
 
     @classmethod
-    def of(cls, rows: BlockMatrix, labels: RowValues, count: int) -> "ClusterSums":
-        """Count them from the rows' labels; -1 is none."""
-        sums = sum_by_class(rows, labels, count).toarray().astype(np.float32)
-        return cls(sizes_of(labels, count), sums)
+    def of(cls, rows: BlockMatrix, labels: RowValues, sizes: Array) -> "ClusterSums":
+        """Add up the rows by their labels, of which there are `sizes`; -1 is none."""
+        return cls(sizes, sum_by_class(rows, labels, len(sizes)).toarray().astype(np.float32))
 
     def take(self, clusters: Array) -> "ClusterSums":
         return ClusterSums(self.sizes[clusters], self.sums[clusters])

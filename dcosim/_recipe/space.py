@@ -26,6 +26,7 @@ from .._types import Array, Sparse
 from .._xsim.costs import OTHER
 from .._xsim.embed import smoother, smoother_memory
 from .._xsim.iterate import Contribution, iterate, terms_of
+from .._xsim.layout import tile_side
 from .._xsim.learn import Settings
 from .._xsim.operands import COLUMNS, ROWS, prepare_operands
 from .._xsim.similarity import Similarity
@@ -33,6 +34,8 @@ from .._xsim.similarity import Similarity
 TERM_VIEWS = ("rarity", "xsim")
 #: χ-Sim relates the columns that most rows use.
 XSIM_COLUMNS = 5_000
+#: In tiles of the usual side, they would make only six tasks.
+_XSIM_TILE = 320
 #: Vectors are reduced to this many principal components.
 VECTOR_DIMENSIONS = 128
 #: Axes are scaled by this power of their eigenvalues.
@@ -229,8 +232,10 @@ def _frequent_terms(sample: BlockMatrix, n_terms: int) -> ColumnMap:
 def _column_similarity(matrix: BlockMatrix, settings: Settings, run: Run) -> Similarity:
     """Return C(n_iter - 1), which is all that the embedding needs."""
     wanted, sides = (settings.n_iter - 1, COLUMNS), [COLUMNS, ROWS][: max(settings.n_iter - 1, 1)]
-    blocks = run.temporary("blocks")
-    pairs = prepare_operands(matrix, settings.measure, blocks, sides, settings.group_size).pairs
+    blocks, step = run.temporary("blocks"), min(tile_side(matrix.shape[1]), _XSIM_TILE)
+    pairs = prepare_operands(
+        matrix, settings.measure, blocks, sides, settings.group_size, column_step=step
+    ).pairs
     updates = [Contribution(side, terms_of(pairs[side], OTHER[side])) for side in sides]
     return iterate(updates, settings.measure, {wanted}, run).similarities[wanted]
 

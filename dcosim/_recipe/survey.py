@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from .._embedding.projection import unit_rows
+from .._kernels.product import empty
+from .._kernels.rows import add_neighbours
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows
 from .._matrix.sample import random_rows
@@ -72,7 +73,8 @@ class Survey:
 def smoothed(points: Array, graph: Sparse, rounds: int) -> Array:
     """Return unit points that were averaged with their neighbours so many times."""
     for _ in range(rounds):
-        points = unit_rows(points + graph @ points)
+        before, points = np.ascontiguousarray(points), empty(*points.shape)
+        add_neighbours((graph.indptr, graph.indices, graph.data), before, points)
     return points
 
 

@@ -88,6 +88,6 @@ class Intake:
         found = self.recipe.label_without_strays(scorer.softened(SOFTENING), n_old, run)
         scorer, labels, confidence = found.scorer, found.labels[:], found.confidence[:]
         count = len(scorer.offsets)
-        components = ClusterSums.of(rows, labels, count).adding(self.earlier)
+        components = ClusterSums.of(rows, labels, found.sizes).adding(self.earlier)
         homes = np.append(self.homes, self.n_numbers + np.arange(count - n_old))
         return Topics(scorer, components, homes, self.n_numbers + count - n_old), labels, confidence

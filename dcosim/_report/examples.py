@@ -46,10 +46,11 @@ def covering_rows(sample: Sample, cluster: int, count: int) -> Array:
     has_top_term = np.diff(rows[:, best_columns(sample.scores[cluster], _TOP_TERMS)].indptr) > 0
     worth = np.where(has_top_term, 1, _WITHOUT_TOP_TERM)
     # What all of the cluster's rows share cannot tell its parts from each other.
-    _, columns, uses = np.unique(rows.indices, return_inverse=True, return_counts=True)
+    used, columns, uses = np.unique(rows.indices, return_inverse=True, return_counts=True)
     rows = with_values(rows, rows.data * np.log1p(len(places) / uses)[columns])
     rows = scale_rows(rows, reciprocal(np.sqrt(row_sums(rows, np.square(rows.data)))))
-    cosines = (rows @ rows.T).toarray()
+    shared = rows[:, used[uses > 1]]
+    cosines = shared @ shared.toarray().T
     np.fill_diagonal(cosines, 1)
     chosen: list[int] = []
     covered = np.zeros(len(places))

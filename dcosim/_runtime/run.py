@@ -26,6 +26,7 @@ from .._storage.state import fingerprint, has_state, load_state, save_state
 from .._types import Location
 from . import cluster, settings
 from .plan import Plan
+from .removal import remove_by_tasks
 
 log = logging.getLogger("dcosim")
 _Result = TypeVar("_Result")
@@ -128,7 +129,7 @@ def unnamed_run(in_memory: bool, seed: int = 0) -> Iterator[Run]:
     except BaseException:
         root.remove()
         raise
-    run.work.remove()
+    remove_by_tasks(run.work)
 
 
 @contextlib.contextmanager
@@ -146,7 +147,7 @@ def named_run(store: Location, wanted: Record, overwrite: bool) -> Iterator[Run]
             share_with_workers(work)
         yield Run(root, work, results, record.seed or 0, record, held.check_lease)
         with contextlib.suppress(DeniedError):  # a finished store may be read-only
-            work.remove()
+            remove_by_tasks(work)
 
 
 def open_run(

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import dask.threaded
@@ -116,9 +116,24 @@ class _OnWorker:
             return self.function(*inputs)
 
 
+def _halves(items: Sequence[Any]) -> list[Sequence[Any]]:
+    half = len(items) // 2
+    return [items[:half], items[half:]] if half else [items]
+
+
+def _merge_all(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
+    """Merge parts as the tree of a reduction does."""
+    if len(parts) == 1:
+        return parts[0]
+    return merge(*(_merge_all(merge, *half) for half in _halves(parts)))
+
+
 def _graph(
-    jobs: Sequence[Task | Reduction | OnPartition], wrap: Callable[..., Any]
+    jobs: Sequence[Task | Reduction | OnPartition],
+    wrap: Callable[..., Any],
+    merges_four: bool = False,
 ) -> tuple[dict[Any, Any], list[str]]:
+    """Return a graph and its results' keys. Merging four at a time needs half as many rounds."""
     graph: dict[Any, Any] = {}
     borrowed: set[int] = set()
     stage = uuid.uuid4().hex
@@ -133,8 +148,10 @@ def _graph(
     def tree(job: Reduction, tasks: Sequence[Task]) -> str:
         if len(tasks) == 1:
             return add(tasks[0])
-        half = len(tasks) // 2
-        return add(job.merge, tree(job, tasks[:half]), tree(job, tasks[half:]))
+        groups = _halves(tasks)
+        if merges_four:
+            groups = [quarter for half in groups for quarter in _halves(half)]
+        return add(partial(_merge_all, job.merge), *(tree(job, group) for group in groups))
 
     def root(job: Task | Reduction | OnPartition) -> str:
         if isinstance(job, Reduction):
@@ -163,8 +180,9 @@ def run_here(jobs: Sequence[Task | Reduction]) -> list[Any]:
     """Run jobs one after another in this thread, with the sums rounded as in a stage."""
 
     def total(job: Reduction, tasks: Sequence[Task]) -> Any:
-        half = len(tasks) // 2
-        return job.merge(total(job, tasks[:half]), total(job, tasks[half:])) if half else tasks[0]()
+        if len(tasks) == 1:
+            return tasks[0]()
+        return job.merge(*(total(job, half) for half in _halves(tasks)))
 
     def result(job: Task | Reduction) -> Any:
         if not isinstance(job, Reduction):
@@ -186,7 +204,8 @@ def run_stage(
     client = cluster.active_client()
     first = jobs[0].tasks[0] if isinstance(jobs[0], Reduction) else jobs[0]
     if client is not None and (isinstance(first, OnPartition) or cluster.can_travel(first)):
-        graph, keys = _graph(jobs, lambda task: _OnWorker(task, task_memory, __version__))
+        on_worker = partial(_OnWorker, memory=task_memory, version=__version__)
+        graph, keys = _graph(jobs, on_worker, merges_four=True)
         with progress(label, len(keys)) as advance:
             return cluster.compute(client, graph, keys, advance)
 

@@ -26,8 +26,8 @@ from .._types import Array, Sparse
 from .layout import Axis
 from .similarity import Identity, Similarity, SparseSimilarity
 
-#: A C of up to this many tiles a side is read once, and held for all the sweeps.
-_HELD_TILES = 6
+#: A C of up to this size is read once, and held for all the sweeps.
+_HELD_SIZE = 5_760
 _STARTS = 10
 
 
@@ -42,7 +42,7 @@ def smoother(similarity: Similarity) -> Callable[[Array], Array] | None:
     if isinstance(similarity, SparseSimilarity):
         return partial(_times_sparse, similarity.whole())
     axis = similarity.axis
-    read = cache(similarity.any_tile) if axis.n_tiles <= _HELD_TILES else similarity.any_tile
+    read = cache(similarity.any_tile) if axis.size <= _HELD_SIZE else similarity.any_tile
 
     def smooth(vectors: Array) -> Array:
         product = np.zeros_like(vectors)
@@ -59,11 +59,8 @@ def smoother(similarity: Similarity) -> Callable[[Array], Array] | None:
 
 def smoother_memory(size: int) -> int:
     axis = Axis.even(size)
-    return (
-        4
-        * axis.step**2
-        * (3 + (axis.n_tiles <= _HELD_TILES) * axis.n_tiles * (axis.n_tiles + 1) // 2)
-    )
+    held = axis.n_tiles * (axis.n_tiles + 1) // 2 if size <= _HELD_SIZE else 0
+    return 4 * axis.step**2 * (3 + held)
 
 
 def embedding_step(matrix: BlockMatrix, count: int) -> Step:

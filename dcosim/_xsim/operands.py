@@ -167,6 +167,7 @@ def prepare_operands(
     sides: Collection[str] = (ROWS, COLUMNS),
     group_size: int | None = None,
     scale: float | None = None,
+    column_step: int | None = None,
 ) -> Operands:
     """Write the factors of the matrix in blocks, after dealing its rows into groups if asked."""
     scale = scale or run.once("scale", partial(safe_scale, matrix, measure.power))
@@ -175,7 +176,7 @@ def prepare_operands(
         return _whole_rows(matrix, factors[0][0], sides, scale, run.work)
     lengths = measure.entry_bounds(matrix)
     rows, places = row_layout(lengths, group_size, run.random("groups"))
-    columns = Axis.even(matrix.shape[1])
+    columns = Axis.even(matrix.shape[1], column_step)
     axes = {ROWS: (rows, columns), COLUMNS: (columns, rows)}
     entries = range_entries(lengths, rows)
     changes = dict.fromkeys(change for pair in factors for change in pair)

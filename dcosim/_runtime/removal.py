@@ -1,0 +1,26 @@
+"""Deleting a large folder, which takes a file system about as long as reading it."""
+
+import os
+from functools import partial
+
+from .._storage.folders import Folder, LocalFolder
+from . import cluster
+from .stage import run_stage
+
+#: Fewer files are gone before a stage could start.
+_FEWEST_FILES, _FILES_A_TASK = 128, 2_048
+
+
+def _remove_files(paths: list[str]) -> None:
+    for path in paths:
+        LocalFolder(path).remove()
+
+
+def remove_by_tasks(folder: Folder) -> None:
+    """Delete a folder, with a cluster's help if it is on a volume. Object stores delete in bulk."""
+    if isinstance(folder, LocalFolder) and cluster.active_client() is not None:
+        paths = [f"{place}/{name}" for place, _, names in os.walk(folder.path) for name in names]
+        if len(paths) >= _FEWEST_FILES:
+            count = max(min(cluster.parallel_tasks(), len(paths)), len(paths) // _FILES_A_TASK)
+            run_stage(None, [partial(_remove_files, paths[n::count]) for n in range(count)])
+    folder.remove()

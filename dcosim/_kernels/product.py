@@ -18,10 +18,8 @@ from .vectors import LANES, add_scaled, load, prefetch, store, transpose_square,
 STRIP = 2 * LANES
 #: How many entries ahead a panel's rows are fetched.
 _AHEAD = uint64(6)
-#: Two strips of this height fit in a core's own cache, and up to the second need no prefetching.
-_SLAB_HEIGHT, _CACHED_HEIGHT = 2_048, 3_072
-#: Slabs repay their sorting only with this many of a row's entries in each, and a panel this wide.
-_LEAST_PER_SLAB, _LEAST_SLAB_WIDTH = 6, 256
+#: Two strips of up to this height stay in the last cache, where prefetching only costs time.
+_CACHED_HEIGHT = 20_000
 #: Past this density BLAS wins, if the panel is wide enough to repay filling in the zeros.
 _BLAS_DENSITY, _BLAS_WIDTH = 0.5, 512
 
@@ -92,10 +90,9 @@ def unpack_transposed(panel: Array, target: Array) -> None:
 
 @inline
 def _row_times_strip(
-    indices: Array, values: Array, start: uint64, stop: uint64, strip: Array, sums: Array, i: int,
-    goes_on: bool,
-) -> None:  # fmt: skip
-    low, high = (load(sums, i, 0), load(sums, i, LANES)) if goes_on else (zeros(), zeros())
+    indices: Array, values: Array, start: uint64, stop: uint64, strip: Array, sums: Array, i: int
+) -> None:
+    low, high = zeros(), zeros()
     for at in range(start, stop):
         low = add_scaled(low, values[at], load(strip, indices[at], 0))
         high = add_scaled(high, values[at], load(strip, indices[at], LANES))
@@ -106,13 +103,10 @@ def _row_times_strip(
 @inline
 def _row_times_two_strips(
     indices: Array, values: Array, start: uint64, stop: uint64, left: Array, right: Array,
-    sums: Array, i: int, goes_on: bool, ahead: uint64,
+    sums: Array, i: int, ahead: uint64,
 ) -> None:  # fmt: skip
     """Multiply a sparse row by two strips. Four sums at once hide each other's latency."""
     a, b, c, d = zeros(), zeros(), zeros(), zeros()
-    if goes_on:
-        a, b = load(sums, i, 0), load(sums, i, LANES)
-        c, d = load(sums, i, 2 * LANES), load(sums, i, 3 * LANES)
     last = uint64(len(indices) - 1)
     for at in range(start, stop):
         j, value = indices[at], values[at]
@@ -131,71 +125,35 @@ def _row_times_two_strips(
 
 @kernel
 def _multiply(
-    offsets: Array, indices: Array, values: Array, panel: Array, tiles: Array, add: bool,
+    indptr: Array, indices: Array, values: Array, panel: Array, tiles: Array, add: bool,
     sums: Array, ahead: uint64,
 ) -> None:  # fmt: skip
-    """Multiply slab by slab. With several slabs, `sums` has a line for each sparse row."""
-    n_slabs, n_rows = offsets.shape[0], offsets.shape[1] - 1
-    _, width, step = tiles.shape
+    n_rows, (_, width, step) = len(indptr) - 1, tiles.shape
     for s in range(0, len(panel), 2):
         left, right = panel[s], panel[min(s + 1, len(panel) - 1)]
         reach = min(2 * STRIP, width - s * STRIP)
-        for slab in range(n_slabs):
-            for t in range(len(tiles)):
-                tile, is_last = tiles[t], slab == n_slabs - 1
-                for first in range(0, step, LANES):
-                    top, height = t * step + first, min(LANES, step - first)
-                    line = top if n_slabs > 1 else 0
-                    for i in range(height):
-                        start = uint64(offsets[slab, min(top + i, n_rows)])
-                        stop = uint64(offsets[slab, min(top + i + 1, n_rows)])
-                        # The lines that these sums will go to lie too far apart to be foreseen.
-                        for lane in range(i, reach * is_last, LANES):
-                            prefetch(tile, s * STRIP + lane, first)
-                        if reach > STRIP:
-                            _row_times_two_strips(
-                                indices, values, start, stop, left, right,
-                                sums, line + i, slab > 0, ahead,
-                            )  # fmt: skip
-                        else:
-                            _row_times_strip(
-                                indices, values, start, stop, left, sums, line + i, slab > 0
-                            )
-                    if is_last:
-                        _transpose(sums, line, 0, height, reach, tile, s * STRIP, first, add)
-
-
-@kernel
-def _in_slabs(
-    indptr: Array, indices: Array, values: Array, n_slabs: int, slab_height: int
-) -> tuple[Array, Array, Array]:
-    """Reorder sorted rows so that all entries in one slab of columns come before the next's."""
-    offsets, cursors = np.empty((n_slabs, len(indptr)), indptr.dtype), indptr[:-1].copy()
-    total, filled = indptr[-1] - indptr[0], uint64(0)
-    columns, entries = np.empty(total, indices.dtype), np.empty(total, values.dtype)
-    for slab in range(n_slabs):
-        offsets[slab, 0], limit = filled, (slab + 1) * slab_height
-        for row in range(len(cursors)):
-            at, stop = uint64(cursors[row]), uint64(indptr[row + 1])
-            while at < stop and indices[at] < limit:
-                columns[filled], entries[filled] = indices[at], values[at]
-                at, filled = at + uint64(1), filled + uint64(1)
-            cursors[row], offsets[slab, row + 1] = at, filled
-    return offsets, columns, entries
+        for t in range(len(tiles)):
+            tile = tiles[t]
+            for first in range(0, step, LANES):
+                top, height = t * step + first, min(LANES, step - first)
+                for i in range(height):
+                    start = uint64(indptr[min(top + i, n_rows)])
+                    stop = uint64(indptr[min(top + i + 1, n_rows)])
+                    # The lines that these sums will go to lie too far apart to be foreseen.
+                    for lane in range(i, reach, LANES):
+                        prefetch(tile, s * STRIP + lane, first)
+                    if reach > STRIP:
+                        _row_times_two_strips(
+                            indices, values, start, stop, left, right, sums, i, ahead
+                        )
+                    else:
+                        _row_times_strip(indices, values, start, stop, left, sums, i)
+                _transpose(sums, 0, 0, height, reach, tile, s * STRIP, first, add)
 
 
 def _sparse_product(block: Sparse, indptr: Array, panel: Array, tiles: Array, add: bool) -> None:
-    """Multiply, taking a tall panel in slabs that stay in cache. The sums' order is the same."""
-    (count, width, step), height = tiles.shape, panel.shape[1]
-    mean_length = int(indptr[-1] - indptr[0]) // max(len(indptr) - 1, 1)
-    n_slabs = min(round(height / _SLAB_HEIGHT), mean_length // _LEAST_PER_SLAB)
-    if n_slabs < 2 or width < _LEAST_SLAB_WIDTH:
-        offsets, indices, values, lines = indptr[None], block.indices, block.data, LANES
-    else:
-        slabs = _in_slabs(indptr, block.indices, block.data, n_slabs, -(-height // n_slabs))
-        (offsets, indices, values), lines = slabs, count * step
-    ahead = _AHEAD if height > _CACHED_HEIGHT * len(offsets) else uint64(0)
-    _multiply(offsets, indices, values, panel, tiles, add, empty(lines, 2 * STRIP), ahead)
+    ahead = _AHEAD if panel.shape[1] > _CACHED_HEIGHT else uint64(0)
+    _multiply(indptr, block.indices, block.data, panel, tiles, add, empty(LANES, 2 * STRIP), ahead)
 
 
 def multiply(block: Sparse, panel: Array, tiles: Array, add: bool = False, first: int = 0) -> None:

@@ -3,6 +3,7 @@
 import shutil
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -83,18 +84,21 @@ def splbm():
     A, starts = corpus("ng20")[0], 8
     labels = np.random.default_rng(0).integers(20, size=A.shape[0])
 
-    def per_iteration(run, few, many):
+    def per_iteration(run, few=2, many=42):
         """The difference of two lengths, so that neither side pays for its set-up."""
-        return (seconds(lambda: run(many), 3) - seconds(lambda: run(few), 3)) / (many - few)
+        return (seconds(lambda: run(many)) - seconds(lambda: run(few))) / (many - few)
 
     def fit(max_iter):
         settings = {"algorithm": "soft", "init": "random", "n_init": starts, "tol": 0}
         dcosim.SPLBM(20, max_iter=max_iter, random_state=0, **settings).fit(A)
 
     fit(2)
-    ours = per_iteration(fit, 2, 42) / starts
-    theirs = per_iteration(lambda count: baselines.scipy_splbm(A, labels, count), 2, 42)
-    show("SPLBM iteration (ms)", dcosim=1e3 * ours, SciPy=1e3 * theirs, ratio=theirs / ours)
+    # They take turns, so that a slow spell of the machine falls on both.
+    runs = fit, partial(baselines.scipy_splbm, A, labels)
+    rounds = np.array([[per_iteration(run) for run in runs] for _ in range(7)]) / [starts, 1]
+    (ours, theirs), ratios = 1e3 * np.median(rounds, axis=0), rounds[:, 1] / rounds[:, 0]
+    spread = {"lowest": ratios.min(), "highest": ratios.max()}
+    show("SPLBM iteration (ms)", dcosim=ours, SciPy=theirs, ratio=theirs / ours, **spread)
 
 
 TOKENS = {

@@ -19,7 +19,7 @@ STRIP = 2 * LANES
 #: How many entries ahead a panel's rows are fetched.
 _AHEAD = uint64(6)
 #: Two strips of up to this height stay in the last cache, where prefetching only costs time.
-_CACHED_HEIGHT = 20_000
+_CACHED_HEIGHT = 32_768
 #: Past this density BLAS wins, if the panel is wide enough to repay filling in the zeros.
 _BLAS_DENSITY, _BLAS_WIDTH = 0.5, 512
 

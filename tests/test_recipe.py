@@ -10,6 +10,7 @@ from samples import blocks
 from scipy.special import xlogy
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import normalized_mutual_info_score as nmi
+from sklearn.preprocessing import normalize
 
 import dcosim
 from dcosim import Coclustering
@@ -195,3 +196,13 @@ def test_kmeans_ends_at_the_weighted_means():
     assert accuracy(truth, labels) == 1
     means = [np.average(points[labels == k], 0, weights[labels == k]) for k in range(4)]
     np.testing.assert_allclose(centres, means, rtol=1e-5)
+
+
+def test_smoothing_averages_each_point_with_its_neighbours():
+    points = np.random.default_rng(0).standard_normal((40, 19), np.float32)
+    weights = np.random.default_rng(1).random((40, 40), np.float32)
+    weights[weights < 0.9] = weights[0] = points[0] = 0
+    expected = normalize(points + weights @ points)
+    expected = normalize(expected + weights @ expected)
+    found = survey.smoothed(np.asfortranarray(points), scipy.sparse.csr_array(weights), 2)
+    np.testing.assert_allclose(found, expected, atol=1e-6)

@@ -96,5 +96,6 @@ def usual_closeness(
     known = (rows[:, : features.n_terms] != 0) @ is_safe.astype(float)
     known *= reciprocal(sample.matrix.profile.row_lengths[own >= 0])
     found = closeness_left_out(rows, known, sums.sums, own[own >= 0], features.n_terms)
+    # The fitted rows are all that the sums hold, which spares reading their labels.
     n_labelled = int(sums.sizes.sum() if df is not None else (components[:] >= 0).sum())
     return UsualCloseness.of(found if len(found) else np.zeros(1), n_labelled)

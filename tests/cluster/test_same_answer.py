@@ -4,7 +4,7 @@ import pickle
 import platform
 import resource
 import sys
-from functools import cache
+from functools import cache, partial
 
 import dask.config
 import distributed
@@ -18,6 +18,9 @@ from workloads import WORKLOADS, assert_identical
 
 import dcosim
 from dcosim._runtime import cluster as runtime
+from dcosim._runtime.removal import remove_by_tasks
+from dcosim._runtime.stage import Reduction, run_here, run_stage
+from dcosim._storage.folders import open_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*similarities are noisy")
 
@@ -68,6 +71,29 @@ def test_workers_change_nothing(shared, n_workers, name):
 
 def tasks_done(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def test_a_reduction_is_bracketed_alike_anywhere(shared):
+    resized(shared, 2)
+    letters = [partial(str, letter) for letter in "abcdefghijklmnopqrs"]
+    jobs = [Reduction(letters[:count], lambda a, b: f"({a}{b})") for count in range(1, 20)]
+    on_workers = run_stage(None, jobs)
+    assert on_workers[4] == "((ab)(c(de)))"
+    with on_threads():
+        assert run_stage(None, jobs) == run_here(jobs) == on_workers
+
+
+def test_workers_delete_a_large_folder_and_nothing_that_it_links_to(shared, tmp_path):
+    client, work, other = resized(shared, 2), tmp_path / "work", tmp_path / "other"
+    for number in range(200):
+        (open_folder(work) / (number % 7)).write(str(number), b"chunk")
+    open_folder(other).put("kept", [b"text"])
+    (work / "folder").symlink_to(other)
+    (work / "file").symlink_to(other / "kept")
+    before = tasks_done(client)
+    remove_by_tasks(open_folder(work))
+    assert tasks_done(client) > before
+    assert not work.exists() and (other / "kept").read_bytes() == b"text"
 
 
 def test_xsim_on_two_workers_agrees_with_the_oracle(shared):

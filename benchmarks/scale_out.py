@@ -99,7 +99,7 @@ def _planted_texts(n_rows):
 def gain_command():
     """The same for the whole `cocluster` command, on one JSON Lines file of 2 GB."""
 
-    def cocluster(path, scheduler):
+    def cocluster(path, folder, scheduler):
         out = tempfile.mkdtemp(dir=folder)
         with contextlib.redirect_stdout(io.StringIO()):
             options = ["--out", out, "--scheduler", scheduler, "--seed", "0", "--quiet"]
@@ -109,7 +109,8 @@ def gain_command():
     large, small = _planted_texts(n_rows), _planted_texts(300)
     what = f"dcosim cocluster, {large.stat().st_size / 1e9:.2f} GB"
     with tempfile.TemporaryDirectory() as folder:
-        possible_gain(what, n_rows, partial(cocluster, large), partial(cocluster, small))
+        work, warm_up = (partial(cocluster, path, folder) for path in (large, small))
+        possible_gain(what, n_rows, work, warm_up)
 
 
 def _short_rows(n_rows):

@@ -16,6 +16,7 @@ from dcosim._matrix.matrix import BlockMatrix
 from dcosim._matrix.shuffle import Bucket
 from dcosim._neighbors.graph import nearest_graph
 from dcosim._neighbors.products import Products
+from dcosim._neighbors.symmetric import thinned
 from dcosim._storage.folders import MemoryFolder
 from dcosim.errors import InputError, NotComputedError, PlanError, StoreError
 
@@ -348,6 +349,15 @@ def test_a_hub_is_thinned_only_where_a_half_step_goes_through_it(block_size):
     assert_close(R, oracles.sparse_xsim(A, 2, **settings)[0])
     whole = oracles.sparse_half_step(A, dense(once.column_similarity_), **settings)
     assert np.abs(R - whole).max() > 0.01
+
+
+def test_a_hub_whose_scores_tie_keeps_its_earliest_neighbours():
+    star = np.zeros((30, 30), np.float32)
+    star[4], star[:, 4], star[4, 4] = 0.5, 0.5, 0
+    graph = BlockMatrix.held(scipy.sparse.csr_array(star))
+    found = thinned(graph, 6, MemoryFolder()).to_scipy().toarray()
+    star[7:], star[:, 7:] = 0, 0
+    assert np.array_equal(found, star)
 
 
 def test_scores_do_not_depend_on_the_tiles_that_a_task_holds(monkeypatch):

@@ -82,8 +82,9 @@ def warn_of_mismatch(batch: Dataset, names: Any, n_rows: int, fields: KeptFields
 
 
 def usual_closeness(
-    sample: Dataset, components: RowValues, features: Features, sums: ClusterSums, df: Array | None
-) -> UsualCloseness:
+    sample: Dataset, components: RowValues, n_labelled: int, features: Features,
+    sums: ClusterSums, df: Array | None,
+) -> UsualCloseness:  # fmt: skip
     """Return how close a batch's rows would be to the clusters if they were new.
 
     `sample` is its `spread_rows`, with their unknown terms. `components` is for all of its rows.
@@ -96,6 +97,4 @@ def usual_closeness(
     known = (rows[:, : features.n_terms] != 0) @ is_safe.astype(float)
     known *= reciprocal(sample.matrix.profile.row_lengths[own >= 0])
     found = closeness_left_out(rows, known, sums.sums, own[own >= 0], features.n_terms)
-    # The fitted rows are all that the sums hold, which spares reading their labels.
-    n_labelled = int(sums.sizes.sum() if df is not None else (components[:] >= 0).sum())
     return UsualCloseness.of(found if len(found) else np.zeros(1), n_labelled)

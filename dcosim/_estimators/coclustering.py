@@ -175,7 +175,7 @@ def _compute(
     del history["converged_"]
     topics, columns = Topics.of(found.scorer, found.clusters), Columns.of(data)
     sample = with_unknown_terms(columns, data.take(spread_rows(data.shape[0])))
-    df = data.matrix.profile.df[features.used]
+    df, n_labelled = data.matrix.profile.df[features.used], int(found.clusters.sizes.sum())
     return {
         **history,
         **describe_topics(topics, features, data.shape[1]),
@@ -187,7 +187,7 @@ def _compute(
         "_features": features,
         "_axes": found.axes,
         "_n_fitted_clusters": topics.n_numbers,
-        "_usual": usual_closeness(sample, found.labels, features, found.clusters, df),
+        "_usual": usual_closeness(sample, found.labels, n_labelled, features, found.clusters, df),
         "_unwanted": unwanted_terms(columns, sample),
         "_batches": [counts_digest(data, data.shape[1])],
         "_n_fitted_columns": data.shape[1],

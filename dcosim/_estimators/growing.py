@@ -174,9 +174,9 @@ class GrowingModel(TopicModel, UsesXSim):
         self, wide: Dataset, components: Array, features: Features, topics: Topics
     ) -> UsualCloseness:
         assert topics.components is not None
-        sample = wide.take(spread_rows(wide.shape[0]))
+        sample, n_labelled = wide.take(spread_rows(wide.shape[0])), int((components >= 0).sum())
         return self._usual.joined(
-            usual_closeness(sample, components, features, topics.components, None)
+            usual_closeness(sample, components, n_labelled, features, topics.components, None)
         )
 
     def _open_run(self, steps: list[Step], *purpose: object) -> AbstractContextManager[Run]:

@@ -27,8 +27,8 @@ _BLAS_DENSITY, _BLAS_WIDTH = 0.5, 512
 def empty(*shape: int) -> Array:
     """Allocate floats from Arrow's pool.
 
-    It starts them on a cache line, and reuses large buffers that NumPy would map afresh: their
-    page faults took a quarter of χ-Sim's time, and of EM's.
+    It starts them on a cache line, and reuses large buffers that NumPy would map afresh, at a
+    page fault for each page.
     """
     return np.ndarray(shape, np.float32, pyarrow.allocate_buffer(4 * math.prod(shape)))
 

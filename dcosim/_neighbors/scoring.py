@@ -61,18 +61,19 @@ def scorers(
 ) -> tuple[list[EntryReader], int]:
     """Return a task for each bucket of pairs, and the memory that one needs.
 
-    A pair's score is the same whichever tiles are held together, so that follows the memory.
+    A task holds as many tiles at once as its memory allows. The scores do not depend on that.
     """
     matrix = products.matrix
     tiles = blocks_of(matrix.rows, tile_cuts)
     sizes = np.add.reduceat(matrix.length_bounds, tile_cuts[:-1], dtype=np.int64)
-    besides = products.inner_memory + 32 * int(sizes.max())
+    working_bytes = products.inner_memory + 32 * int(sizes.max())
     room = _ROOM_SHARE * cluster.thread_room(settings.memory_limit() - memory_in_use())
-    most = min(room - besides, 8 * _MOST_TILES * tile_entries()) // (8 * max(sizes.max(), 1))
-    runs = np.array_split(np.arange(len(tiles)), -(-len(tiles) // max(int(most), 1)))
+    held_entries = min((room - working_bytes) // 8, _MOST_TILES * tile_entries())
+    at_once = max(int(held_entries // max(sizes.max(), 1)), 1)
+    runs = np.array_split(np.arange(len(tiles)), -(-len(tiles) // at_once))
     targets = [_Targets([tiles[at] for at in run], int(sizes[run].sum())) for run in runs]
     tasks: list[EntryReader] = [
         partial(_scored_pairs, bucket, block, products.inner_rows, targets, count)
         for bucket, block in zip(buckets, blocks_of(matrix.rows, cuts), strict=True)
     ]
-    return tasks, besides + 8 * max(held.entries for held in targets)
+    return tasks, working_bytes + 8 * max(held.entries for held in targets)

@@ -12,7 +12,10 @@ from .._runtime.stage import Reduction, run_stage
 from .._storage.csr import make_csr
 from .._storage.folders import Folder
 from .._types import Array, Sparse
-from .best import best_entries
+from .best import best_entries, ranked_entries
+
+#: A row's worst edge that stays. Among equal scores, the earlier row wins.
+_BAR = np.dtype([("score", np.float32), ("other", np.uint32)])
 
 
 def _both_ways(block: Block) -> tuple[Array, Array, Array]:
@@ -47,17 +50,23 @@ def symmetrised(graph: BlockMatrix, folder: Folder) -> BlockMatrix:
 
 
 def _bars_of(block: Block, most: int) -> Array:
-    """Return the score that is the `most`-th best of each longer row, and -inf for the others."""
+    """Return the `most`-th best edge of each longer row, and a score of -inf for the others."""
     rows = block.rows.read_single()
-    is_long, bars = np.diff(rows.indptr) > most, np.full(rows.shape[0], -np.inf, np.float32)
-    bars[is_long] = best_entries(rows[is_long], most).data.reshape(-1, most).min(axis=1)
+    is_long, last = np.diff(rows.indptr) > most, slice(most - 1, None, most)
+    bars = np.full(rows.shape[0], np.array((-np.inf, 0), _BAR))
+    _, others, scores = ranked_entries(best_entries(rows[is_long], most))
+    bars["score"][is_long], bars["other"][is_long] = scores[last], others[last]
     return bars
 
 
+def _reaches(scores: Array, others: Array, bars: Array) -> Array:
+    return (scores > bars["score"]) | (scores == bars["score"]) & (others <= bars["other"])
+
+
 def _above_bars(block: Block, folder: Folder) -> Sparse:
-    rows, bars = block.rows.read_single(), folder.read("bars").view(np.float32)
+    rows, bars = block.rows.read_single(), folder.read("bars").view(_BAR)
     own, others, scores = entries_of_rows(rows, block.start)
-    kept = np.flatnonzero(scores >= np.maximum(bars[own], bars[others]))
+    kept = np.flatnonzero(_reaches(scores, others, bars[own]) & _reaches(scores, own, bars[others]))
     return make_csr(scores[kept], others[kept], np.searchsorted(kept, rows.indptr), len(bars))
 
 

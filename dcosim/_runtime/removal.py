@@ -1,5 +1,6 @@
 """Deleting a large folder, which takes a file system about as long as reading it."""
 
+import contextlib
 import os
 from functools import partial
 
@@ -16,11 +17,18 @@ def _remove_files(paths: list[str]) -> None:
         LocalFolder(path).remove()
 
 
+def _remove_on_workers(folder: LocalFolder) -> None:
+    paths = [f"{place}/{name}" for place, _, names in os.walk(folder.path) for name in names]
+    # A cluster with no workers is neither woken nor waited for.
+    threads = sum(cluster.active_client().nthreads().values())
+    if threads and len(paths) >= _FEWEST_FILES:
+        count = max(min(threads, len(paths)), len(paths) // _FILES_A_TASK)
+        run_stage(None, [partial(_remove_files, paths[n::count]) for n in range(count)])
+
+
 def remove_by_tasks(folder: Folder) -> None:
     """Delete a folder, with a cluster's help if it is on a volume. Object stores delete in bulk."""
     if isinstance(folder, LocalFolder) and cluster.active_client() is not None:
-        paths = [f"{place}/{name}" for place, _, names in os.walk(folder.path) for name in names]
-        if len(paths) >= _FEWEST_FILES:
-            count = max(min(cluster.parallel_tasks(), len(paths)), len(paths) // _FILES_A_TASK)
-            run_stage(None, [partial(_remove_files, paths[n::count]) for n in range(count)])
+        with contextlib.suppress(Exception):  # a failing cluster must not cost a finished result
+            _remove_on_workers(folder)
     folder.remove()

@@ -5,6 +5,7 @@ import platform
 import resource
 import sys
 from functools import cache, partial
+from unittest import mock
 
 import dask.config
 import distributed
@@ -93,7 +94,19 @@ def test_workers_delete_a_large_folder_and_nothing_that_it_links_to(shared, tmp_
     before = tasks_done(client)
     remove_by_tasks(open_folder(work))
     assert tasks_done(client) > before
-    assert not work.exists() and (other / "kept").read_bytes() == b"text"
+    assert not work.exists()
+    assert (other / "kept").read_bytes() == b"text"
+
+
+def test_the_driver_deletes_what_a_failing_cluster_cannot(shared, tmp_path, monkeypatch):
+    resized(shared, 2)
+    for number in range(200):
+        open_folder(tmp_path / "work").write(str(number), b"chunk")
+    failing = mock.Mock(side_effect=dcosim.errors.ClusterError("The scheduler is gone."))
+    monkeypatch.setattr(runtime, "compute", failing)
+    remove_by_tasks(open_folder(tmp_path / "work"))
+    assert failing.called
+    assert not (tmp_path / "work").exists()
 
 
 def test_xsim_on_two_workers_agrees_with_the_oracle(shared):

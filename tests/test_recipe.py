@@ -91,7 +91,7 @@ def test_clusters_that_the_sample_missed_are_found(n_clusters, monkeypatch):
     truth = np.asarray(planted.labels, int)
     kept = np.flatnonzero((truth < 4) | (np.arange(len(truth)) < 330))
 
-    def draw_without_them(rows, n_terms, n_clusters, run):
+    def draw_without_them(rows, count, run):
         return survey.keep_rows(rows, np.flatnonzero(truth[kept] < 4)[:800], run)
 
     monkeypatch.setattr(recipe, "draw_rows", draw_without_them)

@@ -13,6 +13,7 @@ from .._matrix.sweep import Span
 from .._runtime import settings
 from .._runtime.plan import Step
 from .._runtime.progress import progress
+from .._runtime.removal import discard
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
@@ -137,6 +138,22 @@ class _Loop:
             start.record(report, self.schedule, turn.may_refill)
 
 
+def _sums_alone(statistics: Statistics) -> Array:
+    return statistics.of_start(0)[0]
+
+
+def sums_by_label(matrix: BlockMatrix, labels: RowValues, update: Update) -> Array:
+    """Return each cluster's sum of the rows with its label, as a start's first turn adds them."""
+    layout, scales = SweepLayout(matrix, update.shape[1]), Scales.of(matrix, 1)
+    teams, spans = layout.share_out(1)
+    tasks = [
+        partial(sweep_labels, span, [window(labels, span.start, span.stop)], update, scales)
+        for span in spans
+    ]
+    job = Reduction(tasks, operator.add, _sums_alone)
+    return run_stage(None, [job], layout.task_memory(teams))[0]
+
+
 def run_em(
     matrix: BlockMatrix,
     update: Update,
@@ -158,9 +175,12 @@ def run_em(
             loop.advance(active, iteration)
             stop_the_hopeless(starts, schedule)
             run.remember("starts", starts)
-            for start, iterations in zip(active, held, strict=True):
-                for old in iterations - {start.current, start.best}:
-                    loop.checkpoint(start, old).remove()
+            spent = [
+                loop.checkpoint(start, old)
+                for start, iterations in zip(active, held, strict=True)
+                for old in iterations - {start.current, start.best}
+            ]
+            discard(*spent)
             advance(1)
     winner = max(starts, key=lambda start: start.merit)
     best = loop.checkpoint(winner, winner.best)

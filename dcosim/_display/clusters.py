@@ -30,8 +30,14 @@ def telling_scores(model: Any, data: Dataset) -> Array:
     return model._column_scores
 
 
+def highest(scores: Array, count: int) -> Array:
+    """Return the places of the `count` highest scores, falling. Among equals the earlier wins."""
+    bar = np.partition(scores, -count)[-count] if count < len(scores) else -np.inf
+    good = np.flatnonzero(scores >= bar)
+    return good[np.argsort(-scores[good], kind="stable")[:count]]
+
+
 def best_columns(scores: Array, count: int) -> Array:
     """Return at most `count` columns of positive score, in the order of `top_columns`."""
-    bar = np.partition(scores, -count)[-count] if count < len(scores) else 0
-    good = np.flatnonzero((scores >= bar) & (scores > 0))
-    return good[np.argsort(-scores[good], kind="stable")[:count]]
+    best = highest(scores, count)
+    return best[scores[best] > 0]

@@ -18,6 +18,7 @@ from .._kernels.product import STRIP
 from .._matrix.rows import Rows
 from .._runtime import cluster
 from .._runtime.progress import progress
+from .._runtime.removal import discard
 from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._types import Array
@@ -202,9 +203,7 @@ def learn_in_stages(searches: Sequence[Search], depth: int, task_memory: int) ->
         run_stage(None, jobs, 8 * (depth + 2) * width * (_PART_ROWS + 4 * depth * width))
 
     def remove(*names: str) -> None:
-        for search in searches:
-            for name in names:
-                (search.folder / name).remove()
+        discard(*(search.folder / name for search in searches for name in names))
 
     with progress("Embedding", depth + 1) as advance:
         by_strips(_first_images)

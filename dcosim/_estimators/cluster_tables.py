@@ -13,7 +13,7 @@ from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count
-from .._display.clusters import best_columns
+from .._display.clusters import best_columns, highest
 from .._embedding.projection import unit_rows
 from .._matrix.row_values import ReadWhenAsked
 from .._storage.state import stored
@@ -104,7 +104,7 @@ class ClusterTables(ClusterMixin, Estimator):
         check_count("n", n)
         names, (scores, used) = self.column_names_, self._scores_in_use()
         in_use = np.unique(self.row_labels_[self.row_labels_ >= 0])
-        best = np.array([np.argsort(-scores[cluster], kind="stable")[:n] for cluster in in_use])
+        best = np.array([highest(scores[cluster], n) for cluster in in_use])
         places, ranks = np.indices(best.shape).reshape(2, -1)
         clusters, columns = in_use[places], best.reshape(-1)
         return pd.DataFrame(

@@ -16,7 +16,6 @@ from .._corpus.coerce import as_dataset
 from .._corpus.columns import Columns
 from .._corpus.unknown import unwanted_terms, with_unknown_terms
 from .._ingest.dataset import Dataset
-from .._recipe.count import best_count
 from .._recipe.features import Features
 from .._recipe.recipe import Recipe
 from .._recipe.topics import Topics
@@ -167,8 +166,7 @@ def _compute(
     titles: list[str],
     run: Run,
 ) -> dict[str, Any]:
-    scores = recipe.score_counts(run) if count is None else None
-    found = recipe.cluster(count or max(best_count(scores), len(titles)), count is not None, run)
+    found = recipe.cluster(count, run)
     if count is None:
         log.info("Chose %d clusters", len(found.clusters.sizes))
     history = describe_fit(found.fit)
@@ -179,7 +177,7 @@ def _compute(
     return {
         **history,
         **describe_topics(topics, features, data.shape[1]),
-        "cluster_count_scores_": scores,
+        "cluster_count_scores_": found.count_scores,
         "row_labels_": found.labels,
         "column_labels_": label_columns(topics, features, data.shape[1], run),
         "_confidence": found.confidence,

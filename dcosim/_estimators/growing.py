@@ -80,7 +80,7 @@ class GrowingModel(TopicModel, UsesXSim):
         self._check_rows_of(cluster, rows)
         recipe = Recipe(rows, self._features.n_terms, self._holder._settings(data))
         with self._open_run(recipe.steps(n_clusters), "split", cluster) as run:
-            found = recipe.cluster(int(n_clusters), True, run)
+            found = recipe.cluster(int(n_clusters), run)
         if not found.clusters.sizes.all():
             raise InputError(f"The rows of cluster {cluster} are too alike for {n_clusters} parts.")
         if (least := found.clusters.sizes.min()) < FEWEST_ROWS:

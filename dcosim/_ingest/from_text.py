@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._matrix.steps import ColumnMap
-from .._runtime.removal import remove_by_tasks
+from .._runtime.removal import discard, remove_by_tasks
 from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._storage.scratch import read_table, write_tables
@@ -106,5 +106,5 @@ def count_terms(
     write_tables(folder, "vocabulary", [pa.table({"term": terms})])
     pieces = stage(None, _renumber, pieces, TEXT_TASK_MEMORY)
     remove_by_tasks(folder / "counted")
-    (folder / "terms").remove()
+    discard(folder / "terms")
     return pieces, terms.to_numpy(zero_copy_only=False)

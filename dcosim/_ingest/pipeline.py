@@ -1,8 +1,9 @@
 """From a reader's source to a corpus, as a planned run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
@@ -28,6 +29,7 @@ __all__ = ["Treatment", "build_dataset", "plan_ingest", "recount"]
 
 #: The bytes of vectors for each byte of text, in the store and in scratch, were the texts short.
 _VECTOR_BYTES = 40
+_PARTS_JOINED = 8
 
 
 def plan_ingest(source: Source, store: Location | None, treatment: Treatment | None = None) -> Plan:
@@ -162,14 +164,18 @@ def build_dataset(
     return _with_live_objects(data, treatment)
 
 
-def _batch_of(read: Callable[[], pa.Array]) -> Iterator[Texts]:
-    yield Texts(read())
+def _batches_of(readers: Sequence[Callable[[], pa.Array]]) -> Iterator[Texts]:
+    for _, alike in groupby((read() for read in readers), lambda texts: texts.type):
+        yield Texts(pa.concat_arrays(list(alike)))
 
 
 def recount(texts: KeptTexts, treatment: Treatment) -> Dataset:
     """Ingest the texts of a corpus again, in the order of its rows."""
     readers, places = texts.in_use()
-    parts = [partial(_batch_of, read) for read in readers]
+    # A few texts from each of many parts are not worth a batch each.
+    are_few = texts.chosen is not None and _PARTS_JOINED * len(texts.chosen) < sum(texts.sizes)
+    step = _PARTS_JOINED if are_few else 1
+    parts = [partial(_batches_of, readers[at : at + step]) for at in range(0, len(readers), step)]
     is_held = not texts.parts[0].folder.is_shared
     source = Source("text", "The corpus", parts, texts.n_bytes, str, on_driver=is_held)
     data = build_dataset(source, treatment)

@@ -21,6 +21,8 @@ _ROWS_PER_CLUSTER = 5
 #: The ratio of each number that is tried to the one before. Those near the best are filled in.
 _LADDER = 1.15
 _FILLED_IN = 8
+#: One number in so many is a link of the chain, which only one task can work on.
+_STRIDE = 4
 #: The fit is divided by this power of the number of clusters, and by this power of the share of
 #: the variance that is left inside them.
 _PENALTY, _TIGHTNESS_POWER = 0.6, 3
@@ -57,14 +59,22 @@ def _deciding_scores(measures: pd.DataFrame) -> pd.Series:
     return distinct if scores.idxmax() < distinct.idxmax() <= reach else scores
 
 
+def _coarsened(smooth: Array, labels: Array, count: int) -> Array:
+    labels = settled(smooth, merged(smooth, labels, count), 2)
+    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
+
+
 @dataclass(frozen=True)
 class _Walk:
     """Clusterings of the sample into falling numbers of clusters, kept beside the survey.
 
-    Each comes from the one before, so one task makes them. Many tasks measure them.
+    One task makes a chain of them, each from the one before. Many tasks make those between its
+    links, and measure them.
     """
 
     survey: Survey
+    #: The falling numbers of clusters in the chain.
+    links: list[int]
 
     def _numbers(self, name: int | str) -> Array:
         return self.survey.folder.read(f"walk/{name}").view(np.int32)
@@ -72,22 +82,21 @@ class _Walk:
     def _keep(self, name: int | str, numbers: Array) -> None:
         self.survey.folder.write(f"walk/{name}", numbers.astype(np.int32))
 
-    def begin(self, most: int, key: int) -> None:
-        smooth = smoothed(self.survey.space.points(), self.survey.graph(), 2)
-        random = np.random.default_rng(key)
-        finest = kmeans(smooth, round(1.3 * most), random, spherical=True, iterations=8)[0]
-        self.survey.folder.write("walk/smooth", smooth)
-        self._keep("shuffle", random.permutation(len(finest)))
-        self._keep(most + 1, finest)
-
-    def descend(self, known: set[int], counts: list[int]) -> None:
-        """Make the clusterings for these falling numbers, each from the next finer one."""
+    def _labels(self, count: int) -> Array:
+        finer = min(link for link in self.links if link >= count)
+        if finer == count:
+            return self._numbers(count)
         smooth = self.survey.folder.read("walk/smooth").view(np.float32)
-        smooth = smooth.reshape(self.survey.n_rows, -1)
-        for count in counts:
-            finer = self._numbers(min(each for each in (*known, *counts) if each > count))
-            labels = settled(smooth, merged(smooth, finer, count), 2)
-            self._keep(count, np.unique(labels, return_inverse=True)[1])
+        return _coarsened(smooth.reshape(self.survey.n_rows, -1), self._numbers(finer), count)
+
+    def descend(self, key: int) -> None:
+        smooth = smoothed(self.survey.space.points(), self.survey.graph(), 2)
+        random, finest = np.random.default_rng(key), round(1.3 * self.links[0])
+        labels = kmeans(smooth, finest, random, spherical=True, iterations=8)[0]
+        self.survey.folder.write("walk/smooth", smooth)
+        self._keep("shuffle", random.permutation(len(labels)))
+        for count in self.links:
+            self._keep(count, labels := _coarsened(smooth, labels, count))
 
     def measure(self, counts: list[int]) -> dict[int, dict[str, float]]:
         survey, space, measures = self.survey, self.survey.space, {}
@@ -95,7 +104,7 @@ class _Walk:
         raw = survey.rows.read_single()[:, space.n_terms :] if space.vector_width else terms
         shuffle = self._numbers("shuffle")
         for count in counts:
-            labels = self._numbers(count)
+            labels = self._labels(count)
             loose = 1 - min(explained(raw, labels), _TIGHTEST)
             # Both measures rise with the number of clusters by chance alone.
             found, by_chance = (
@@ -112,13 +121,12 @@ class _Walk:
 
 
 def _measure_counts(survey: Survey, most: int, key: int) -> pd.DataFrame:
-    walk, memory = _Walk(survey), survey.memory(2 * most)
-    run_stage("Choosing the number of clusters", [partial(walk.begin, most, key)], memory)
     steps = int(np.log(most / 2) / np.log(_LADDER)) + 2
-    counts = np.geomspace(2, most, steps).round().astype(int)
+    counts = np.unique(np.geomspace(2, most, steps).round().astype(int))
+    walk, memory = _Walk(survey, counts[::-_STRIDE].tolist()), survey.memory(2 * most)
+    run_stage("Choosing the number of clusters", [partial(walk.descend, key)], memory)
     known: dict[int, dict[str, float]] = {}
     while new := sorted(set(counts.tolist()) - set(known), reverse=True):
-        run_stage(None, [partial(walk.descend, {most + 1, *known}, new)], memory)
         n_tasks = min(len(new), cluster.parallel_tasks())
         tasks = [partial(walk.measure, new[first::n_tasks]) for first in range(n_tasks)]
         for found in run_stage(None, tasks, memory):

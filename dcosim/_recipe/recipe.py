@@ -1,7 +1,8 @@
 """The stages of `Coclustering`. All but the sweeps work on a sample, so time stays linear."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from .._blockmodel.scorer import Scorer
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues, largest_of, renumbered, rows_held
 from .._runtime.plan import Step
+from .._runtime.removal import discard
 from .._runtime.run import Run
 from .._storage.folders import Folder
 from .._types import Array
@@ -32,8 +34,9 @@ from .misfits import (
     misfit_count,
     smallest_clusters,
 )
+from .related import XSIM_COLUMNS, relate_terms
 from .rule import SOFTENING, ClusterSums, SumsUpdate
-from .space import XSIM_COLUMNS, JoinedAxes, embedding_memory
+from .space import JoinedAxes, Relate, embedding_memory
 from .survey import Survey, draw_rows, keep_rows, sample_size, survey_memory, take_survey
 from .worst import worst_rows
 
@@ -41,6 +44,9 @@ _SWEEPS, _LATER_SWEEPS = Schedule("soft", max_iter=5, tol=0), Schedule("soft", m
 #: The misfits are looked at again for as long as that finds clusters, but no more often than this.
 _MOST_LOOKS = 3
 _FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
+
+#: Given a number of clusters, a width and a run, gives a large enough sample with its survey.
+_Surveyor = Callable[[int, int, Run], tuple[BlockMatrix, Survey]]
 
 
 def _homes_of_labels(run: Run) -> tuple[Folder, Folder]:
@@ -59,6 +65,8 @@ class Clustering:
     axes: JoinedAxes
     #: The cluster of each hint.
     hinted: Array
+    #: The scores of the numbers of clusters, unless one was given.
+    count_scores: pd.DataFrame | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +92,7 @@ class Recipe:
         steps = xsim_steps(extent, self.settings.measure, wanted, self.settings.group_size)
         width = dimensions_for(count)
         kept = 16 * n_entries + 8 * width * (n_rows + self.n_terms)
+        related = kept + steps[-1].stored
         held = 32 * rows_held(self.rows.shape[0]) + 24 * width * n_rows
         embedding = embedding_memory(n_rows, n_entries, self.n_terms, width)
         of_survey = partial(survey_memory, n_rows, n_entries)
@@ -91,31 +100,41 @@ class Recipe:
         clustering = of_survey(width, vector_width, most_centres(count))
         if n_clusters is None:
             memory = of_survey(counting_dimensions(count), vector_width, 2 * FIRST_MOST)
-            steps.insert(0, Step("choose n_clusters", 1, memory, kept, held, "give n_clusters"))
+            steps.insert(0, Step("choose n_clusters", 1, memory, related, held, "give n_clusters"))
         return [
             *steps,
-            Step("embedding", 2, embedding, kept + steps[-1].stored, held, _FEWER),
+            Step("embedding", 2, embedding, related, held, _FEWER),
             Step("cluster the sample", 16, clustering, kept, held, _FEWER),
             em_step(self.rows, count, _SWEEPS, 1),
         ]
 
-    def survey(self, sample: BlockMatrix, width: int, run: Run) -> Survey:
-        return take_survey(sample, self.n_terms, self.settings, width, run)
+    def _surveyor(self, run: Run) -> _Surveyor:
+        """Return what takes surveys. Those of one size share their sample and its χ-Sim."""
 
-    def _score_up_to(self, most: int, run: Run) -> pd.DataFrame:
-        part = run.temporary(f"counting-{most}")
-        sample = draw_rows(self.rows, self.n_terms, most // 2, part)
-        survey = self.survey(sample, counting_dimensions(most), part)
-        scores = score_counts(survey, most, run)
-        part.work.remove()
-        return scores
+        @cache
+        def draw(count: int) -> tuple[BlockMatrix, Relate]:
+            sample = draw_rows(self.rows, count, run.temporary(f"sample-{count}"))
+            part = run.temporary(f"related/{count}")
+            return sample, cache(partial(relate_terms, sample, self.n_terms, self.settings, part))
 
-    def score_counts(self, run: Run) -> pd.DataFrame:
+        def survey(n_clusters: int, width: int, part: Run) -> tuple[BlockMatrix, Survey]:
+            sample, relate = draw(sample_size(self.rows, self.n_terms, n_clusters)[0])
+            return sample, take_survey(sample, self.n_terms, relate, width, part)
+
+        return survey
+
+    def _score_counts(self, surveyor: _Surveyor, run: Run) -> pd.DataFrame:
         """Return scores for numbers of clusters, in a range that grows until the best is inside."""
+
+        def score(most: int, part: Run) -> pd.DataFrame:
+            return score_counts(surveyor(most // 2, counting_dimensions(most), part)[1], most, run)
+
         limit = most_clusters(self.rows.profile.n_filled_rows)
         most = min(FIRST_MOST, limit)
         while True:
-            scores = run.once(f"counts-{most}", partial(self._score_up_to, most, run))
+            part = run.temporary(f"counting-{most}")
+            scores = run.once(f"counts-{most}", partial(score, most, part))
+            discard(part.work)
             if most == limit or best_count(scores) < 0.8 * most:
                 return scores
             most = min(GROWTH * most, limit)
@@ -133,9 +152,10 @@ class Recipe:
         worst = worst_rows(labels, fits, doubted, n_misfits)
         df = profile.df[: self.n_terms]
         usual = Usual.of(profile.n_filled_rows, df, worst.usual_fits, clusters)
-        survey = self.survey(keep_rows(self.rows, worst.rows, part), MISFIT_DIMENSIONS, part)
+        # A small cluster shows in rare terms, and χ-Sim's view has only the frequent ones.
+        misfits = keep_rows(self.rows, worst.rows, part)
+        survey = take_survey(misfits, self.n_terms, None, MISFIT_DIMENSIONS, part)
         newcomers = find_newcomers(survey, worst.labels, worst.fits, usual, run)
-        part.work.remove()
         if newcomers is None:
             return None
         homes: Array | None
@@ -155,7 +175,9 @@ class Recipe:
         for look in range(0 if is_whole or update.n_clusters == 1 else _MOST_LOOKS):
             part = run.temporary(f"misfits-{look}")
             look_again = partial(self._with_newcomers, fit, update, is_exact, look == 0, part)
-            if (labels := run.once(f"newcomers-{look}", look_again)) is None:
+            labels = run.once(f"newcomers-{look}", look_again)
+            discard(part.work / "survey")
+            if labels is None:
                 break
             update = replace(update, n_clusters=max(update.n_clusters, largest_of(labels) + 1))
             start, part = partial(Seeds, self.rows, [labels]), run.temporary(f"sweeps-{look}")
@@ -180,11 +202,15 @@ class Recipe:
             scorer = found.scorer
         return label_fitted(scorer, self.rows, _homes_of_labels(run))
 
-    def cluster(self, n_clusters: int, is_exact: bool, run: Run) -> Clustering:
-        """Find so many clusters, the largest first. Unless exact, small ones may join or leave."""
+    def cluster(self, n_clusters: int | None, run: Run) -> Clustering:
+        """Find so many clusters, the largest first. With no number, choose one."""
+        surveyor, scores, is_exact = self._surveyor(run), None, n_clusters is not None
+        if n_clusters is None:
+            scores = self._score_counts(surveyor, run)
+            n_clusters = max(best_count(scores), self.n_hints)
         part = run.temporary("survey")
-        sample = draw_rows(self.rows, self.n_terms, n_clusters, part)
-        survey = self.survey(sample, dimensions_for(n_clusters), part)
+        sample, survey = surveyor(n_clusters, dimensions_for(n_clusters), part)
+        discard(run.work / "related")
         labels = run.once("candidates", partial(best_candidate, survey, n_clusters, run))
         anchors = None
         if self.hints is not None:
@@ -196,6 +222,6 @@ class Recipe:
         order = np.argsort(-found.sizes, kind="stable")
         numbers, scorer = np.argsort(order).astype(np.int32), found.scorer.take(order)
         final = renumbered(found.labels, numbers, run.results / "labels")
-        clusters, axes = ClusterSums.of(self.rows, final, found.sizes[order]), survey.space.axes()
+        clusters, axes = update.counted(self.rows, final, found.sizes[order]), survey.space.axes()
         hinted = numbers[: self.n_hints]
-        return Clustering(fit, scorer, final, found.confidence, clusters, axes, hinted)
+        return Clustering(fit, scorer, final, found.confidence, clusters, axes, hinted, scores)

@@ -5,10 +5,11 @@ its products with the cluster's direction in each view. All of it is linear in t
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from .._blockmodel.em import sums_by_label
 from .._blockmodel.refill import NO_SPLITS
 from .._blockmodel.scorer import Scorer
 from .._blockmodel.state import log_of
@@ -17,7 +18,6 @@ from .._embedding.projection import unit_rows
 from .._kernels.memberships import row_dots
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues
-from .._matrix.selection import sum_by_class
 from .._matrix.steps import reciprocal
 from .._storage.folders import Folder
 from .._storage.state import stored
@@ -49,11 +49,6 @@ class ClusterSums:
     sizes: Array
     #: Clusters × features: the sums of the weighted terms, and then of the vectors.
     sums: Array
-
-    @classmethod
-    def of(cls, rows: BlockMatrix, labels: RowValues, sizes: Array) -> "ClusterSums":
-        """Add up the rows by their labels, of which there are `sizes`; -1 is none."""
-        return cls(sizes, sum_by_class(rows, labels, len(sizes)).toarray().astype(np.float32))
 
     def take(self, clusters: Array) -> "ClusterSums":
         return ClusterSums(self.sizes[clusters], self.sums[clusters])
@@ -118,6 +113,10 @@ class SumsUpdate(Update):
     def row_totals(self, block: Sparse) -> Array:
         """Count the entries, for a vector's values may add up to anything."""
         return np.diff(block.indptr).astype(np.float64)
+
+    def counted(self, rows: BlockMatrix, labels: RowValues, sizes: Array) -> ClusterSums:
+        """Add up the rows by their labels, of which there are `sizes`; -1 is none."""
+        return ClusterSums(sizes, sums_by_label(rows, labels, replace(self, n_clusters=len(sizes))))
 
     def _table(self, checkpoint: Folder, name: str) -> Array:
         return checkpoint.read(name).view(np.float32).reshape(self.n_clusters, -1)

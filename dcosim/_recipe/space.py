@@ -15,27 +15,19 @@ from .._embedding.staged import Search, is_staged, learn_in_stages, parts_of, st
 from .._kernels.product import panel_of, times
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows, stack
-from .._matrix.steps import ColumnMap, reciprocal, unit_sum_rows, with_values
+from .._matrix.steps import reciprocal, unit_sum_rows, with_values
 from .._matrix.sweep import apply_narrow
 from .._runtime.plan import check_result_fits
+from .._runtime.removal import discard
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._storage.state import stored
 from .._types import Array, Sparse
-from .._xsim.costs import OTHER
 from .._xsim.embed import smoother, smoother_memory
-from .._xsim.iterate import Contribution, iterate, terms_of
-from .._xsim.layout import tile_side
-from .._xsim.learn import Settings
-from .._xsim.operands import COLUMNS, ROWS, prepare_operands
-from .._xsim.similarity import Similarity
+from .related import XSIM_COLUMNS, RelatedTerms
 
 TERM_VIEWS = ("rarity", "xsim")
-#: χ-Sim relates the columns that most rows use.
-XSIM_COLUMNS = 5_000
-#: In tiles of the usual side, they would make only six tasks.
-_XSIM_TILE = 320
 #: Vectors are reduced to this many principal components.
 VECTOR_DIMENSIONS = 128
 #: Axes are scaled by this power of their eigenvalues.
@@ -45,6 +37,9 @@ _REGULARISER = 0.1
 _DEPTH = 3
 #: The length of a point's terms, beside a vector of length 1.
 _TERM_WEIGHT = 0.5
+
+#: Gives what χ-Sim's view needs. A resumed run that has its embedding never asks.
+Relate = Callable[[], RelatedTerms]
 
 
 def joined(terms: list[Array], vectors: Array | None) -> Array:
@@ -97,6 +92,7 @@ class Space:
     #: The dimensions of each view of the terms, and of the vectors' view; 0 with no vectors.
     width: int
     vector_width: int
+    views: tuple[str, ...]
 
     @property
     def is_staged(self) -> bool:
@@ -118,11 +114,12 @@ class Space:
         return joined(terms, vectors)
 
     def keep_joined(self, part: slice) -> None:
-        self.folder.write(f"joined-points-{part.start}", self._joined(part, None, TERM_VIEWS))
+        self.folder.write(f"joined-points-{part.start}", self._joined(part, None, self.views))
 
-    def points(self, dimensions: int | None = None, views: tuple[str, ...] = TERM_VIEWS) -> Array:
-        """Return the sample's points in these views of the terms, joined with the vectors."""
-        if dimensions in (None, self.width) and views == TERM_VIEWS:
+    def points(self, dimensions: int | None = None, views: tuple[str, ...] = ()) -> Array:
+        """Return the sample's points in some or all views of the terms, joined with the vectors."""
+        views = views or self.views
+        if dimensions in (None, self.width) and views == self.views:
             return np.vstack([self._points("joined", part) for part in self.parts])
         return np.vstack([self._joined(part, dimensions, views) for part in self.parts])
 
@@ -130,7 +127,7 @@ class Space:
         return np.vstack([unit_rows(self._points("vectors", part)) for part in self.parts])
 
     def axes(self) -> JoinedAxes:
-        terms = np.array([self._read(f"{view}-axes", self.width) for view in TERM_VIEWS])
+        terms = np.array([self._read(f"{view}-axes", self.width) for view in self.views])
         if not self.vector_width:
             return JoinedAxes(terms)
         return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))
@@ -158,25 +155,27 @@ def _spread_over(targets: Array, axes: Array) -> Array:
     return axes.take(targets, axis=1) * (targets >= 0)
 
 
-def _term_views(sample: BlockMatrix, space: Space, settings: Settings, run: Run) -> list[_TermView]:
+def _term_views(
+    sample: BlockMatrix, space: Space, relate: Relate | None, run: Run
+) -> list[_TermView]:
     """Return the views by all terms, each divided by the root of its total, and through χ-Sim."""
     df, totals = sample.profile.df[: space.n_terms], sample.profile.column_totals[: space.n_terms]
     typical = totals @ df / max(df.sum(), 1)
     scales = reciprocal(np.sqrt(totals + _REGULARISER * typical)).astype(np.float32)
-    choice = _frequent_terms(sample, space.n_terms)
-    frequent = sample.through(choice).cached(run.work / "frequent")
-    inner = _column_similarity(frequent, settings, run.temporary("similarity"))
 
-    def search(name: str, rows: BlockMatrix, smooth: Any = None) -> Search:
+    def view(name: str, rows: BlockMatrix, spread: Any, smooth: Any = None) -> _TermView:
         folder = run.work / "searches" / name
-        return Search(rows.whole(), space.width, run.key(name), folder, _POWER, False, smooth)
+        search = Search(rows.whole(), space.width, run.key(name), folder, _POWER, False, smooth)
+        return _TermView(name, search, spread)
 
-    by_rarity = search("rarity", sample.changed(partial(_scaled_terms, scales), space.n_terms))
-    by_xsim = search("xsim", frequent.changed(unit_sum_rows), partial(smoother, inner))
-    return [
-        _TermView("rarity", by_rarity, partial(np.multiply, scales)),
-        _TermView("xsim", by_xsim, partial(_spread_over, choice.targets[: space.n_terms])),
-    ]
+    scaled = sample.changed(partial(_scaled_terms, scales), space.n_terms)
+    views = [view("rarity", scaled, partial(np.multiply, scales))]
+    if relate is not None:
+        related = relate()
+        spread = partial(_spread_over, related.choice.targets[: space.n_terms])
+        rows, smooth = related.rows.changed(unit_sum_rows), partial(smoother, related.similarity)
+        views.append(view("xsim", rows, spread, smooth))
+    return views
 
 
 def _place(rows: Rows, space: Space, axes: Array) -> tuple[Array, float]:
@@ -223,36 +222,20 @@ def _embed_vectors(rows: Rows, space: Space) -> None:
     space.folder.write("vectors-axes", axes)
 
 
-def _frequent_terms(sample: BlockMatrix, n_terms: int) -> ColumnMap:
-    df = sample.profile.df[:n_terms]
-    chosen = np.argsort(-df, kind="stable")[: np.clip(np.count_nonzero(df), 1, XSIM_COLUMNS)]
-    return ColumnMap.keeping(np.sort(chosen), sample.shape[1])
-
-
-def _column_similarity(matrix: BlockMatrix, settings: Settings, run: Run) -> Similarity:
-    """Return C(n_iter - 1), which is all that the embedding needs."""
-    wanted, sides = (settings.n_iter - 1, COLUMNS), [COLUMNS, ROWS][: max(settings.n_iter - 1, 1)]
-    blocks, step = run.temporary("blocks"), min(tile_side(matrix.shape[1]), _XSIM_TILE)
-    pairs = prepare_operands(
-        matrix, settings.measure, blocks, sides, settings.group_size, column_step=step
-    ).pairs
-    updates = [Contribution(side, terms_of(pairs[side], OTHER[side])) for side in sides]
-    return iterate(updates, settings.measure, {wanted}, run).similarities[wanted]
-
-
 def embedding_memory(n_rows: int, n_entries: int, n_terms: int, width: int) -> int:
     memory = projection_memory(n_rows, n_entries, n_terms, width, _DEPTH)
     return memory + smoother_memory(min(n_terms, XSIM_COLUMNS))
 
 
 def learn_space(
-    sample: BlockMatrix, n_terms: int, settings: Settings, width: int, run: Run
+    sample: BlockMatrix, n_terms: int, relate: Relate | None, width: int, run: Run
 ) -> Space:
+    names = TERM_VIEWS if relate else TERM_VIEWS[:1]
     vector_width = min(sample.shape[1] - n_terms, VECTOR_DIMENSIONS)
-    space = Space(run.work / "views", sample.shape[0], n_terms, width, vector_width)
+    space = Space(run.work / "views", sample.shape[0], n_terms, width, vector_width, names)
 
     def embed() -> None:
-        rows, views = sample.whole(), _term_views(sample, space, settings, run)
+        rows, views = sample.whole(), _term_views(sample, space, relate, run)
         sizes = sample.shape[0], sample.nnz, n_terms, width
         jobs: list[Any] = [partial(_embed_terms, rows, space, view) for view in views]
         memory = embedding_memory(*sizes)
@@ -272,6 +255,5 @@ def learn_space(
         run_stage(None, [partial(space.keep_joined, part) for part in space.parts], memory)
 
     run.once("space", embed)
-    for name in ("frequent", "similarity", "searches"):
-        (run.work / name).remove()
+    discard(run.work / "searches")
     return space

@@ -14,13 +14,13 @@ from .._matrix.steps import with_values
 from .._neighbors.graph import is_approximate, nearest_graph
 from .._neighbors.points import nearest_points
 from .._neighbors.products import Products
+from .._runtime.removal import discard
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
 from .._storage.folders import Folder
 from .._storage.scratch import read_block, write_block
 from .._types import Array, Sparse
-from .._xsim.learn import Settings
-from .space import TERM_VIEWS, VECTOR_DIMENSIONS, Space, learn_space, terms_in
+from .space import TERM_VIEWS, VECTOR_DIMENSIONS, Relate, Space, learn_space, terms_in
 
 SAMPLE_ROWS = 32_768
 #: Bounds on the sample's non-zero counts, and on the numbers in its vectors.
@@ -88,17 +88,19 @@ def keep_rows(rows: BlockMatrix, chosen: Array, run: Run) -> BlockMatrix:
     return rows.kept(chosen, run.work / "sample")
 
 
-def draw_rows(rows: BlockMatrix, n_terms: int, n_clusters: int, run: Run) -> BlockMatrix:
-    """Return a sample of the rows that have entries, large enough for so many clusters."""
-    count = sample_size(rows, n_terms, n_clusters)[0]
+def draw_rows(rows: BlockMatrix, count: int, run: Run) -> BlockMatrix:
+    """Return a sample of the rows that have entries."""
     return keep_rows(rows, random_rows(rows, count, run), run)
 
 
 def take_survey(
-    sample: BlockMatrix, n_terms: int, settings: Settings, width: int, run: Run
+    sample: BlockMatrix, n_terms: int, relate: Relate | None, width: int, run: Run
 ) -> Survey:
-    """Embed the sample, with `width` dimensions a view, and find each row's neighbours."""
-    space = learn_space(sample, n_terms, settings, width, run)
+    """Embed the sample, with `width` dimensions a view, and find each row's neighbours.
+
+    Without `relate`, χ-Sim's view is left out.
+    """
+    space = learn_space(sample, n_terms, relate, width, run)
 
     def link() -> None:
         # In a small sample, the usual number of neighbours would reach across clusters.
@@ -109,10 +111,10 @@ def take_survey(
             products = Products(BlockMatrix.of_vectors(read()))
             nearest = nearest_graph(products, count, run.work / "search")
         else:
-            shape = space.n_rows, space.vector_width or len(TERM_VIEWS) * width
+            shape = space.n_rows, space.vector_width or len(space.views) * width
             nearest = nearest_points(read, shape, count, run.work / "search")
         run_stage(None, [partial(_keep_graph, nearest.whole(), run.work)])
 
     run.once("graph", link)
-    (run.work / "search").remove()
+    discard(run.work / "search")
     return Survey(sample.whole(), sample.nnz, space, run.work)

@@ -14,10 +14,11 @@ from .._types import Array
 from .misfits import MISFIT_DIMENSIONS, MOST_MISFITS
 from .novelty import UsualCloseness, closeness
 from .recipe import Recipe
+from .related import relate_terms
 from .rule import SOFTENING, ClusterSums, SumsUpdate
 from .space import JoinedAxes
 from .subjects import FEWEST_ROWS, Standard, find_subjects, surplus_of
-from .survey import keep_rows, sample_size
+from .survey import keep_rows, sample_size, take_survey
 from .topics import DEALT, Topics
 
 _SWEEPS = Schedule("soft", max_iter=2, tol=0)
@@ -66,7 +67,9 @@ class Intake:
         worst = np.sort(doubted[np.argsort(found[doubted], kind="stable")[:most]])
         if (surplus := surplus_of(novelty[labels >= 0])) >= FEWEST_ROWS / 2:
             standard = Standard.of(self.earlier, self.usual, surplus)
-            survey = self.recipe.survey(keep_rows(rows, worst, run), MISFIT_DIMENSIONS, run)
+            misfits = keep_rows(rows, worst, run)
+            related = partial(relate_terms, misfits, n_terms, self.recipe.settings, run)
+            survey = take_survey(misfits, n_terms, related, MISFIT_DIMENSIONS, run)
             subjects = find_subjects(survey, self.known[worst], found[worst], standard, run)
             labels[worst[subjects >= 0]] = len(self.homes) + subjects[subjects >= 0]
         return labels
@@ -88,6 +91,6 @@ class Intake:
         found = self.recipe.label_without_strays(scorer.softened(SOFTENING), n_old, run)
         scorer, labels, confidence = found.scorer, found.labels[:], found.confidence[:]
         count = len(scorer.offsets)
-        components = ClusterSums.of(rows, labels, found.sizes).adding(self.earlier)
+        components = update.counted(rows, labels, found.sizes).adding(self.earlier)
         homes = np.append(self.homes, self.n_numbers + np.arange(count - n_old))
         return Topics(scorer, components, homes, self.n_numbers + count - n_old), labels, confidence

@@ -1,6 +1,7 @@
 """What the page says of each cluster."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from .._display.clusters import best_columns, is_biclustering
 from .._display.text import visible, visible_name
 from .._ingest.dataset import Dataset
 from .._types import Array
-from .examples import candidates, covering_rows, look_up, texts_of
-from .excerpts import Marked, TermFinder
+from .examples import candidates, covering_rows, from_texts, look_up
+from .excerpts import Marked, passage_with
 from .kinship import Kinship
 from .labelling import LabelledRows
 from .phrases import has_pairs, readable_terms
@@ -80,7 +81,7 @@ def _chosen_rows(
     count = _allowance(_EXAMPLES, len(numbers))
     if given.data.snippets is None:
         return {c: sample.which[sample.by_typicality[c][:count]] for c in numbers}
-    return {c: covering_rows(sample, c, count) for c in numbers}
+    return covering_rows(sample, numbers, count)
 
 
 def _terms(
@@ -133,32 +134,34 @@ def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship
     chosen = _chosen_rows(given, sample, numbers, bool(biclusters) and data.snippets is None)
     wanted = np.hstack([np.zeros(0, int), *chosen.values()])
     names, labels = look_up(data.row_names, wanted), look_up(data.labels, wanted)
-    texts, snippets = texts_of(data, wanted), _snippets_for_pairs(data, sample, numbers)
+    snippets = _snippets_for_pairs(data, sample, numbers)
+    texts = from_texts(data, dict.fromkeys(wanted.tolist(), str)) if snippets else {}
     stem = data.recipe.tokenizer.stem if data.recipe and data.recipe.tokenizer else None
 
-    def card(line: int, cluster: int) -> Card:
-        rows, bicluster = chosen[cluster].tolist(), biclusters.get(cluster)
-        if bicluster:
+    def terms_of(cluster: int) -> list[tuple[str, float]]:
+        if bicluster := biclusters.get(cluster):
             count = _allowance(_MEMBERS, len(numbers))
-            terms = _member_columns(data, sample.scores[cluster], bicluster["columns"], count)
-        else:
-            terms = _terms(data, sample, cluster, [texts[r] for r in rows if texts], snippets)
-        top = [name for name, _ in terms[:_TERMS]]
-        finder = TermFinder(top if texts else [], stem)
+            return _member_columns(data, sample.scores[cluster], bicluster["columns"], count)
+        return _terms(data, sample, cluster, [texts[r] for r in chosen[cluster] if texts], snippets)
+
+    terms = {c: terms_of(c) for c in numbers}
+    tops = {c: [name for name, _ in terms[c][:_TERMS]] for c in numbers}
+    finders = {r: partial(passage_with, tops[c], stem) for c in numbers for r in chosen[c].tolist()}
+    passages = from_texts(data, finders)
+
+    def card(line: int, cluster: int) -> Card:
+        bicluster = biclusters.get(cluster)
         examples = [
-            Example(
-                names.get(row, f"row {row}"),
-                labels.get(row),
-                finder.passage(texts[row]) if texts else [],
-            )
-            for row in rows
+            Example(names.get(row, f"row {row}"), labels.get(row), passages.get(row, []))
+            for row in chosen[cluster].tolist()
         ]
         # A bicluster is known by its rows, such as genes; any other cluster by its columns.
-        known_by = [str(each.name) for each in examples] if bicluster and not texts else top
+        by_rows = bicluster and not passages
+        known_by = [str(each.name) for each in examples] if by_rows else tops[cluster]
         titles = _titles(model._titles.get(cluster), known_by or [f"Cluster {cluster}"])
         size, share = kinship.table["size"].iloc[line], kinship.table["share"].iloc[line]
         nearest = kinship.nearest(line, _NEAREST)
-        return Card(cluster, *titles, size, share, terms, examples, nearest, bicluster)
+        return Card(cluster, *titles, size, share, terms[cluster], examples, nearest, bicluster)
 
     cards = [card(line, cluster) for line, cluster in enumerate(numbers)]
     return sorted(cards, key=lambda card: card.bicluster["rank"] if card.bicluster else 0)

@@ -1,7 +1,9 @@
 """Choosing rows that cover a cluster, and reading their texts."""
 
-from collections.abc import Callable
+from collections import ChainMap
+from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,18 @@ from .._display.clusters import best_columns
 from .._ingest.dataset import Dataset
 from .._ingest.sources import BATCH_CHARACTERS
 from .._ingest.texts import joined, readable
-from .._matrix.profile import row_sums
+from .._matrix.profile import block_memory, row_sums
+from .._matrix.rows import stack
 from .._matrix.steps import reciprocal, scale_rows, with_values
+from .._runtime import cluster
+from .._runtime.run import unnamed_run
 from .._runtime.stage import run_stage
+from .._storage.csr import offsets_of
+from .._storage.folders import Folder
+from .._storage.scratch import read_block, write_block
 from .._text.strip import strip_texts
 from .._text.tokens import Tokenizer
-from .._types import Array
+from .._types import Array, Sparse
 from .sample import Sample
 
 #: Examples are chosen among this many of a cluster's rows.
@@ -29,36 +37,56 @@ _TOP_TERMS, _WITHOUT_TOP_TERM = 12, 0.2
 #: A passage is looked for this far into a text.
 _SEARCHED_CHARACTERS = 10_000
 
+#: A row, and what is wanted of its text.
+_Use = tuple[int, Callable[[str], Any]]
 
-def candidates(sample: Sample, cluster: int) -> Array:
+
+def candidates(sample: Sample, number: int) -> Array:
     """Return places in the sample, spread from the cluster's most typical row to its least."""
-    ranked = sample.by_typicality[cluster]
+    ranked = sample.by_typicality[number]
     return ranked[np.linspace(0, len(ranked) - 1, min(len(ranked), _CANDIDATES)).astype(int)]
 
 
-def covering_rows(sample: Sample, cluster: int, count: int) -> Array:
-    """Return the most typical row, then each time the one most like the rows not yet covered.
+def _covering(rows: Sparse, top_terms: Array, count: int) -> list[int]:
+    """Return the first row, then each time the one most like the rows not yet covered.
 
     This is greedy facility location on the rows' cosines, with a bias against repeating a choice.
     """
-    places = candidates(sample, cluster)
-    rows = sample.matrix[places]
-    has_top_term = np.diff(rows[:, best_columns(sample.scores[cluster], _TOP_TERMS)].indptr) > 0
+    has_top_term = np.diff(rows[:, top_terms].indptr) > 0
     worth = np.where(has_top_term, 1, _WITHOUT_TOP_TERM)
     # What all of the cluster's rows share cannot tell its parts from each other.
     used, columns, uses = np.unique(rows.indices, return_inverse=True, return_counts=True)
-    rows = with_values(rows, rows.data * np.log1p(len(places) / uses)[columns])
+    rows = with_values(rows, rows.data * np.log1p(len(worth) / uses)[columns])
     rows = scale_rows(rows, reciprocal(np.sqrt(row_sums(rows, np.square(rows.data)))))
     shared = rows[:, used[uses > 1]]
     cosines = shared @ shared.toarray().T
     np.fill_diagonal(cosines, 1)
     chosen: list[int] = []
-    covered = np.zeros(len(places))
+    covered = np.zeros(len(worth))
     while len(chosen) < count and (is_new := covered < _NEAR_COPY).any():
         gains = np.maximum(cosines - covered, 0).sum(axis=1) * (1 - covered) ** 2 * worth
         chosen.append(int(np.where(is_new, gains, -1).argmax()) if chosen else 0)
         covered = np.maximum(covered, cosines[chosen[-1]])
-    return sample.which[places[chosen]]
+    return chosen
+
+
+def _cover_each(folder: Folder, top_terms: dict[int, Array], count: int) -> dict[int, list[int]]:
+    return {c: _covering(read_block(folder, str(c)), top, count) for c, top in top_terms.items()}
+
+
+def covering_rows(sample: Sample, clusters: list[int], count: int) -> dict[int, Array]:
+    """Return so many rows that cover each cluster, its most typical one first."""
+    places = {c: candidates(sample, c) for c in clusters}
+    tops = [(c, best_columns(sample.scores[c], _TOP_TERMS)) for c in clusters]
+    n_tasks = min(len(clusters), cluster.parallel_tasks())
+    with unnamed_run(in_memory=True) as run:
+        for c in clusters:
+            write_block(run.work, str(c), stack([sample.matrix[places[c]]], sample.matrix.shape[1]))
+        tasks = [
+            partial(_cover_each, run.work, dict(tops[n::n_tasks]), count) for n in range(n_tasks)
+        ]
+        chosen = ChainMap(*run_stage(None, tasks, block_memory()))
+    return {c: sample.which[places[c][chosen[c]]] for c in clusters}
 
 
 def look_up(notes: Any, rows: Array) -> dict[int, Any]:
@@ -68,20 +96,33 @@ def look_up(notes: Any, rows: Array) -> dict[int, Any]:
     return dict(zip(rows.tolist(), notes[rows], strict=True))
 
 
-def _bodies(read: Callable[[], pa.Array], tokenizer: Tokenizer | None) -> list[str]:
+def _from_bodies(
+    read: Callable[[], pa.Array], tokenizer: Tokenizer | None, uses: list[list[_Use]]
+) -> dict[int, Any]:
     texts = (joined(read()) if tokenizer is None else readable(read(), tokenizer)).fill_null("")
     # Of a mail's headers only the subject says what it is about, even if all were counted.
-    bodies = strip_texts(texts, ("headers",))
-    return pc.utf8_slice_codeunits(bodies, 0, _SEARCHED_CHARACTERS).to_pylist()
+    bodies = pc.utf8_slice_codeunits(strip_texts(texts, ("headers",)), 0, _SEARCHED_CHARACTERS)
+    pairs = zip(bodies.to_pylist(), uses, strict=True)
+    return {row: function(body) for body, own in pairs for row, function in own}
 
 
-def texts_of(data: Dataset, rows: Array) -> dict[int, str]:
-    """Return these rows' texts. A corpus from dcosim 0.1.0 has only their starts."""
+def from_texts(data: Dataset, functions: Mapping[int, Callable[[str], Any]]) -> dict[int, Any]:
+    """Return what each row's function makes of its text. The tasks that read the texts call it.
+
+    A corpus from dcosim 0.1.0 has only the texts' starts.
+    """
+    rows = np.fromiter(functions, int)
     if data.texts is None:
-        return look_up(data.snippets, rows)
+        return {row: functions[row](text) for row, text in look_up(data.snippets, rows).items()}
     kept = rows if data.texts.chosen is None else data.texts.chosen[rows]
     rising, places = np.unique(kept, return_inverse=True)
+    uses: list[list[_Use]] = [[] for _ in rising]
+    for place, use in zip(places, functions.items(), strict=True):
+        uses[place].append(use)
+    cuts = np.unique(np.searchsorted(rising, offsets_of(data.texts.sizes))).tolist()
     tokenizer = data.recipe.tokenizer if data.recipe else None
-    tasks = [partial(_bodies, read, tokenizer) for read in data.texts.readers(rising)]
-    texts = [text for part in run_stage(None, tasks, 8 * BATCH_CHARACTERS) for text in part]
-    return {row: texts[place] for row, place in zip(rows.tolist(), places, strict=True)}
+    tasks = [
+        partial(_from_bodies, read, tokenizer, uses[low:high])
+        for read, (low, high) in zip(data.texts.readers(rising), pairwise(cuts), strict=True)
+    ]
+    return dict(ChainMap(*run_stage(None, tasks, 8 * BATCH_CHARACTERS)))

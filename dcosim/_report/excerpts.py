@@ -83,6 +83,10 @@ class TermFinder:
         return pieces + [(line[at:stop], False)] * (at < stop) + [("…", False)] * (stop < len(line))
 
 
+def passage_with(terms: Sequence[str], stem: str | None, text: str) -> Marked:
+    return TermFinder(terms, stem).passage(text)
+
+
 def _best_window(line: str, uses: list[_Use], width: int) -> tuple[int, int]:
     if len(line) <= width:
         return 0, len(line)

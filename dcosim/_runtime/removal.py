@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import threading
+from collections.abc import Iterator
 from functools import partial
 
 from .._storage.folders import Folder, LocalFolder
@@ -10,6 +12,36 @@ from .stage import run_stage
 
 #: Fewer files are gone before a stage could start.
 _FEWEST_FILES, _FILES_A_TASK = 128, 2_048
+
+_discarding: set[threading.Thread] = set()
+
+
+def _remove_quietly(folders: tuple[Folder, ...]) -> None:
+    with contextlib.suppress(Exception):  # whatever is left goes with the run's folder
+        for folder in folders:
+            folder.remove()
+
+
+def discard(*folders: Folder) -> None:
+    """Delete folders that the run will not use again. A cluster is not kept waiting for that."""
+    if cluster.active_client() is None:
+        for folder in folders:
+            folder.remove()
+        return
+    thread = threading.Thread(target=_remove_quietly, args=[folders], name="dcosim-discard")
+    thread.start()
+    _discarding.add(thread)
+
+
+@contextlib.contextmanager
+def finishing_discards() -> Iterator[None]:
+    """Wait for `discard` on leaving, or it might delete what a repeated run has written."""
+    try:
+        yield
+    finally:
+        for thread in _discarding.copy():
+            thread.join()
+            _discarding.discard(thread)
 
 
 def _remove_files(paths: list[str]) -> None:

@@ -26,7 +26,7 @@ from .._storage.state import fingerprint, has_state, load_state, save_state
 from .._types import Location
 from . import cluster, settings
 from .plan import Plan
-from .removal import remove_by_tasks
+from .removal import finishing_discards, remove_by_tasks
 
 log = logging.getLogger("dcosim")
 _Result = TypeVar("_Result")
@@ -125,7 +125,8 @@ def unnamed_run(in_memory: bool, seed: int = 0) -> Iterator[Run]:
     run = Run(root, root / "work", root / "results", seed)
     try:
         share_with_workers(run.work)
-        yield run
+        with finishing_discards():
+            yield run
     except BaseException:
         root.remove()
         raise
@@ -145,7 +146,8 @@ def named_run(store: Location, wanted: Record, overwrite: bool) -> Iterator[Run]
             if held.is_resumed:
                 log.info("Resuming %s after its last finished stage", root)
             share_with_workers(work)
-        yield Run(root, work, results, record.seed or 0, record, held.check_lease)
+        with finishing_discards():
+            yield Run(root, work, results, record.seed or 0, record, held.check_lease)
         with contextlib.suppress(DeniedError):  # a finished store may be read-only
             remove_by_tasks(work)
 

@@ -25,6 +25,8 @@ from .machine import (
 from .progress import progress
 
 Task = Callable[[], Any]
+#: On a cluster, reductions of more than so many tasks have up to so many of them run as one.
+_FEWEST_JOINED, _MOST_A_TASK = 64, 4
 
 
 @dataclass(frozen=True)
@@ -128,41 +130,65 @@ def _merge_all(merge: Callable[[Any, Any], Any], *parts: Any) -> Any:
     return merge(*(_merge_all(merge, *half) for half in _halves(parts)))
 
 
+def _total(merge: Callable[[Any, Any], Any], tasks: Sequence[Task]) -> Any:
+    """Run tasks in this thread, and merge their results as the tree of a reduction does."""
+    if len(tasks) == 1:
+        return tasks[0]()
+    return merge(*(_total(merge, half) for half in _halves(tasks)))
+
+
+def _finished(finish: Callable[[Any], Any], function: Callable[..., Any], *inputs: Any) -> Any:
+    return finish(function(*inputs))
+
+
+def _leaves_a_task(jobs: Sequence[Any]) -> int:
+    """Return how many of a reduction's tasks go to a worker as one, and are merged there."""
+    count = sum(len(job.tasks) for job in jobs if isinstance(job, Reduction))
+    if count <= _FEWEST_JOINED:
+        return 1
+    return min(-(-count // max(2 * cluster.parallel_tasks(), _FEWEST_JOINED)), _MOST_A_TASK)
+
+
 def _graph(
-    jobs: Sequence[Task | Reduction | OnPartition],
-    wrap: Callable[..., Any],
-    merges_four: bool = False,
+    jobs: Sequence[Task | Reduction | OnPartition], wrap: Callable[..., Any] | None = None
 ) -> tuple[dict[Any, Any], list[str]]:
-    """Return a graph and its results' keys. Merging four at a time needs half as many rounds."""
+    """Return a graph and its results' keys. `wrap` prepares each task for a cluster.
+
+    There each task costs the scheduler some milliseconds, so the same tree is cut into fewer.
+    """
     graph: dict[Any, Any] = {}
     borrowed: set[int] = set()
-    stage = uuid.uuid4().hex
+    stage, joined = uuid.uuid4().hex, _leaves_a_task(jobs) if wrap else 1
 
-    def add(function: Callable[..., Any], *inputs: Any) -> str:
-        name = getattr(function, "func", function).__name__.strip("_")
+    def add(known_as: Any, function: Callable[..., Any], *inputs: Any) -> str:
+        name = getattr(known_as, "func", known_as).__name__.strip("_")
         # Dask starts with the highest key, and stages list their longest tasks first.
         key = f"dcosim_{name}-{stage}{0xFFFFFFFF - len(graph):x}"
-        graph[key] = (wrap(function), *inputs)
+        graph[key] = (wrap(function) if wrap else function, *inputs)
         return key
 
-    def tree(job: Reduction, tasks: Sequence[Task]) -> str:
-        if len(tasks) == 1:
-            return add(tasks[0])
-        groups = _halves(tasks)
-        if merges_four:
-            groups = [quarter for half in groups for quarter in _halves(half)]
-        return add(partial(_merge_all, job.merge), *(tree(job, group) for group in groups))
+    def tree(merge: Any, tasks: Sequence[Task], finish: Any = None) -> str:
+        if len(tasks) <= joined:
+            known_as, function, inputs = tasks[0], partial(_total, merge, tasks), []
+        else:
+            groups = _halves(tasks)
+            if wrap:
+                groups = [g for h in groups for g in (_halves(h) if len(h) > joined else [h])]
+            known_as = function = partial(_merge_all, merge)
+            inputs = [tree(merge, group) for group in groups]
+        if finish:
+            function = partial(_finished, finish, function)
+        return add(finish or known_as, function, *inputs)
 
     def root(job: Task | Reduction | OnPartition) -> str:
         if isinstance(job, Reduction):
-            total = tree(job, job.tasks)
-            return add(job.finish, total) if job.finish else total
+            return tree(job.merge, job.tasks, job.finish)
         if isinstance(job, OnPartition):
             if id(job.partition.dask) not in borrowed:
                 borrowed.add(id(job.partition.dask))
                 graph.update(job.partition.dask)
-            return add(job.function, job.partition.key)
-        return add(job)
+            return add(job.function, job.function, job.partition.key)
+        return add(job, job)
 
     return graph, [root(job) for job in jobs]
 
@@ -179,15 +205,11 @@ def _threads_that_fit(task_memory: int) -> int:
 def run_here(jobs: Sequence[Task | Reduction]) -> list[Any]:
     """Run jobs one after another in this thread, with the sums rounded as in a stage."""
 
-    def total(job: Reduction, tasks: Sequence[Task]) -> Any:
-        if len(tasks) == 1:
-            return tasks[0]()
-        return job.merge(*(total(job, half) for half in _halves(tasks)))
-
     def result(job: Task | Reduction) -> Any:
         if not isinstance(job, Reduction):
             return job()
-        return job.finish(total(job, job.tasks)) if job.finish else total(job, job.tasks)
+        total = _total(job.merge, job.tasks)
+        return job.finish(total) if job.finish else total
 
     return [result(job) for job in jobs]
 
@@ -205,7 +227,7 @@ def run_stage(
     first = jobs[0].tasks[0] if isinstance(jobs[0], Reduction) else jobs[0]
     if client is not None and (isinstance(first, OnPartition) or cluster.can_travel(first)):
         on_worker = partial(_OnWorker, memory=task_memory, version=__version__)
-        graph, keys = _graph(jobs, on_worker, merges_four=True)
+        graph, keys = _graph(jobs, on_worker)
         with progress(label, len(keys)) as advance:
             return cluster.compute(client, graph, keys, advance)
 
@@ -214,7 +236,7 @@ def run_stage(
         # A pool of threads would cost more than answering one query does.
         with progress(label, 1), single_threaded_blas():
             return run_here([jobs[0]])
-    graph, keys = _graph(jobs, lambda task: task)
+    graph, keys = _graph(jobs)
     threads = _threads_that_fit(task_memory)
     # Leaving the pool waits for running tasks, so none writes after an error or Ctrl-C.
     with (

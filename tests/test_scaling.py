@@ -58,16 +58,25 @@ def test_stages_find_the_leading_eigenvectors(as_if_large, rank, centred):
     def embed():
         search = Search(rows, count, 0, MemoryFolder(), centred=centred)
         learn_in_stages([search], 3, 0)
-        return search.projection()
+        return np.vstack([search.points(part) for part in search.parts]), search.axes()
 
-    one, many = on_threads(embed)
-    assert np.array_equal(one.axes, many.axes)
-    points = A @ one.axes.T - one.offset
-    U, values, _ = np.linalg.svd(A - centred * A.mean(axis=0), full_matrices=False)
+    (points, axes), many = on_threads(embed)
+    assert np.array_equal(points, many[0])
+    assert np.array_equal(axes, many[1])
+    A = A - centred * A.mean(axis=0)
+    U, values, _ = np.linalg.svd(A, full_matrices=False)
+    np.testing.assert_allclose(A @ axes.T, points, atol=1e-4 * values[0])
     best = U[:, :count] * values[:count]
     np.testing.assert_allclose(points @ points.T, best @ best.T, atol=1e-4 * values[0] ** 2)
     lengths = np.linalg.norm(points, axis=0)
     np.testing.assert_allclose(lengths, values[:count], rtol=0.01, atol=1e-3 * values[0])
+
+
+def test_the_staged_axes_give_the_sample_a_mean_square_length_of_one(as_if_large):
+    corpus = make_corpus(600, 200, 4, random_state=0)
+    rows = corpus.weighted("tfidf").to_scipy()
+    for axes in dcosim.Coclustering(4, random_state=0).fit(corpus)._axes.axes:
+        assert np.square(rows @ axes.T).sum(axis=1).mean() == pytest.approx(1, 1e-3)
 
 
 @pytest.mark.parametrize("estimator", [dcosim.Coclustering, dcosim.SPLBM])

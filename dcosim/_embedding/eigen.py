@@ -21,19 +21,12 @@ def krylov_memory(size: int, count: int, depth: int = DEPTH) -> int:
     return 4 * size * (count + SPARE) * (depth + 5)
 
 
-def whitening(products: Array) -> Array:
-    """Return the mixes that make vectors orthonormal, given their Gram matrix.
-
-    Zeros stand in for directions that they lack.
-    """
-    values, mixes = np.linalg.eigh(products)
+def _orthonormal(vectors: Array) -> Array:
+    """Return orthonormal mixes of the vectors. Zeros stand in for directions that they lack."""
+    values, mixes = np.linalg.eigh((vectors @ vectors.T).astype(np.float64))
     present = values > max(1e-6 * values[-1], 1e-36)
     scales = np.where(present, values, np.inf) ** -0.5
-    return (mixes * scales).T.astype(np.float32)
-
-
-def _orthonormal(vectors: Array) -> Array:
-    return whitening((vectors @ vectors.T).astype(np.float64)) @ vectors
+    return (mixes * scales).T.astype(np.float32) @ vectors
 
 
 def leading_of_matrix(matrix: Array, count: int) -> tuple[Array, Array]:
@@ -42,6 +35,28 @@ def leading_of_matrix(matrix: Array, count: int) -> tuple[Array, Array]:
     values, vectors = scipy.linalg.eigh(matrix, subset_by_index=(max(size - count, 0), size - 1))
     kept = np.flatnonzero(values > 1e-5 * max(np.abs(matrix).max(), values[-1]))[::-1]
     return values[kept], vectors.T[kept].astype(np.float32)
+
+
+def lanczos(apply: Callable[[Array], Array], start: Array, depth: int) -> tuple[Array, Array]:
+    """Return an orthonormal basis of so many blocks, and the operator's lower triangle in it.
+
+    The operator is applied to the start, and then to each block in turn.
+    """
+    width, size = start.shape
+    basis = np.empty((depth * width, size), np.float32)
+    reduced = np.zeros((len(basis), len(basis)))
+    image = apply(start)
+    for done in range(0, len(basis), width):
+        block = _orthonormal(image)
+        # Once more, for single precision loses orthogonality in one pass.
+        block -= (block @ basis[:done].T) @ basis[:done]
+        basis[done : done + width] = _orthonormal(block)
+        known = basis[: done + width]
+        image = apply(known[done:])
+        overlaps = image @ known.T
+        reduced[done : done + width, : done + width] = overlaps
+        image -= overlaps @ known
+    return basis, reduced
 
 
 def leading_eigenvectors(
@@ -55,18 +70,6 @@ def leading_eigenvectors(
     width = count + SPARE
     if size <= (depth + 1) * width:
         return leading_of_matrix(apply(np.eye(size, dtype=np.float32)), count)
-    basis = np.empty((depth * width, size), np.float32)
-    reduced = np.zeros((len(basis), len(basis)))
-    image = apply(random.standard_normal((width, size), np.float32))
-    for done in range(0, len(basis), width):
-        block = _orthonormal(image)
-        # Once more, for single precision loses orthogonality in one pass.
-        block -= (block @ basis[:done].T) @ basis[:done]
-        basis[done : done + width] = _orthonormal(block)
-        known = basis[: done + width]
-        image = apply(known[done:])
-        overlaps = image @ known.T
-        reduced[done : done + width, : done + width] = overlaps
-        image -= overlaps @ known
+    basis, reduced = lanczos(apply, random.standard_normal((width, size), np.float32), depth)
     values, mixes = leading_of_matrix(reduced, count)
     return values, mixes @ basis

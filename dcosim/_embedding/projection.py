@@ -70,12 +70,15 @@ class Gram:
             return vectors
         return vectors - vectors.mean(axis=1, keepdims=True, dtype=np.float64).astype(np.float32)
 
-    def _onto_columns(self, vectors: Array) -> Array:
+    def onto_columns(self, vectors: Array) -> Array:
         sums = transposed_times(self.rows, vectors)
         return sums if self.smooth is None else self.smooth(sums)
 
+    def onto_rows(self, sums: Array) -> Array:
+        return times(self.rows, panel_of(sums), len(sums))
+
     def uncentred_times(self, vectors: Array) -> Array:
-        return times(self.rows, panel_of(self._onto_columns(vectors)), len(vectors))
+        return self.onto_rows(self.onto_columns(vectors))
 
     def times(self, vectors: Array) -> Array:
         return self.centre(self.uncentred_times(self.centre(vectors)))
@@ -85,7 +88,7 @@ class Gram:
         # An eigenvector's sign is arbitrary; this one does not depend on the random start.
         signs = np.sign(row_dots(np.square(vectors), vectors) + 1e-30)
         scales = (signs * values ** (power - 1)).astype(np.float32)
-        return self._onto_columns(self.centre(vectors)) * scales[:, None]
+        return self.onto_columns(self.centre(vectors)) * scales[:, None]
 
     @cached_property
     def _mean_row(self) -> Array:

@@ -36,7 +36,7 @@ from .misfits import (
 )
 from .related import XSIM_COLUMNS, relate_terms
 from .rule import SOFTENING, ClusterSums, SumsUpdate
-from .space import JoinedAxes, Relate, embedding_memory
+from .space import JoinedAxes, Relate, embedding_bytes, embedding_memory
 from .survey import Survey, draw_rows, keep_rows, sample_size, survey_memory, take_survey
 from .worst import worst_rows
 
@@ -92,7 +92,7 @@ class Recipe:
         steps = xsim_steps(extent, self.settings.measure, wanted, self.settings.group_size)
         width = dimensions_for(count)
         kept = 16 * n_entries + 8 * width * (n_rows + self.n_terms)
-        related = kept + steps[-1].stored
+        related = kept + steps[-1].stored + embedding_bytes(n_rows, self.n_terms, width)
         held = 32 * rows_held(self.rows.shape[0]) + 24 * width * n_rows
         embedding = embedding_memory(n_rows, n_entries, self.n_terms, width)
         of_survey = partial(survey_memory, n_rows, n_entries)

@@ -11,16 +11,24 @@ import scipy.linalg
 
 from .._embedding.eigen import leading_of_matrix
 from .._embedding.projection import learn_projection, projection_memory, unit_rows
-from .._embedding.staged import Search, is_staged, learn_in_stages, parts_of, staged_memory
-from .._kernels.product import panel_of, times
+from .._embedding.staged import (
+    Search,
+    is_staged,
+    learn_in_stages,
+    parts_of,
+    staged_bytes,
+    staged_memory,
+)
+from .._kernels.product import empty, panel_of, times
 from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import row_sums
 from .._matrix.rows import Rows, stack
 from .._matrix.steps import reciprocal, unit_sum_rows, with_values
 from .._matrix.sweep import apply_narrow
 from .._runtime.plan import check_result_fits
 from .._runtime.removal import discard
 from .._runtime.run import Run
-from .._runtime.stage import Reduction, run_stage
+from .._runtime.stage import Reduction, Task, run_stage
 from .._storage.folders import Folder
 from .._storage.state import stored
 from .._types import Array, Sparse
@@ -127,7 +135,8 @@ class Space:
         return np.vstack([unit_rows(self._points("vectors", part)) for part in self.parts])
 
     def axes(self) -> JoinedAxes:
-        terms = np.array([self._read(f"{view}-axes", self.width) for view in self.views])
+        terms = empty(len(self.views), self.width, self.n_terms)
+        np.stack([self._read(f"{view}-axes", self.width) for view in self.views], out=terms)
         if not self.vector_width:
             return JoinedAxes(terms)
         return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))
@@ -144,6 +153,8 @@ class _TermView:
     search: Search
     #: From the axes of the searched rows to those of the terms.
     spread: Callable[[Array], Array]
+    #: The searched rows before each was divided by its sum, if it was.
+    undivided: Rows | None = None
 
 
 def _scaled_terms(scales: Array, block: Sparse) -> Sparse:
@@ -163,26 +174,18 @@ def _term_views(
     typical = totals @ df / max(df.sum(), 1)
     scales = reciprocal(np.sqrt(totals + _REGULARISER * typical)).astype(np.float32)
 
-    def view(name: str, rows: BlockMatrix, spread: Any, smooth: Any = None) -> _TermView:
+    def search(name: str, rows: BlockMatrix, smooth: Any = None) -> Search:
         folder = run.work / "searches" / name
-        search = Search(rows.whole(), space.width, run.key(name), folder, _POWER, False, smooth)
-        return _TermView(name, search, spread)
+        return Search(rows.whole(), space.width, run.key(name), folder, _POWER, False, smooth)
 
     scaled = sample.changed(partial(_scaled_terms, scales), space.n_terms)
-    views = [view("rarity", scaled, partial(np.multiply, scales))]
+    views = [_TermView("rarity", search("rarity", scaled), partial(np.multiply, scales))]
     if relate is not None:
         related = relate()
         spread = partial(_spread_over, related.choice.targets[: space.n_terms])
         rows, smooth = related.rows.changed(unit_sum_rows), partial(smoother, related.similarity)
-        views.append(view("xsim", rows, spread, smooth))
+        views.append(_TermView("xsim", search("xsim", rows, smooth), spread, related.rows.whole()))
     return views
-
-
-def _place(rows: Rows, space: Space, axes: Array) -> tuple[Array, float]:
-    """Return the rows' points, and the sum of their square lengths."""
-    points = times(terms_in(rows, space.n_terms), panel_of(axes), len(axes))
-    points = np.ascontiguousarray(points.T)
-    return points, np.square(points, dtype=float).sum()
 
 
 def _unit_scale(space: Space, squares: float) -> np.float32:
@@ -196,20 +199,23 @@ def _embed_terms(rows: Rows, space: Space, view: _TermView) -> None:
         gram.rows, space.width, random, gram.smooth, _POWER, centred=False, depth=_DEPTH
     )
     axes = view.spread(found.axes)
-    points, squares = _place(rows, space, axes)
-    space.folder.write(f"{view.name}-points-0", points * _unit_scale(space, squares))
-    space.folder.write(f"{view.name}-axes", axes * _unit_scale(space, squares))
+    points = np.ascontiguousarray(times(terms_in(rows, space.n_terms), panel_of(axes), len(axes)).T)
+    scale = _unit_scale(space, np.square(points, dtype=float).sum())
+    space.folder.write(f"{view.name}-points-0", points * scale)
+    space.folder.write(f"{view.name}-axes", axes * scale)
 
 
-def _place_part(rows: Rows, space: Space, view: _TermView, part: slice) -> float:
-    axes = view.spread(view.search.projection().axes)
-    points, squares = _place(rows.window(part.start, part.stop), space, axes)
+def _place_part(space: Space, view: _TermView, part: slice) -> float:
+    """Keep some of the points, and return the sum of their square lengths."""
+    points = view.search.points(part)
+    if view.undivided is not None:
+        points *= row_sums(view.undivided.window(part.start, part.stop).read_single())[:, None]
     space.folder.write(f"{view.name}-points-{part.start}", points)
-    return squares
+    return np.square(points, dtype=float).sum()
 
 
 def _keep_axes(space: Space, view: _TermView, squares: float) -> None:
-    axes = view.spread(view.search.projection().axes)
+    axes = view.spread(view.search.axes())
     space.folder.write(f"{view.name}-axes", axes * _unit_scale(space, squares))
 
 
@@ -224,7 +230,15 @@ def _embed_vectors(rows: Rows, space: Space) -> None:
 
 def embedding_memory(n_rows: int, n_entries: int, n_terms: int, width: int) -> int:
     memory = projection_memory(n_rows, n_entries, n_terms, width, _DEPTH)
+    if is_staged(n_rows, width, _DEPTH):
+        memory = max(memory, staged_memory(n_rows, n_entries, n_terms, width, _DEPTH))
     return memory + smoother_memory(min(n_terms, XSIM_COLUMNS))
+
+
+def embedding_bytes(n_rows: int, n_terms: int, width: int) -> int:
+    """Return what the stages keep for both views until the sample is placed."""
+    sizes = (staged_bytes(n_rows, n, width, _DEPTH) for n in (n_terms, min(n_terms, XSIM_COLUMNS)))
+    return sum(sizes) if is_staged(n_rows, width, _DEPTH) else 0
 
 
 def learn_space(
@@ -236,23 +250,23 @@ def learn_space(
 
     def embed() -> None:
         rows, views = sample.whole(), _term_views(sample, space, relate, run)
-        sizes = sample.shape[0], sample.nnz, n_terms, width
-        jobs: list[Any] = [partial(_embed_terms, rows, space, view) for view in views]
-        memory = embedding_memory(*sizes)
+        memory = embedding_memory(sample.shape[0], sample.nnz, n_terms, width)
+        of_vectors = [partial(_embed_vectors, rows, space)] if vector_width else []
+        last: list[Task] = [partial(space.keep_joined, part) for part in space.parts]
         if space.is_staged:
-            memory = staged_memory(*sizes) + smoother_memory(min(n_terms, XSIM_COLUMNS))
             learn_in_stages([view.search for view in views], _DEPTH, memory)
             jobs = [
-                Reduction(
-                    [partial(_place_part, rows, space, view, part) for part in space.parts],
-                    operator.add,
-                    partial(_keep_axes, space, view),
-                )
+                Reduction([partial(_place_part, space, view, p) for p in space.parts], operator.add)
                 for view in views
             ]
-        jobs += [partial(_embed_vectors, rows, space)] if vector_width else []
-        run_stage("Placing the sample" if space.is_staged else "Embedding", jobs, memory)
-        run_stage(None, [partial(space.keep_joined, part) for part in space.parts], memory)
+            squares = run_stage("Placing the sample", [*jobs, *of_vectors], memory)
+            last += [
+                partial(_keep_axes, space, *each) for each in zip(views, squares, strict=False)
+            ]
+        else:
+            of_terms = [partial(_embed_terms, rows, space, view) for view in views]
+            run_stage("Embedding", [*of_terms, *of_vectors], memory)
+        run_stage(None, last, memory)
 
     run.once("space", embed)
     discard(run.work / "searches")

@@ -58,7 +58,7 @@ def test_stages_find_the_leading_eigenvectors(as_if_large, rank, centred):
     def embed():
         search = Search(rows, count, 0, MemoryFolder(), centred=centred)
         learn_in_stages([search], 3, 0)
-        return np.vstack([search.points(part) for part in search.parts]), search.axes()
+        return np.vstack([search.points(part) for part in search.parts]), search.axes(slice(None))
 
     (points, axes), many = on_threads(embed)
     assert np.array_equal(points, many[0])

@@ -88,10 +88,10 @@ class Search:
         """Return where some of the rows land."""
         return self.read("images", part).T @ self.table("mixes", self.count)
 
-    def axes(self) -> Array:
-        """Return dimensions × columns."""
-        mixes, done = self.table("mixes", self.count), 0
-        axes = np.zeros((self.count, self.rows.shape[1]), np.float32)
+    def axes(self, dimensions: slice) -> Array:
+        """Return these dimensions × columns."""
+        mixes, done = self.table("mixes", self.count)[:, dimensions], 0
+        axes = np.zeros((mixes.shape[1], self.rows.shape[1]), np.float32)
         for strip in self.strips:
             sums = self.table(f"sums/{strip}", self.rows.shape[1])
             axes += mixes[done : done + len(sums)].T @ sums

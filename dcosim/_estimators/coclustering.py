@@ -16,6 +16,7 @@ from .._corpus.coerce import as_dataset
 from .._corpus.columns import Columns
 from .._corpus.unknown import unwanted_terms, with_unknown_terms
 from .._ingest.dataset import Dataset
+from .._matrix.matrix import BlockMatrix
 from .._recipe.features import Features
 from .._recipe.recipe import Recipe
 from .._recipe.topics import Topics
@@ -173,6 +174,7 @@ def _compute(
     del history["converged_"]
     topics, columns = Topics.of(found.scorer, found.clusters), Columns.of(data)
     sample = with_unknown_terms(columns, data.take(spread_rows(data.shape[0])))
+    sample = replace(sample, matrix=BlockMatrix.held(sample.matrix.to_scipy()))
     df, n_labelled = data.matrix.profile.df[features.used], int(found.clusters.sizes.sum())
     return {
         **history,

@@ -34,10 +34,10 @@ def weigh_to_unit_length(indptr: Array, indices: Array, values: Array, weights: 
 
 
 @summing_kernel
-def add_neighbours(graph: Csr, points: Array, out: Array) -> None:
+def add_neighbours(graph: Csr, order: Array, points: Array, out: Array) -> None:
     """Write points + graph @ points to `out`, with each row scaled to length 1."""
     indptr, indices, weights = graph
-    for row in range(len(points)):
+    for row in order:
         own, total, squares = points[row], out[row], 0.0
         for axis in range(len(total)):
             total[axis] = own[axis]

@@ -15,8 +15,8 @@ from .._types import Array
 #: `values[:]` is an array in either case.
 RowValues = Array | ChunkedArray
 #: A chunk, which one task writes, and a long matrix have so many times `block_size` rows.
-_CHUNK, _LONG = 32, 1_024
-_CHUNKS_PER_PART = 16
+_CHUNK, _LONG = 16, 1_024
+_CHUNKS_PER_PART = 32
 
 
 def is_long(n_rows: int) -> bool:

@@ -23,6 +23,8 @@ from .rows import Rows, slice_rows
 
 #: Gets a block, and its products as width × rows.
 Finish = Callable[[Sparse, Array], Any]
+#: Each task reads the dense matrix, so it makes up to so many chunks of stored values.
+_CHUNKS_A_TASK = 8
 
 
 def rows_per_block(width: int) -> int:
@@ -142,7 +144,9 @@ def values_of_rows(
         found = apply_narrow(matrix, wide, finish, label)
         return [np.concatenate(parts) for parts in zip(*found, strict=True)]
     targets = [make_values(folder, matrix.shape[0], dtype) for dtype, folder in places.items()]
-    borders = np.append(np.arange(0, matrix.shape[0], targets[0].chunks[0]), matrix.shape[0])
-    spans = Slicing(matrix, len(wide)).between(borders)
+    firsts, threads = np.arange(0, matrix.shape[0], targets[0].chunks[0]), cluster.parallel_tasks()
+    n_tasks = min(threads * -(-len(firsts) // (threads * _CHUNKS_A_TASK)), len(firsts))
+    borders = [*(own[0] for own in np.array_split(firsts, n_tasks)), matrix.shape[0]]
+    spans = Slicing(matrix, len(wide)).between(np.array(borders))
     _run_spans(partial(_apply_and_store, targets), spans, wide, finish, label)
     return list(targets)

@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +24,7 @@ _BUDGET = 2**33
 #: The candidates are dealt to at least so many tasks, and to more if there are threads for them.
 _FEWEST_TASKS = 8
 _ITERATIONS, _LAST_ITERATIONS = 12, 3
-_EARLY_POINTS, _EARLY_POINTS_EACH = 5_000, 100
+_EARLY_POINTS, _EARLY_POINTS_EACH = 5_000, 50
 _SMOOTHING_ROUNDS = (2, 0)
 _VIEWS = (TERM_VIEWS, *((view,) for view in TERM_VIEWS))
 #: The most centres that are merged down from, for each cluster.
@@ -95,14 +95,15 @@ class _Candidate(NamedTuple):
 
 
 def _make(survey: Survey, designs: list[_Design], n_clusters: int, key: int) -> list[_Candidate]:
-    terms, graph, whole, found = survey.terms(), survey.graph(), survey.space.points(), []
+    terms, graph, whole, found = survey.terms(), survey.graph(), cache(survey.space.points), []
     for design in designs:
         points = survey.space.points(design.dimensions, design.views)
         points = smoothed(points, graph, design.rounds)
         labels = _cluster(points, design.n_centres, np.random.default_rng([key, design.number]))
         labels = merged(points, labels, n_clusters)
         information = neighbour_information(graph, labels)
-        found.append(_Candidate(merit(terms, whole, labels), information, design.number, labels))
+        del points  # so that the whole points can have their memory
+        found.append(_Candidate(merit(terms, whole(), labels), information, design.number, labels))
     return found
 
 

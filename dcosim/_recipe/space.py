@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,7 @@ _POWER = 0.25
 #: The share of a typical column total that is added to each, so that rare ones do not dominate.
 _REGULARISER = 0.1
 _DEPTH = 3
+_AXES_A_FILE = 64
 #: The length of a point's terms, beside a vector of length 1.
 _TERM_WEIGHT = 0.5
 
@@ -110,6 +112,11 @@ class Space:
     def parts(self) -> list[slice]:
         return parts_of(self.n_rows) if self.is_staged else [slice(0, self.n_rows)]
 
+    @property
+    def firsts(self) -> range:
+        """The first dimension in each file of a view's axes."""
+        return range(0, self.width, _AXES_A_FILE)
+
     def _read(self, name: str, height: int) -> Array:
         return self.folder.read(name).view(np.float32).reshape(height, -1)
 
@@ -121,6 +128,21 @@ class Space:
         vectors = unit_rows(self._points("vectors", part)) if self.vector_width else None
         return joined(terms, vectors)
 
+    def _stacked(self, read: Callable[[slice], Array]) -> Array:
+        """Return all the parts, holding one at a time: fresh memory is slow to come by."""
+        first, *others = self.parts
+        if not others:
+            return read(first)
+        points = empty(self.n_rows, (top := read(first)).shape[1])
+        points[first] = top
+        for part in others:
+            points[part] = read(part)
+        return points
+
+    def keep_axes(self, view: str, axes: Array, first: int = 0) -> None:
+        for at in range(0, len(axes), _AXES_A_FILE):
+            self.folder.write(f"{view}-axes-{first + at}", axes[at : at + _AXES_A_FILE])
+
     def keep_joined(self, part: slice) -> None:
         self.folder.write(f"joined-points-{part.start}", self._joined(part, None, self.views))
 
@@ -128,15 +150,17 @@ class Space:
         """Return the sample's points in some or all views of the terms, joined with the vectors."""
         views = views or self.views
         if dimensions in (None, self.width) and views == self.views:
-            return np.vstack([self._points("joined", part) for part in self.parts])
-        return np.vstack([self._joined(part, dimensions, views) for part in self.parts])
+            return self._stacked(partial(self._points, "joined"))
+        return self._stacked(lambda part: self._joined(part, dimensions, views))
 
     def vector_points(self) -> Array:
-        return np.vstack([unit_rows(self._points("vectors", part)) for part in self.parts])
+        return self._stacked(lambda part: unit_rows(self._points("vectors", part)))
 
     def axes(self) -> JoinedAxes:
         terms = empty(len(self.views), self.width, self.n_terms)
-        np.stack([self._read(f"{view}-axes", self.width) for view in self.views], out=terms)
+        for (view, axes), at in product(zip(self.views, terms, strict=True), self.firsts):
+            own = axes[at : at + _AXES_A_FILE]
+            own[:] = self._read(f"{view}-axes-{at}", len(own))
         if not self.vector_width:
             return JoinedAxes(terms)
         return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))
@@ -202,7 +226,7 @@ def _embed_terms(rows: Rows, space: Space, view: _TermView) -> None:
     points = np.ascontiguousarray(times(terms_in(rows, space.n_terms), panel_of(axes), len(axes)).T)
     scale = _unit_scale(space, np.square(points, dtype=float).sum())
     space.folder.write(f"{view.name}-points-0", points * scale)
-    space.folder.write(f"{view.name}-axes", axes * scale)
+    space.keep_axes(view.name, axes * scale)
 
 
 def _place_part(space: Space, view: _TermView, part: slice) -> float:
@@ -214,9 +238,9 @@ def _place_part(space: Space, view: _TermView, part: slice) -> float:
     return np.square(points, dtype=float).sum()
 
 
-def _keep_axes(space: Space, view: _TermView, squares: float) -> None:
-    axes = view.spread(view.search.axes())
-    space.folder.write(f"{view.name}-axes", axes * _unit_scale(space, squares))
+def _keep_axes(space: Space, view: _TermView, squares: float, first: int) -> None:
+    axes = view.spread(view.search.axes(slice(first, first + _AXES_A_FILE)))
+    space.keep_axes(view.name, axes * _unit_scale(space, squares), first)
 
 
 def _embed_vectors(rows: Rows, space: Space) -> None:
@@ -260,9 +284,8 @@ def learn_space(
                 for view in views
             ]
             squares = run_stage("Placing the sample", [*jobs, *of_vectors], memory)
-            last += [
-                partial(_keep_axes, space, *each) for each in zip(views, squares, strict=False)
-            ]
+            for view, total in zip(views, squares, strict=False):
+                last += [partial(_keep_axes, space, view, total, first) for first in space.firsts]
         else:
             of_terms = [partial(_embed_terms, rows, space, view) for view in views]
             run_stage("Embedding", [*of_terms, *of_vectors], memory)

@@ -70,11 +70,21 @@ class Survey:
         return survey_memory(self.n_rows, self.n_entries, *widths, n_centres)
 
 
+def _by_neighbourhood(graph: Sparse) -> Array:
+    """Return the rows in an order in which a row's neighbours are mostly still in the cache."""
+    lowest = np.arange(graph.shape[0])
+    rows = lowest.repeat(np.diff(graph.indptr))
+    for _ in range(2):
+        np.minimum.at(lowest, rows, lowest[graph.indices])
+    return np.argsort(lowest)
+
+
 def smoothed(points: Array, graph: Sparse, rounds: int) -> Array:
     """Return unit points that were averaged with their neighbours so many times."""
+    order = _by_neighbourhood(graph) if rounds else None
     for _ in range(rounds):
         before, points = np.ascontiguousarray(points), empty(*points.shape)
-        add_neighbours((graph.indptr, graph.indices, graph.data), before, points)
+        add_neighbours((graph.indptr, graph.indices, graph.data), order, before, points)
     return points
 
 

@@ -45,14 +45,16 @@ def smoother(similarity: Similarity) -> Callable[[Array], Array] | None:
     read = cache(similarity.any_tile) if axis.size <= _HELD_SIZE else similarity.any_tile
 
     def smooth(vectors: Array) -> Array:
-        product = np.zeros_like(vectors)
+        # As columns, for BLAS is then twice as fast on a few vectors.
+        columns = np.ascontiguousarray(vectors.T)
+        product = np.zeros_like(columns)
         for i in range(axis.n_tiles):
             for j in range(i + 1):
                 tile = read(i, j)
-                product[:, axis.items(j)] += vectors[:, axis.items(i)] @ tile
+                product[axis.items(i)] += tile @ columns[axis.items(j)]
                 if i != j:
-                    product[:, axis.items(i)] += vectors[:, axis.items(j)] @ tile.T
-        return product
+                    product[axis.items(j)] += tile.T @ columns[axis.items(i)]
+        return np.ascontiguousarray(product.T)
 
     return smooth
 

@@ -61,6 +61,8 @@ def refill_columns(
     """The same W, but for the columns that are moved to empty clusters."""
     used = totals > 0
     before = columns.argmax(axis=0)[used]
+    if np.bincount(before, minlength=len(columns)).all():
+        return columns
     after = _fill(before.copy(), _ratios(sums, masses, used), totals[used], model)
     moved = np.zeros_like(used)
     moved[used] = before != after

@@ -25,7 +25,7 @@ from .projection import Gram, Smooth
 
 #: Up to this many rows, one task is about as quick as the stages.
 _MOST_FOR_ONE_TASK = 20_000
-_PART_ROWS = 4_096
+_PART_ROWS = 2_048
 #: Added to the Gram matrix, which is nearly singular: all strips find the very first eigenvectors.
 _RIDGE = 1e-4
 
@@ -137,10 +137,11 @@ def _solve(search: Search, products: Array) -> None:
     """Write the mixes of the basis that are eigenvectors, scaled for the axes."""
     gram, reduced = products
     root = scipy.linalg.cholesky(gram + _RIDGE * np.eye(len(gram)), lower=True)
-    divide = partial(scipy.linalg.solve_triangular, root, lower=True)
-    values, found = leading_of_matrix(divide(divide((reduced + reduced.T) / 2).T), search.count)
+    whitened = scipy.linalg.lapack.dsygst((reduced + reduced.T) / 2, root, lower=True)[0]
+    values, found = leading_of_matrix(np.tril(whitened).astype(np.float32), search.count)
     mixes = np.zeros((len(gram), search.count), np.float32)
-    mixes[:, : len(values)] = divide(found.T * values ** (search.power - 1), trans="T")
+    scaled = found.T * values.astype(float) ** (search.power - 1)
+    mixes[:, : len(values)] = scipy.linalg.solve_triangular(root, scaled, "T", lower=True)
     search.folder.write("mixes", mixes)
 
 

@@ -19,9 +19,14 @@ def scores_of_sums(sums: Array) -> Array:
 
     Where p < q it is p - q instead, so that a column which the cluster lacks ranks lowest.
     """
-    shares, overall = sums * reciprocal(sums.sum(axis=1))[:, None], sums.sum(axis=0) / sums.sum()
-    lift = np.maximum(shares * reciprocal(overall), 1)
-    return (shares * np.log(lift) + np.minimum(shares - overall, 0)).astype(np.float32)
+    overall, scores = sums.sum(axis=0) / sums.sum(), np.empty(sums.shape, np.float32)
+    per_overall = reciprocal(overall)
+    # Cluster by cluster, which stays in the cache.
+    for own, per_total, out in zip(sums, reciprocal(sums.sum(axis=1)), scores, strict=True):
+        shares = own * per_total
+        lift = np.maximum(shares * per_overall, 1)
+        out[:] = shares * np.log(lift) + np.minimum(shares - overall, 0)
+    return scores
 
 
 def column_scores(matrix: BlockMatrix, labels: RowValues, n_clusters: int) -> Array:

@@ -58,17 +58,17 @@ def _designs(n_rows: int, n_clusters: int) -> list[_Design]:
     most = dimensions_for(n_clusters)
     count = np.clip(_BUDGET // (n_rows * n_clusters * most), _FEWEST_CANDIDATES, _MOST_CANDIDATES)
     centres = np.linspace(most_centres(n_clusters), n_clusters, 4).round().astype(int)[[1, 3, 0, 2]]
-    return [
-        _Design(
-            number,
-            _VIEWS[number // 2 % len(_VIEWS)],
-            _SMOOTHING_ROUNDS[number % 2],
-            # The golden ratio spreads any number of them evenly.
-            round(most - (most - min(n_clusters, most)) * (0.618 * number % 1)),
-            int(centres[number // 6]),
-        )
-        for number in range(count)
-    ]
+    fewest = min(n_clusters, most)
+
+    def design(number: int) -> _Design:
+        views, rounds = _VIEWS[number // 2 % len(_VIEWS)], _SMOOTHING_ROUNDS[number % 2]
+        # The golden ratio spreads any number of them evenly.
+        dimensions = round(most - (most - fewest) * (0.618 * number % 1))
+        if count < _MOST_CANDIDATES:  # the budget binds, so two views may be no wider than one
+            dimensions = min(dimensions, max(most // len(views), fewest))
+        return _Design(number, views, rounds, dimensions, int(centres[number // 6]))
+
+    return [design(number) for number in range(count)]
 
 
 def merit(terms: Sparse, points: Array, labels: Array) -> float:

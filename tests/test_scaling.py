@@ -21,6 +21,7 @@ from dcosim._matrix.rows import HeldRows
 from dcosim._matrix.shuffle import shuffle
 from dcosim._neighbors.points import nearest_points
 from dcosim._recipe.worst import worst_rows
+from dcosim._runtime.stage import run_stage
 from dcosim._storage.arrays import ChunkedArray
 from dcosim._storage.csr import offsets_of
 from dcosim._storage.folders import MemoryFolder
@@ -58,7 +59,8 @@ def test_stages_find_the_leading_eigenvectors(as_if_large, rank, centred):
     def embed():
         search = Search(rows, count, 0, MemoryFolder(), centred=centred)
         learn_in_stages([search], 3, 0)
-        return np.vstack([search.points(part) for part in search.parts]), search.axes(slice(None))
+        run_stage(None, search.axis_finders())
+        return np.vstack([search.points(part) for part in search.parts]), search.axes()
 
     (points, axes), many = on_threads(embed)
     assert np.array_equal(points, many[0])

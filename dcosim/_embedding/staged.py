@@ -17,7 +17,7 @@ import scipy.linalg
 from .._kernels.product import STRIP
 from .._matrix.rows import Rows
 from .._runtime import cluster
-from .._runtime.stage import Reduction, run_stage
+from .._runtime.stage import Reduction, Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array
 from .eigen import SPARE, lanczos, leading_of_matrix
@@ -25,13 +25,14 @@ from .projection import Gram, Smooth
 
 #: Up to this many rows, one task is about as quick as the stages.
 _MOST_FOR_ONE_TASK = 20_000
-_PART_ROWS = 2_048
+_PART_ROWS, _AXES_A_TASK = 2_048, 64
 #: Added to the Gram matrix, which is nearly singular: all strips find the very first eigenvectors.
 _RIDGE = 1e-4
 
 
-def is_staged(n_rows: int, count: int, depth: int) -> bool:
-    return n_rows > max(_MOST_FOR_ONE_TASK, (depth + 1) * (count + SPARE))
+def is_staged(n_rows: int, count: int, depth: int, is_alone: bool = False) -> bool:
+    """`is_alone` says that other cores would have nothing to do beside the one task."""
+    return n_rows > max(_MOST_FOR_ONE_TASK // (1 + is_alone), (depth + 1) * (count + SPARE))
 
 
 def staged_memory(n_rows: int, n_entries: int, n_columns: int, count: int, depth: int) -> int:
@@ -43,7 +44,7 @@ def staged_memory(n_rows: int, n_entries: int, n_columns: int, count: int, depth
 
 def staged_bytes(n_rows: int, n_columns: int, count: int, depth: int) -> int:
     """Return what a search keeps in its folder."""
-    return 4 * depth * (count + SPARE) * (2 * n_rows + n_columns)
+    return 4 * (count + SPARE) * (2 * depth * n_rows + (depth + 1) * n_columns)
 
 
 def parts_of(n_rows: int) -> list[slice]:
@@ -88,15 +89,22 @@ class Search:
         """Return where some of the rows land."""
         return self.read("images", part).T @ self.table("mixes", self.count)
 
-    def axes(self, dimensions: slice) -> Array:
-        """Return these dimensions × columns."""
-        mixes, done = self.table("mixes", self.count)[:, dimensions], 0
+    def _find_axes(self, first: int) -> None:
+        mixes, done = self.table("mixes", self.count)[:, first : first + _AXES_A_TASK], 0
         axes = np.zeros((mixes.shape[1], self.rows.shape[1]), np.float32)
         for strip in self.strips:
             sums = self.table(f"sums/{strip}", self.rows.shape[1])
             axes += mixes[done : done + len(sums)].T @ sums
             done += len(sums)
-        return axes
+        self.folder.write(f"axes/{first}", axes)
+
+    def axis_finders(self) -> list[Task]:
+        return [partial(self._find_axes, first) for first in range(0, self.count, _AXES_A_TASK)]
+
+    def axes(self) -> Array:
+        """Return dimensions × columns, once the `axis_finders` have run."""
+        firsts = range(0, self.count, _AXES_A_TASK)
+        return np.vstack([self.table(f"axes/{first}", self.rows.shape[1]) for first in firsts])
 
 
 def _explore_strip(search: Search, gram: Gram, strip: int, depth: int) -> None:
@@ -146,7 +154,7 @@ def _solve(search: Search, products: Array) -> None:
 
 
 def learn_in_stages(searches: Sequence[Search], depth: int, task_memory: int) -> None:
-    """Run the searches side by side. Each then has its `points` and `axes`."""
+    """Run the searches side by side. Each then has its `points`."""
     # A strip computes the same in any team, and each team reads the rows and C.
     n_teams = cluster.parallel_tasks()
     tasks = [

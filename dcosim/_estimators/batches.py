@@ -1,13 +1,17 @@
 """What a model notes of each batch of rows, the fitted ones included."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .._corpus.columns import Columns
+from .._corpus.unknown import with_unknown_terms
 from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields
+from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues
 from .._matrix.steps import reciprocal
 from .._recipe.features import Features
@@ -28,6 +32,15 @@ def spread_rows(n_rows: int) -> Array:
     """Return the rows of the sample. They depend on the number of rows alone."""
     starts = np.linspace(0, max(n_rows - _RUN_LENGTH, 0), _RUNS).astype(int)
     return np.unique(np.minimum(starts[:, None] + np.arange(_RUN_LENGTH), n_rows - 1))
+
+
+def spread_sample(columns: Columns, data: Dataset) -> Dataset:
+    """Return the `spread_rows` of the fitted rows, with the terms that the vocabulary left out."""
+    rows = spread_rows(data.shape[0])
+    sample = replace(data, row_names=None, snippets=None, fields=None).take(rows)
+    if (wide := with_unknown_terms(columns, sample)) is not sample:
+        return wide
+    return replace(sample, matrix=BlockMatrix.held(data.matrix.gathered(rows)))
 
 
 def known_shares(features: Features, wide: Dataset) -> Array:

@@ -14,9 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import check_count
 from .._corpus.coerce import as_dataset
 from .._corpus.columns import Columns
-from .._corpus.unknown import unwanted_terms, with_unknown_terms
+from .._corpus.unknown import unwanted_terms
 from .._ingest.dataset import Dataset
-from .._matrix.matrix import BlockMatrix
 from .._recipe.features import Features
 from .._recipe.recipe import Recipe
 from .._recipe.topics import Topics
@@ -24,7 +23,7 @@ from .._runtime.run import Run
 from .._types import Array, Location
 from ..errors import InputError
 from .base import Job
-from .batches import counts_digest, spread_rows, usual_closeness
+from .batches import counts_digest, spread_sample, usual_closeness
 from .blockmodels import describe_fit
 from .clusters import check_cluster_count
 from .growing import GrowingModel, label_columns
@@ -173,8 +172,7 @@ def _compute(
     history = describe_fit(found.fit)
     del history["converged_"]
     topics, columns = Topics.of(found.scorer, found.clusters), Columns.of(data)
-    sample = with_unknown_terms(columns, data.take(spread_rows(data.shape[0])))
-    sample = replace(sample, matrix=BlockMatrix.held(sample.matrix.to_scipy()))
+    sample = spread_sample(columns, data)
     df, n_labelled = data.matrix.profile.df[features.used], int(found.clusters.sizes.sum())
     return {
         **history,

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._runtime import cluster
 from .._runtime.plan import check_result_fits
+from .._runtime.removal import discard
 from .._runtime.stage import run_stage
 from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR, offsets_of
@@ -193,18 +194,26 @@ class BlockMatrix:
     def with_bounds(self, length_bounds: Array) -> Self:
         return replace(self, bounds=Lengths.of(length_bounds))
 
+    def _finders(self, chosen: Array) -> list[Callable[[], Sparse]]:
+        """Return a task for each thread, which reads the next of a few rising rows."""
+        parent_cuts = self.bounds.cuts()
+        stride = -(-len(parent_cuts) // cluster.parallel_tasks())
+        cuts = np.union1d(np.searchsorted(chosen, parent_cuts[::stride]), len(chosen))
+        blocks = blocks_of(take_rows(self.rows, parent_cuts, chosen, cuts), cuts)
+        return [block.rows.read_single for block in blocks]
+
+    def gathered(self, chosen: Array) -> Sparse:
+        """Return a few rising rows in single precision. Tasks read the chunks that they lie in."""
+        return stack(run_stage(None, self._finders(chosen), block_memory()), self.shape[1])
+
     def kept(self, chosen: Array, folder: Folder) -> Self:
         """As `take(chosen).cached(folder)` for a few rising rows, which many tasks look for."""
         if len(chosen) == self.shape[0]:
             return self.cached(folder)
-        parent_cuts = self.bounds.cuts()
-        stride = -(-len(parent_cuts) // (2 * cluster.parallel_tasks()))
-        cuts = np.union1d(np.searchsorted(chosen, parent_cuts[::stride]), len(chosen))
-        blocks = blocks_of(take_rows(self.rows, parent_cuts, chosen, cuts), cuts)
-        makers = [block.rows.read_single for block in blocks]
+        pieces = self.made_by(self._finders(chosen), folder / "pieces", block_memory())
         # Joined again, or each reader of the rows would open all the pieces.
-        joined = self.made_by(makers, folder / "pieces", block_memory()).cached(folder)
-        (folder / "pieces").remove()
+        joined = pieces.cached(folder)
+        discard(folder / "pieces")
         return joined
 
     def cached(

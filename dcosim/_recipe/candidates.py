@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._embedding.kmeans import kmeans, settle
 from .._runtime import cluster
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
 from .judge import cohesion, entropy, gain, neighbour_information, sums_of
-from .merging import merged
+from .merging import merged, quick_labels
 from .space import TERM_VIEWS
 from .survey import Survey, smoothed
 
@@ -23,8 +22,6 @@ _MOST_CANDIDATES, _FEWEST_CANDIDATES = 24, 2
 _BUDGET = 2**33
 #: The candidates are dealt to at least so many tasks, and to more if there are threads for them.
 _FEWEST_TASKS = 8
-_ITERATIONS, _LAST_ITERATIONS = 12, 3
-_EARLY_POINTS, _EARLY_POINTS_EACH = 5_000, 50
 _SMOOTHING_ROUNDS = (2, 0)
 _VIEWS = (TERM_VIEWS, *((view,) for view in TERM_VIEWS))
 #: The most centres that are merged down from, for each cluster.
@@ -80,13 +77,6 @@ def merit(terms: Sparse, points: Array, labels: Array) -> float:
     return fit / max(entropy(labels), 1e-9) ** _ENTROPY_POWER
 
 
-def _cluster(points: Array, count: int, random: np.random.Generator) -> Array:
-    """Return labels by spherical k-means, whose early iterations need only some of the points."""
-    some = random.permutation(len(points))[: max(_EARLY_POINTS, _EARLY_POINTS_EACH * count)]
-    centres = kmeans(points[some], count, random, spherical=True, iterations=_ITERATIONS)[1]
-    return settle(points, centres, _LAST_ITERATIONS, spherical=True)[0]
-
-
 class _Candidate(NamedTuple):
     merit: float
     information: float
@@ -99,7 +89,7 @@ def _make(survey: Survey, designs: list[_Design], n_clusters: int, key: int) -> 
     for design in designs:
         points = survey.space.points(design.dimensions, design.views)
         points = smoothed(points, graph, design.rounds)
-        labels = _cluster(points, design.n_centres, np.random.default_rng([key, design.number]))
+        labels = quick_labels(points, design.n_centres, np.random.default_rng([key, design.number]))
         labels = merged(points, labels, n_clusters)
         information = neighbour_information(graph, labels)
         del points  # so that the whole points can have their memory

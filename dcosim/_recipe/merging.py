@@ -1,9 +1,9 @@
-"""Merging clusters of points on the unit sphere, the cheapest pair first."""
+"""Clusters of points on the unit sphere: finding them, and merging the cheapest pair first."""
 
 import numpy as np
 from scipy.special import xlogy
 
-from .._embedding.kmeans import members, settle
+from .._embedding.kmeans import kmeans, members, settle
 from .._embedding.projection import unit_rows
 from .._types import Array
 
@@ -12,6 +12,8 @@ from .._types import Array
 _MERGE_POWER = 0.5
 #: A cluster of fewer rows is a stray, and is merged before any other.
 FEWEST_ROWS = 3
+_ITERATIONS, _LAST_ITERATIONS = 12, 3
+_EARLY_POINTS, _EARLY_POINTS_EACH = 5_000, 50
 
 
 class _Pairs:
@@ -61,6 +63,13 @@ def merged(points: Array, labels: Array, count: int) -> Array:
             kept, gone = pairs.merge_cheapest()
             homes[homes == gone] = kept
     return np.unique(homes, return_inverse=True)[1].astype(np.int32)[labels]
+
+
+def quick_labels(points: Array, count: int, random: np.random.Generator) -> Array:
+    """Return labels by spherical k-means, whose early iterations need only some of the points."""
+    some = random.permutation(len(points))[: max(_EARLY_POINTS, _EARLY_POINTS_EACH * count)]
+    centres = kmeans(points[some], count, random, spherical=True, iterations=_ITERATIONS)[1]
+    return settle(points, centres, _LAST_ITERATIONS, spherical=True)[0]
 
 
 def settled(points: Array, labels: Array, iterations: int) -> Array:

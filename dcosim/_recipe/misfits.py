@@ -9,7 +9,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._blockmodel.scorer import Scorer
-from .._embedding.kmeans import kmeans, members
+from .._embedding.kmeans import members
 from .._embedding.projection import unit_rows
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
@@ -21,6 +21,7 @@ from .._runtime.stage import run_stage
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .judge import gain, sums_of
+from .merging import quick_labels
 from .rule import SMALL_SHARE, ClusterSums
 from .survey import Survey, smoothed
 
@@ -85,7 +86,7 @@ def smallest_clusters(sizes: Array, n_rows: int) -> Array:
 
 def _fit_among(rows: Sparse, centre: Array) -> Array:
     """Return each row's fit to the mean of the others."""
-    total = rows.sum(axis=0, dtype=np.float64) - rows.shape[0] * centre
+    total = np.bincount(rows.indices, rows.data, len(centre)) - rows.shape[0] * centre
     along = rows @ total - centre @ total
     squares = row_sums(rows, np.square(rows.data)) - 2 * (rows @ centre) + centre @ centre
     return (along - squares) * reciprocal(np.sqrt(np.abs(total @ total - 2 * along + squares)))
@@ -144,7 +145,7 @@ def _newcomers(
     rows, random = survey.rows.read_single(), np.random.default_rng(key)
     points = smoothed(survey.space.points(), survey.graph(), 2)
     count = int(np.clip(survey.n_rows // (2 * _FEWEST_ROWS), 1, _MOST_GROUPS))
-    proposed = kmeans(points, count, random, spherical=True, iterations=15)[0]
+    proposed = quick_labels(points, count, random)
     groups, bars = (
         np.full(len(proposed), -1),
         np.maximum(_IMPROVEMENT * fits, _LEAST_FIT * usual.fit),

@@ -216,7 +216,7 @@ class Recipe:
         if self.hints is not None:
             anchors = part.share("hints", anchors_of(self.hints, self.rows.shape[0], n_clusters))
             labels = pin_hints(survey, labels, anchors, n_clusters, run)
-        update = SumsUpdate(n_clusters, survey.space.axes, anchors)
+        update = SumsUpdate(n_clusters, survey.space.term_axes, anchors)
         fit = self._refine(Seeds(sample, labels[None]), update, is_exact, run)
         found = self._label(fit.scorer.softened(SOFTENING), is_exact, run)
         order = np.argsort(-found.sizes, kind="stable")

@@ -22,7 +22,6 @@ from .._matrix.steps import reciprocal
 from .._storage.folders import Folder
 from .._storage.state import stored
 from .._types import Array, Sparse
-from .space import JoinedAxes
 
 #: How many independent tokens the mean row counts as. Its terms are far from independent; at its
 #: full length a row would be sure of whichever cluster it started in.
@@ -39,6 +38,9 @@ _VIEW_CONCENTRATION, _VECTOR_CONCENTRATION = 30, 100
 _TIGHTEST = 0.98
 #: EM's own probabilities are nearly all 1. Scores times this give ones that can be believed.
 SOFTENING = 0.18
+
+#: Dimensions × terms, for each view.
+TermAxes = Array | list[Array]
 
 
 @stored("cluster_sums")
@@ -62,14 +64,14 @@ class ClusterSums:
         sums = self.sums + np.pad(first.sums, (lacking, (0, 0)))
         return ClusterSums(self.sizes + np.pad(first.sizes, lacking), sums)
 
-    def scorer(self, axes: JoinedAxes) -> Scorer:
+    def scorer(self, axes: TermAxes) -> Scorer:
         """Return the rule that labels rows."""
-        terms, vectors = np.hsplit(self.sums, [axes.axes.shape[2]])
-        placed = [terms @ view.T for view in axes.axes]
+        terms, vectors = np.hsplit(self.sums, [axes[0].shape[1]])
+        placed = [terms @ view.T for view in axes]
         tightness = float(np.mean([_tightness(sums, self.sizes) for sums in placed]))
         weights = _log_profiles(terms, self.sizes, _LEAN * (1 - tightness))
         concentration = _VIEW_CONCENTRATION * tightness / (1 - tightness) / len(placed)
-        for sums, view in zip(placed, axes.axes, strict=True):
+        for sums, view in zip(placed, axes, strict=True):
             directions = unit_rows(sums) * np.float32(concentration)
             weights += (directions - directions.mean(axis=0)) @ view
         weights = np.hstack([weights, unit_rows(vectors) * np.float32(_VECTOR_CONCENTRATION)])
@@ -102,7 +104,7 @@ def _log_profiles(terms: Array, sizes: Array, lean: float) -> Array:
 @dataclass(frozen=True)
 class SumsUpdate(Update):
     n_clusters: int
-    axes: Callable[[], JoinedAxes]
+    axes: Callable[[], TermAxes]
     #: Gives sums that the first clusters have besides their rows: earlier rows, or hints.
     besides: Callable[[], ClusterSums] | None = None
 

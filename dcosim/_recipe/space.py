@@ -4,7 +4,6 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,6 @@ _POWER = 0.25
 #: The share of a typical column total that is added to each, so that rare ones do not dominate.
 _REGULARISER = 0.1
 _DEPTH = 3
-_AXES_A_FILE = 64
 #: The length of a point's terms, beside a vector of length 1.
 _TERM_WEIGHT = 0.5
 
@@ -106,16 +104,11 @@ class Space:
 
     @property
     def is_staged(self) -> bool:
-        return is_staged(self.n_rows, self.width, _DEPTH)
+        return is_staged(self.n_rows, self.width, _DEPTH, is_alone=len(self.views) == 1)
 
     @property
     def parts(self) -> list[slice]:
         return parts_of(self.n_rows) if self.is_staged else [slice(0, self.n_rows)]
-
-    @property
-    def firsts(self) -> range:
-        """The first dimension in each file of a view's axes."""
-        return range(0, self.width, _AXES_A_FILE)
 
     def _read(self, name: str, height: int) -> Array:
         return self.folder.read(name).view(np.float32).reshape(height, -1)
@@ -139,9 +132,15 @@ class Space:
             points[part] = read(part)
         return points
 
-    def keep_axes(self, view: str, axes: Array, first: int = 0) -> None:
-        for at in range(0, len(axes), _AXES_A_FILE):
-            self.folder.write(f"{view}-axes-{first + at}", axes[at : at + _AXES_A_FILE])
+    def keep_points(self, view: str, part: slice, points: Array) -> float:
+        """Return the sum of their square lengths."""
+        self.folder.write(f"{view}-points-{part.start}", np.ascontiguousarray(points))
+        return np.square(points, dtype=float).sum()
+
+    def keep_axes(self, view: str, axes: Array, squares: float) -> None:
+        """Keep them at the scale that gives the sample's points a mean square length of 1."""
+        scale = np.float32(reciprocal(np.sqrt(squares / self.n_rows)))
+        self.folder.write(f"{view}-axes", axes * scale)
 
     def keep_joined(self, part: slice) -> None:
         self.folder.write(f"joined-points-{part.start}", self._joined(part, None, self.views))
@@ -156,11 +155,12 @@ class Space:
     def vector_points(self) -> Array:
         return self._stacked(lambda part: unit_rows(self._points("vectors", part)))
 
+    def term_axes(self) -> list[Array]:
+        """Return dimensions × terms for each view."""
+        return [self._read(f"{view}-axes", self.width) for view in self.views]
+
     def axes(self) -> JoinedAxes:
-        terms = empty(len(self.views), self.width, self.n_terms)
-        for (view, axes), at in product(zip(self.views, terms, strict=True), self.firsts):
-            own = axes[at : at + _AXES_A_FILE]
-            own[:] = self._read(f"{view}-axes-{at}", len(own))
+        terms = np.array(self.term_axes())
         if not self.vector_width:
             return JoinedAxes(terms)
         return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))
@@ -212,35 +212,25 @@ def _term_views(
     return views
 
 
-def _unit_scale(space: Space, squares: float) -> np.float32:
-    """Return what gives the sample's points a mean square length of 1."""
-    return np.float32(reciprocal(np.sqrt(squares / space.n_rows)))
-
-
 def _embed_terms(rows: Rows, space: Space, view: _TermView) -> None:
     gram, random = view.search.gram(), np.random.default_rng(view.search.key)
     found = learn_projection(
         gram.rows, space.width, random, gram.smooth, _POWER, centred=False, depth=_DEPTH
     )
     axes = view.spread(found.axes)
-    points = np.ascontiguousarray(times(terms_in(rows, space.n_terms), panel_of(axes), len(axes)).T)
-    scale = _unit_scale(space, np.square(points, dtype=float).sum())
-    space.folder.write(f"{view.name}-points-0", points * scale)
-    space.keep_axes(view.name, axes * scale)
+    points = times(terms_in(rows, space.n_terms), panel_of(axes), len(axes)).T
+    space.keep_axes(view.name, axes, space.keep_points(view.name, space.parts[0], points))
 
 
 def _place_part(space: Space, view: _TermView, part: slice) -> float:
-    """Keep some of the points, and return the sum of their square lengths."""
     points = view.search.points(part)
     if view.undivided is not None:
         points *= row_sums(view.undivided.window(part.start, part.stop).read_single())[:, None]
-    space.folder.write(f"{view.name}-points-{part.start}", points)
-    return np.square(points, dtype=float).sum()
+    return space.keep_points(view.name, part, points)
 
 
-def _keep_axes(space: Space, view: _TermView, squares: float, first: int) -> None:
-    axes = view.spread(view.search.axes(slice(first, first + _AXES_A_FILE)))
-    space.keep_axes(view.name, axes * _unit_scale(space, squares), first)
+def _keep_axes(space: Space, view: _TermView, squares: float) -> None:
+    space.keep_axes(view.name, view.spread(view.search.axes()), squares)
 
 
 def _embed_vectors(rows: Rows, space: Space) -> None:
@@ -254,7 +244,7 @@ def _embed_vectors(rows: Rows, space: Space) -> None:
 
 def embedding_memory(n_rows: int, n_entries: int, n_terms: int, width: int) -> int:
     memory = projection_memory(n_rows, n_entries, n_terms, width, _DEPTH)
-    if is_staged(n_rows, width, _DEPTH):
+    if is_staged(n_rows, width, _DEPTH, is_alone=True):
         memory = max(memory, staged_memory(n_rows, n_entries, n_terms, width, _DEPTH))
     return memory + smoother_memory(min(n_terms, XSIM_COLUMNS))
 
@@ -283,9 +273,11 @@ def learn_space(
                 Reduction([partial(_place_part, space, view, p) for p in space.parts], operator.add)
                 for view in views
             ]
-            squares = run_stage("Placing the sample", [*jobs, *of_vectors], memory)
-            for view, total in zip(views, squares, strict=False):
-                last += [partial(_keep_axes, space, view, total, first) for first in space.firsts]
+            finders = [task for view in views for task in view.search.axis_finders()]
+            squares = run_stage("Placing the sample", [*jobs, *of_vectors, *finders], memory)
+            last += [
+                partial(_keep_axes, space, *each) for each in zip(views, squares, strict=False)
+            ]
         else:
             of_terms = [partial(_embed_terms, rows, space, view) for view in views]
             run_stage("Embedding", [*of_terms, *of_vectors], memory)

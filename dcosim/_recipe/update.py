@@ -54,7 +54,7 @@ class Intake:
         return [*survey, em_step(self.recipe.rows, len(self.homes), _SWEEPS, 1)]
 
     def _scorer(self) -> Scorer:
-        return self.earlier.scorer(self.axes).softened(SOFTENING)
+        return self.earlier.scorer(self.axes.axes).softened(SOFTENING)
 
     def _first_labels(self, run: Run) -> Array:
         """Return each row's component, with any new subjects numbered after the earlier ones."""
@@ -83,7 +83,7 @@ class Intake:
         labels = self._first_labels(run.temporary("subjects"))
         update = SumsUpdate(
             max(n_old, int(labels.max()) + 1),
-            run.share("axes", self.axes),
+            run.share("axes", self.axes.axes),
             run.share("earlier", self.earlier),
         )
         seeds = partial(Seeds, rows, labels[None])

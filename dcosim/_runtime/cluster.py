@@ -6,6 +6,7 @@ import contextlib
 import sys
 import time
 import uuid
+import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -24,6 +25,8 @@ WORKER_MEMORY_SHARE = 0.6
 #: A worker that cannot unpickle a task exits, and tells only its own log why.
 _BARE = "A worker that does not have dcosim exits at its first task; see the workers' logs."
 _RESUME = "Repeat the call when the cluster is well; a named store resumes where it stopped."
+#: For each client, the workers that are known to have this version.
+_CHECKED: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
 def active_client() -> Any:
@@ -139,7 +142,8 @@ def check_versions(client: Any) -> None:
         except ImportError:
             return None
 
-    workers(client)
+    if (present := set(workers(client))) <= _CHECKED.get(client, set()):
+        return
     with _talking_to(client):
         answers = client.run(installed, on_error="ignore")
         found = {f"The worker at {address}": version for address, version in answers.items()}
@@ -148,6 +152,7 @@ def check_versions(client: Any) -> None:
     for who, version in found.items():
         if version != __version__:
             raise version_error(who, version, __version__)
+    _CHECKED[client] = present
 
 
 async def _trouble_seeing(is_visible: Callable[[], bool]) -> str | None:

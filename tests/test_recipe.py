@@ -81,7 +81,7 @@ def test_the_model_keeps_the_sums_that_its_rule_comes_from():
     members = np.eye(3)[model.labels_].T
     np.testing.assert_allclose(model._topics.components.sums, members @ rows, atol=1e-3)
     assert model._topics.components.sizes.tolist() == members.sum(axis=1).tolist()
-    rule = model._topics.components.scorer(model._axes.axes)
+    rule = model._topics.components.scorer(model._axes.views())
     assert np.array_equal((rows @ rule.weights.T + rule.offsets).argmax(axis=1), model.labels_)
 
 

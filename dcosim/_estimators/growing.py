@@ -16,11 +16,11 @@ from .._ingest.dataset import Dataset
 from .._ingest.joining import join_fields, join_row_names
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import sizes_of
+from .._recipe.axes import JoinedAxes
 from .._recipe.features import Features
 from .._recipe.merging import FEWEST_ROWS
 from .._recipe.novelty import UsualCloseness
 from .._recipe.recipe import Recipe
-from .._recipe.space import JoinedAxes
 from .._recipe.topics import Topics
 from .._recipe.update import Intake
 from .._runtime.plan import Step, make_plan

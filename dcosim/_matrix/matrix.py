@@ -12,7 +12,7 @@ import numpy as np
 from .._runtime import cluster
 from .._runtime.plan import check_result_fits
 from .._runtime.removal import discard
-from .._runtime.stage import run_stage
+from .._runtime.stage import Reduction, run_stage
 from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR, offsets_of
 from .._storage.folders import Folder
@@ -60,6 +60,11 @@ def _keep_block(make: Callable[[], Sparse], folder: Folder, number: int) -> tupl
     block = make()
     write_block(folder, str(number), block)
     return np.diff(block.indptr), block.shape[1]
+
+
+def _keep_counted(block: Block, folder: Folder, number: int) -> Profile:
+    write_block(folder, str(number), rows := block.rows.read())
+    return Profile.of(rows, block.start)
 
 
 def _transposed_entries(block: Block) -> tuple[Array, Array, Array]:
@@ -212,9 +217,12 @@ class BlockMatrix:
             return self.cached(folder)
         pieces = self.made_by(self._finders(chosen), folder / "pieces", block_memory())
         # Joined again, or each reader of the rows would open all the pieces.
-        joined = pieces.cached(folder)
+        blocks = pieces.blocks()
+        tasks = [partial(_keep_counted, block, folder, n) for n, block in enumerate(blocks)]
+        [profile] = run_stage(None, [Reduction(tasks, Profile.followed_by)], block_memory())
         discard(folder / "pieces")
-        return joined
+        rows = CachedRows(folder, pieces.bounds.cuts(), self.shape[1], 0, len(chosen))
+        return replace(pieces, rows=rows, known_profile=profile)
 
     def cached(
         self, folder: Folder, most_rows: int | None = None, entries: int | None = None

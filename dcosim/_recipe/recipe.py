@@ -21,6 +21,7 @@ from .._types import Array
 from .._xsim.costs import Extent, xsim_steps
 from .._xsim.learn import Settings
 from .._xsim.operands import COLUMNS
+from .axes import JoinedAxes
 from .candidates import best_candidate, dimensions_for, most_centres
 from .count import FIRST_MOST, GROWTH, best_count, counting_dimensions, most_clusters, score_counts
 from .hints import anchors_of, pin_hints
@@ -36,7 +37,7 @@ from .misfits import (
 )
 from .related import XSIM_COLUMNS, relate_terms
 from .rule import SOFTENING, ClusterSums, SumsUpdate
-from .space import JoinedAxes, Relate, embedding_bytes, embedding_memory
+from .space import Relate, embedding_bytes, embedding_memory
 from .survey import Survey, draw_rows, keep_rows, sample_size, survey_memory, take_survey
 from .worst import worst_rows
 
@@ -216,7 +217,7 @@ class Recipe:
         if self.hints is not None:
             anchors = part.share("hints", anchors_of(self.hints, self.rows.shape[0], n_clusters))
             labels = pin_hints(survey, labels, anchors, n_clusters, run)
-        update = SumsUpdate(n_clusters, survey.space.term_axes, anchors)
+        update = SumsUpdate(n_clusters, survey.space.view_axes, anchors)
         fit = self._refine(Seeds(sample, labels[None]), update, is_exact, run)
         found = self._label(fit.scorer.softened(SOFTENING), is_exact, run)
         order = np.argsort(-found.sizes, kind="stable")

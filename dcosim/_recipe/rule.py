@@ -22,6 +22,7 @@ from .._matrix.steps import reciprocal
 from .._storage.folders import Folder
 from .._storage.state import stored
 from .._types import Array, Sparse
+from .axes import ViewAxes
 
 #: How many independent tokens the mean row counts as. Its terms are far from independent; at its
 #: full length a row would be sure of whichever cluster it started in.
@@ -38,9 +39,6 @@ _VIEW_CONCENTRATION, _VECTOR_CONCENTRATION = 30, 100
 _TIGHTEST = 0.98
 #: EM's own probabilities are nearly all 1. Scores times this give ones that can be believed.
 SOFTENING = 0.18
-
-#: Dimensions × terms, for each view.
-TermAxes = Array | list[Array]
 
 
 @stored("cluster_sums")
@@ -64,16 +62,16 @@ class ClusterSums:
         sums = self.sums + np.pad(first.sums, (lacking, (0, 0)))
         return ClusterSums(self.sizes + np.pad(first.sizes, lacking), sums)
 
-    def scorer(self, axes: TermAxes) -> Scorer:
+    def scorer(self, views: list[ViewAxes]) -> Scorer:
         """Return the rule that labels rows."""
-        terms, vectors = np.hsplit(self.sums, [axes[0].shape[1]])
-        placed = [terms @ view.T for view in axes]
+        terms, vectors = np.hsplit(self.sums, [len(views[0].is_used)])
+        placed = [view.place(terms) for view in views]
         tightness = float(np.mean([_tightness(sums, self.sizes) for sums in placed]))
         weights = _log_profiles(terms, self.sizes, _LEAN * (1 - tightness))
         concentration = _VIEW_CONCENTRATION * tightness / (1 - tightness) / len(placed)
-        for sums, view in zip(placed, axes, strict=True):
+        for sums, view in zip(placed, views, strict=True):
             directions = unit_rows(sums) * np.float32(concentration)
-            weights += (directions - directions.mean(axis=0)) @ view
+            view.add_onto_terms(directions - directions.mean(axis=0), weights)
         weights = np.hstack([weights, unit_rows(vectors) * np.float32(_VECTOR_CONCENTRATION)])
         shares = np.maximum(self.sizes, SMALL_SHARE * self.sizes.mean()) * (self.sizes > 0)
         return Scorer(weights, log_of(shares / shares.sum()), np.zeros(len(self.sizes)))
@@ -104,7 +102,7 @@ def _log_profiles(terms: Array, sizes: Array, lean: float) -> Array:
 @dataclass(frozen=True)
 class SumsUpdate(Update):
     n_clusters: int
-    axes: Callable[[], TermAxes]
+    views: Callable[[], list[ViewAxes]]
     #: Gives sums that the first clusters have besides their rows: earlier rows, or hints.
     besides: Callable[[], ClusterSums] | None = None
 
@@ -139,7 +137,7 @@ class SumsUpdate(Update):
         if self.besides is not None:
             whole = ClusterSums(sizes, sums).adding(self.besides())
             sizes, sums, winners = whole.sizes, whole.sums, whole.sizes
-        scorer = ClusterSums(sizes, sums).scorer(self.axes())
+        scorer = ClusterSums(sizes, sums).scorer(self.views())
         kept = {"weights": scorer.weights, "offsets": scorer.offsets, "sizes": sizes, "sums": sums}
         for name, values in kept.items():
             turn.target.write(name, np.ascontiguousarray(values))

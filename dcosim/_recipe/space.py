@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from .._embedding.eigen import leading_of_matrix
 from .._embedding.projection import learn_projection, projection_memory, unit_rows
@@ -24,15 +23,13 @@ from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
 from .._matrix.rows import Rows, stack
 from .._matrix.steps import reciprocal, unit_sum_rows, with_values
-from .._matrix.sweep import apply_narrow
-from .._runtime.plan import check_result_fits
 from .._runtime.removal import discard
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, Task, run_stage
 from .._storage.folders import Folder
-from .._storage.state import stored
 from .._types import Array, Sparse
 from .._xsim.embed import smoother, smoother_memory
+from .axes import JoinedAxes, ViewAxes, joined
 from .related import XSIM_COLUMNS, RelatedTerms
 
 TERM_VIEWS = ("rarity", "xsim")
@@ -43,51 +40,9 @@ _POWER = 0.25
 #: The share of a typical column total that is added to each, so that rare ones do not dominate.
 _REGULARISER = 0.1
 _DEPTH = 3
-#: The length of a point's terms, beside a vector of length 1.
-_TERM_WEIGHT = 0.5
 
 #: Gives what χ-Sim's view needs. A resumed run that has its embedding never asks.
 Relate = Callable[[], RelatedTerms]
-
-
-def joined(terms: list[Array], vectors: Array | None) -> Array:
-    """Return unit points, in which each view of the terms weighs alike."""
-    points = unit_rows(np.hstack([unit_rows(view) for view in terms]))
-    if vectors is None:
-        return points
-    return unit_rows(np.hstack([np.float32(_TERM_WEIGHT) * points, unit_rows(vectors)]))
-
-
-def _join_products(n_views: int, width: int, _block: Sparse, products: Array) -> Array:
-    terms, vectors = np.hsplit(products.T, [n_views * width])
-    return joined(np.hsplit(terms, n_views), vectors if vectors.shape[1] else None)
-
-
-@stored("joined_axes")
-@dataclass(frozen=True, eq=False)
-class JoinedAxes:
-    """What places any row in the sample's space."""
-
-    #: Views × dimensions × terms.
-    axes: Array
-    #: Dimensions × the vectors' width.
-    vector_axes: Array | None = None
-
-    def width(self, dimensions: int) -> int:
-        """Return the width of `transform`'s points."""
-        of_vectors = 0 if self.vector_axes is None else len(self.vector_axes)
-        return len(self.axes) * min(dimensions, self.axes.shape[1]) + of_vectors
-
-    def transform(self, rows: BlockMatrix, dimensions: int) -> Array:
-        """Return the rows' points, with at most so many dimensions for each view of the terms."""
-        size = 8 * rows.shape[0] * self.width(dimensions)
-        check_result_fits("The embedding", size, "transform fewer rows at a time (select_rows)")
-        axes = self.axes[:, :dimensions]
-        wide = np.vstack(list(axes))
-        if self.vector_axes is not None:
-            wide = scipy.linalg.block_diag(wide, self.vector_axes)
-        finish = partial(_join_products, *axes.shape[:2])
-        return np.vstack(apply_narrow(rows, np.ascontiguousarray(wide), finish))
 
 
 @dataclass(frozen=True)
@@ -140,7 +95,9 @@ class Space:
     def keep_axes(self, view: str, axes: Array, squares: float) -> None:
         """Keep them at the scale that gives the sample's points a mean square length of 1."""
         scale = np.float32(reciprocal(np.sqrt(squares / self.n_rows)))
-        self.folder.write(f"{view}-axes", axes * scale)
+        kept = ViewAxes.of(axes)
+        self.folder.write(f"{view}-terms", kept.is_used)
+        self.folder.write(f"{view}-axes", kept.axes * scale)
 
     def keep_joined(self, part: slice) -> None:
         self.folder.write(f"joined-points-{part.start}", self._joined(part, None, self.views))
@@ -155,12 +112,14 @@ class Space:
     def vector_points(self) -> Array:
         return self._stacked(lambda part: unit_rows(self._points("vectors", part)))
 
-    def term_axes(self) -> list[Array]:
-        """Return dimensions × terms for each view."""
-        return [self._read(f"{view}-axes", self.width) for view in self.views]
+    def view_axes(self) -> list[ViewAxes]:
+        return [
+            ViewAxes(self.folder.read(f"{v}-terms").view(bool), self._read(f"{v}-axes", self.width))
+            for v in self.views
+        ]
 
     def axes(self) -> JoinedAxes:
-        terms = np.array(self.term_axes())
+        terms = np.array([view.whole() for view in self.view_axes()])
         if not self.vector_width:
             return JoinedAxes(terms)
         return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))

@@ -1,5 +1,6 @@
 """Taking a batch of rows into the clusters. The earlier rows take part through their sums alone."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -11,17 +12,21 @@ from .._blockmodel.scorer import Scorer
 from .._runtime.plan import Step
 from .._runtime.run import Run
 from .._types import Array
+from .axes import JoinedAxes, ViewAxes
 from .misfits import MISFIT_DIMENSIONS, MOST_MISFITS
 from .novelty import UsualCloseness, closeness
 from .recipe import Recipe
 from .related import relate_terms
 from .rule import SOFTENING, ClusterSums, SumsUpdate
-from .space import JoinedAxes
 from .subjects import FEWEST_ROWS, Standard, find_subjects, surplus_of
 from .survey import keep_rows, sample_size, take_survey
 from .topics import DEALT, Topics
 
 _SWEEPS = Schedule("soft", max_iter=2, tol=0)
+
+
+def _views_of(read: Callable[[], JoinedAxes]) -> list[ViewAxes]:
+    return read().views()
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +59,7 @@ class Intake:
         return [*survey, em_step(self.recipe.rows, len(self.homes), _SWEEPS, 1)]
 
     def _scorer(self) -> Scorer:
-        return self.earlier.scorer(self.axes.axes).softened(SOFTENING)
+        return self.earlier.scorer(self.axes.views()).softened(SOFTENING)
 
     def _first_labels(self, run: Run) -> Array:
         """Return each row's component, with any new subjects numbered after the earlier ones."""
@@ -83,7 +88,7 @@ class Intake:
         labels = self._first_labels(run.temporary("subjects"))
         update = SumsUpdate(
             max(n_old, int(labels.max()) + 1),
-            run.share("axes", self.axes.axes),
+            partial(_views_of, run.share("axes", self.axes)),
             run.share("earlier", self.earlier),
         )
         seeds = partial(Seeds, rows, labels[None])

@@ -1,0 +1,92 @@
+"""The axes that place rows in the views of a sample, and how the views are joined."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+import scipy.linalg
+
+from .._embedding.projection import unit_rows
+from .._matrix.matrix import BlockMatrix
+from .._matrix.sweep import apply_narrow
+from .._runtime.plan import check_result_fits
+from .._storage.state import stored
+from .._types import Array, Sparse
+
+#: The length of a point's terms, beside a vector of length 1.
+_TERM_WEIGHT = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class ViewAxes:
+    """One view's axes, without the terms that it leaves out: χ-Sim's has only the frequent ones."""
+
+    is_used: Array
+    #: Dimensions × the terms in use.
+    axes: Array
+
+    @classmethod
+    def of(cls, whole: Array) -> Self:
+        is_used = np.asarray(whole.any(axis=0))
+        if not 0 < is_used.mean() < 0.5:  # then picking them out would cost more than it saves
+            return cls(np.ones_like(is_used), whole)
+        return cls(is_used, whole.compress(is_used, axis=1))
+
+    @property
+    def _columns(self) -> Array | slice:
+        return slice(None) if self.is_used.all() else np.flatnonzero(self.is_used)
+
+    def place(self, terms: Array) -> Array:
+        return terms[:, self._columns] @ self.axes.T
+
+    def add_onto_terms(self, points: Array, out: Array) -> None:
+        out[:, self._columns] += points @ self.axes
+
+    def whole(self) -> Array:
+        axes = np.zeros((len(self.axes), len(self.is_used)), np.float32)
+        axes[:, self._columns] = self.axes
+        return axes
+
+
+def joined(terms: list[Array], vectors: Array | None) -> Array:
+    """Return unit points, in which each view of the terms weighs alike."""
+    points = unit_rows(np.hstack([unit_rows(view) for view in terms]))
+    if vectors is None:
+        return points
+    return unit_rows(np.hstack([np.float32(_TERM_WEIGHT) * points, unit_rows(vectors)]))
+
+
+def _join_products(n_views: int, width: int, _block: Sparse, products: Array) -> Array:
+    terms, vectors = np.hsplit(products.T, [n_views * width])
+    return joined(np.hsplit(terms, n_views), vectors if vectors.shape[1] else None)
+
+
+@stored("joined_axes")
+@dataclass(frozen=True, eq=False)
+class JoinedAxes:
+    """What places any row in the sample's space."""
+
+    #: Views × dimensions × terms.
+    axes: Array
+    #: Dimensions × the vectors' width.
+    vector_axes: Array | None = None
+
+    def views(self) -> list[ViewAxes]:
+        return list(map(ViewAxes.of, self.axes))
+
+    def width(self, dimensions: int) -> int:
+        """Return the width of `transform`'s points."""
+        of_vectors = 0 if self.vector_axes is None else len(self.vector_axes)
+        return len(self.axes) * min(dimensions, self.axes.shape[1]) + of_vectors
+
+    def transform(self, rows: BlockMatrix, dimensions: int) -> Array:
+        """Return the rows' points, with at most so many dimensions for each view of the terms."""
+        size = 8 * rows.shape[0] * self.width(dimensions)
+        check_result_fits("The embedding", size, "transform fewer rows at a time (select_rows)")
+        axes = self.axes[:, :dimensions]
+        wide = np.vstack(list(axes))
+        if self.vector_axes is not None:
+            wide = scipy.linalg.block_diag(wide, self.vector_axes)
+        finish = partial(_join_products, *axes.shape[:2])
+        return np.vstack(apply_narrow(rows, np.ascontiguousarray(wide), finish))

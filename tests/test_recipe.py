@@ -2,6 +2,7 @@
 
 import tracemalloc
 from itertools import combinations
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from dcosim import Coclustering
 from dcosim._embedding.kmeans import kmeans
 from dcosim._recipe import merging, recipe, survey
 from dcosim._recipe.judge import gain
+from dcosim._runtime.run import Run
 from dcosim.datasets import make_corpus
 from dcosim.metrics import accuracy, coherence
 
@@ -108,6 +110,31 @@ def test_auto_goes_past_its_first_range(monkeypatch):
     model = fit(planted, "auto")
     assert model.n_clusters_ == 40
     assert accuracy(planted.labels, model.labels_) > 0.98
+
+
+def test_auto_relates_the_terms_of_its_sample_once(monkeypatch):
+    monkeypatch.setattr(recipe, "relate_terms", mock.Mock(wraps=recipe.relate_terms))
+    assert fit(make_corpus(1_000, 1_000, 7, random_state=0), "auto").n_clusters_ == 7
+    assert recipe.relate_terms.call_count == 1
+
+
+@pytest.mark.parametrize("marker", ["counts-120", "newcomers-0"])
+def test_a_survey_is_whole_until_its_result_is_marked(marker, monkeypatch, tmp_path):
+    monkeypatch.setattr(survey, "_FEWEST_ROWS", 300)
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", 300)
+    planted, remember = make_corpus(600, 200, 4, random_state=0), Run.remember
+
+    def interrupted(run, name, value):
+        if name == marker:
+            raise KeyboardInterrupt
+        remember(run, name, value)
+
+    model = dcosim.Coclustering(store=tmp_path, random_state=0)
+    with mock.patch.object(Run, "remember", interrupted), pytest.raises(KeyboardInterrupt):
+        model.fit(planted)
+    home = {"counts-120": "counting-120", "newcomers-0": "misfits-0/survey"}[marker]
+    assert any(tmp_path.glob(f"work-*/{home}/graph"))
+    assert np.array_equal(model.fit(planted).labels_, fit(planted, "auto").labels_)
 
 
 def test_auto_gives_a_stray_row_no_cluster():

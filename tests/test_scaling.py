@@ -74,6 +74,19 @@ def test_stages_find_the_leading_eigenvectors(as_if_large, rank, centred):
     np.testing.assert_allclose(lengths, values[:count], rtol=0.01, atol=1e-3 * values[0])
 
 
+@pytest.mark.parametrize("chosen", [[0], [3, 4, 250, 598], range(0, 600, 7)])
+def test_tasks_gather_and_keep_chosen_rows(chosen, tmp_path):
+    chosen = np.array(chosen)
+    with dcosim.config(block_size=16):
+        corpus = make_corpus(600, 200, 4, tmp_path / "corpus", random_state=0).weighted("tfidf")
+        matrix, wanted = as_dataset(corpus).matrix, corpus.to_scipy().toarray()[chosen]
+        for found in on_threads(lambda: matrix.gathered(chosen)):
+            assert np.array_equal(found.toarray(), wanted)
+        for kept in on_threads(lambda: matrix.kept(chosen, MemoryFolder())):
+            assert np.array_equal(kept.to_scipy().toarray(), wanted)
+            assert np.array_equal(kept.profile.df, np.count_nonzero(wanted, axis=0))
+
+
 def test_the_staged_axes_give_the_sample_a_mean_square_length_of_one(as_if_large):
     corpus = make_corpus(600, 200, 4, random_state=0)
     rows = corpus.weighted("tfidf").to_scipy()

@@ -1,9 +1,11 @@
 """The memory, the threads and the workers decide how fast a run is, and nothing else."""
 
+import contextlib
 import pickle
 import platform
 import resource
 import sys
+import threading
 from functools import cache, partial
 from unittest import mock
 
@@ -19,9 +21,10 @@ from workloads import WORKLOADS, assert_identical
 
 import dcosim
 from dcosim._runtime import cluster as runtime
-from dcosim._runtime.removal import remove_by_tasks
+from dcosim._runtime.removal import discard, remove_by_tasks
+from dcosim._runtime.run import unnamed_run
 from dcosim._runtime.stage import Reduction, run_here, run_stage
-from dcosim._storage.folders import open_folder
+from dcosim._storage.folders import LocalFolder, open_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*similarities are noisy")
 
@@ -82,6 +85,36 @@ def test_a_reduction_is_bracketed_alike_anywhere(shared):
     assert on_workers[4] == "((ab)(c(de)))"
     with on_threads():
         assert run_stage(None, jobs) == run_here(jobs) == on_workers
+
+
+@pytest.mark.parametrize("count", [65, 131, 300])
+def test_a_long_reduction_takes_fewer_tasks_and_is_bracketed_alike(shared, count):
+    client = resized(shared, 2)
+    job = Reduction([partial(str, n) for n in range(count)], lambda a, b: f"({a} {b})", str.split)
+    before = tasks_done(client)
+    assert run_stage(None, [job]) == run_here([job])
+    assert 0 < tasks_done(client) - before < count
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_run_goes_on_while_it_discards_but_does_not_end(shared, tmp_path, monkeypatch, fails):
+    resized(shared, 2)
+    spent, may_go, remove = open_folder(tmp_path / "spent"), threading.Event(), LocalFolder.remove
+    spent.write("0", b"chunk")
+
+    def slowly(folder):
+        if folder == spent:
+            may_go.wait(30)
+        remove(folder)
+
+    monkeypatch.setattr(LocalFolder, "remove", slowly)
+    with contextlib.suppress(KeyError), unnamed_run(in_memory=False):
+        discard(spent)
+        assert spent.exists("0")
+        threading.Timer(0.3, may_go.set).start()
+        if fails:
+            raise KeyError
+    assert not spent.exists("0")
 
 
 def test_workers_delete_a_large_folder_and_nothing_that_it_links_to(shared, tmp_path):

@@ -12,7 +12,9 @@ from samples import blocks, seeds
 
 import dcosim
 from dcosim._blockmodel.schedule import Schedule, Start, stop_the_hopeless
+from dcosim._blockmodel.seeds import seeding_step
 from dcosim._corpus.coerce import as_dataset
+from dcosim._embedding.projection import learn_projection
 from dcosim._embedding.staged import Search, learn_in_stages
 from dcosim._matrix.lengths import Lengths
 from dcosim._matrix.matrix import BlockMatrix
@@ -75,16 +77,29 @@ def test_stages_find_the_leading_eigenvectors(as_if_large, rank, centred):
 
 
 @pytest.mark.parametrize("chosen", [[0], [3, 4, 250, 598], range(0, 600, 7)])
-def test_tasks_gather_and_keep_chosen_rows(chosen, tmp_path):
+def test_tasks_keep_and_count_chosen_rows(chosen, tmp_path):
     chosen = np.array(chosen)
     with dcosim.config(block_size=16):
         corpus = make_corpus(600, 200, 4, tmp_path / "corpus", random_state=0).weighted("tfidf")
         matrix, wanted = as_dataset(corpus).matrix, corpus.to_scipy().toarray()[chosen]
-        for found in on_threads(lambda: matrix.gathered(chosen)):
-            assert np.array_equal(found.toarray(), wanted)
         for kept in on_threads(lambda: matrix.kept(chosen, MemoryFolder())):
             assert np.array_equal(kept.to_scipy().toarray(), wanted)
             assert np.array_equal(kept.profile.df, np.count_nonzero(wanted, axis=0))
+
+
+@pytest.mark.parametrize("rank", [1, 3, 20])
+def test_one_task_finds_each_direction_of_repeated_rows_once(rank):
+    random = np.random.default_rng(0)
+    A = random.random((rank, 300), np.float32)[random.integers(rank, size=3_000)]
+    found = learn_projection(scipy.sparse.csr_array(A), 48, random, centred=False, depth=3)
+    lengths = np.linalg.norm(A @ found.axes.T, axis=0)
+    values = np.linalg.svd(A, compute_uv=False)[:48]
+    np.testing.assert_allclose(lengths, values, atol=5e-3 * values[0])
+
+
+def test_the_plan_prices_the_staged_starts():
+    X = scipy.sparse.eye_array(33_000, format="csr")
+    assert seeding_step(as_dataset(X).matrix, 2_000).task_memory > 16 * 7 * (4 * 4_000) ** 2
 
 
 def test_the_staged_axes_give_the_sample_a_mean_square_length_of_one(as_if_large):

@@ -32,6 +32,9 @@ def seeding_step(matrix: BlockMatrix, n_clusters: int) -> Step:
     memory = projection_memory(n_rows, n_entries, matrix.shape[1], 2 * n_clusters)
     stored = 8 * n_entries
     if is_staged(n_rows, 2 * n_clusters, _DEPTH):
+        memory = max(
+            memory, staged_memory(n_rows, n_entries, matrix.shape[1], 2 * n_clusters, _DEPTH)
+        )
         stored += staged_bytes(n_rows, matrix.shape[1], 2 * n_clusters, _DEPTH)
     return Step("starts", 1, memory, stored, memory_advice="use init='random'")
 

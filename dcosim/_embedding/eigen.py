@@ -21,10 +21,10 @@ def krylov_memory(size: int, count: int, depth: int = DEPTH) -> int:
     return 4 * size * (count + SPARE) * (depth + 5)
 
 
-def _orthonormal(vectors: Array) -> Array:
+def _orthonormal(vectors: Array, least: float = 1e-36) -> Array:
     """Return orthonormal mixes of the vectors. Zeros stand in for directions that they lack."""
     values, mixes = np.linalg.eigh((vectors @ vectors.T).astype(np.float64))
-    present = values > max(1e-6 * values[-1], 1e-36)
+    present = values > max(1e-6 * values[-1], least)
     scales = np.where(present, values, np.inf) ** -0.5
     return (mixes * scales).T.astype(np.float32) @ vectors
 
@@ -48,9 +48,10 @@ def lanczos(apply: Callable[[Array], Array], start: Array, depth: int) -> tuple[
     image = apply(start)
     for done in range(0, len(basis), width):
         block = _orthonormal(image)
-        # Once more, for single precision loses orthogonality in one pass.
+        # Once more, for single precision loses orthogonality in one pass. Where next to nothing
+        # is left, the image held no new direction, only rounding.
         block -= (block @ basis[:done].T) @ basis[:done]
-        basis[done : done + width] = _orthonormal(block)
+        basis[done : done + width] = _orthonormal(block, least=1e-6)
         known = basis[: done + width]
         image = apply(known[done:])
         overlaps = image @ known.T

@@ -23,7 +23,8 @@ from .._types import Array
 from .eigen import SPARE, lanczos, leading_of_matrix
 from .projection import Gram, Smooth
 
-#: Up to this many rows, one task is about as quick as the stages.
+#: Up to this many rows, one task is about as quick as the stages. Up to half as many, if other
+#: cores would have nothing to do beside it.
 _MOST_FOR_ONE_TASK = 20_000
 _PART_ROWS, _AXES_A_TASK = 2_048, 64
 #: Added to the Gram matrix, which is nearly singular: all strips find the very first eigenvectors.
@@ -31,15 +32,15 @@ _RIDGE = 1e-4
 
 
 def is_staged(n_rows: int, count: int, depth: int, is_alone: bool = False) -> bool:
-    """`is_alone` says that other cores would have nothing to do beside the one task."""
-    return n_rows > max(_MOST_FOR_ONE_TASK // (1 + is_alone), (depth + 1) * (count + SPARE))
+    most = _MOST_FOR_ONE_TASK // 2 if is_alone else _MOST_FOR_ONE_TASK
+    return n_rows > max(most, (depth + 1) * (count + SPARE))
 
 
 def staged_memory(n_rows: int, n_entries: int, n_columns: int, count: int, depth: int) -> int:
     """Return what a task of any stage needs, besides C."""
     size = depth * (count + SPARE)
     of_strip = 24 * n_entries + 4 * STRIP * (3 * depth + 5) * (n_rows + n_columns)
-    return max(of_strip, 16 * size * (_PART_ROWS + 5 * size), 16 * count * n_columns) + 2**25
+    return max(of_strip, 16 * size * (_PART_ROWS + 7 * size), 16 * count * n_columns) + 2**25
 
 
 def staged_bytes(n_rows: int, n_columns: int, count: int, depth: int) -> int:

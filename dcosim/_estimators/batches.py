@@ -36,11 +36,9 @@ def spread_rows(n_rows: int) -> Array:
 
 def spread_sample(columns: Columns, data: Dataset) -> Dataset:
     """Return the `spread_rows` of the fitted rows, with the terms that the vocabulary left out."""
-    rows = spread_rows(data.shape[0])
-    sample = replace(data, row_names=None, snippets=None, fields=None).take(rows)
-    if (wide := with_unknown_terms(columns, sample)) is not sample:
-        return wide
-    return replace(sample, matrix=BlockMatrix.held(data.matrix.gathered(rows)))
+    bare = replace(data, row_names=None, snippets=None, fields=None)
+    wide = with_unknown_terms(columns, bare.take(spread_rows(data.shape[0])))
+    return replace(wide, matrix=BlockMatrix.held(wide.matrix.to_scipy()))
 
 
 def known_shares(features: Features, wide: Dataset) -> Array:

@@ -199,23 +199,16 @@ class BlockMatrix:
     def with_bounds(self, length_bounds: Array) -> Self:
         return replace(self, bounds=Lengths.of(length_bounds))
 
-    def _finders(self, chosen: Array) -> list[Callable[[], Sparse]]:
-        """Return a task for each thread, which reads the next of a few rising rows."""
-        parent_cuts = self.bounds.cuts()
-        stride = -(-len(parent_cuts) // cluster.parallel_tasks())
-        cuts = np.union1d(np.searchsorted(chosen, parent_cuts[::stride]), len(chosen))
-        blocks = blocks_of(take_rows(self.rows, parent_cuts, chosen, cuts), cuts)
-        return [block.rows.read_single for block in blocks]
-
-    def gathered(self, chosen: Array) -> Sparse:
-        """Return a few rising rows in single precision. Tasks read the chunks that they lie in."""
-        return stack(run_stage(None, self._finders(chosen), block_memory()), self.shape[1])
-
     def kept(self, chosen: Array, folder: Folder) -> Self:
         """As `take(chosen).cached(folder)` for a few rising rows, which many tasks look for."""
         if len(chosen) == self.shape[0]:
             return self.cached(folder)
-        pieces = self.made_by(self._finders(chosen), folder / "pieces", block_memory())
+        parent_cuts = self.bounds.cuts()
+        stride = -(-len(parent_cuts) // cluster.parallel_tasks())
+        cuts = np.union1d(np.searchsorted(chosen, parent_cuts[::stride]), len(chosen))
+        shares = blocks_of(take_rows(self.rows, parent_cuts, chosen, cuts), cuts)
+        makers = [share.rows.read_single for share in shares]
+        pieces = self.made_by(makers, folder / "pieces", block_memory())
         # Joined again, or each reader of the rows would open all the pieces.
         blocks = pieces.blocks()
         tasks = [partial(_keep_counted, block, folder, n) for n, block in enumerate(blocks)]

@@ -58,8 +58,13 @@ class Space:
     views: tuple[str, ...]
 
     @property
+    def is_full(self) -> bool:
+        """Whether it has all the views. If not, it serves its own rows alone, and has no axes."""
+        return self.views == TERM_VIEWS
+
+    @property
     def is_staged(self) -> bool:
-        return is_staged(self.n_rows, self.width, _DEPTH, is_alone=len(self.views) == 1)
+        return is_staged(self.n_rows, self.width, _DEPTH, is_alone=not self.is_full)
 
     @property
     def parts(self) -> list[slice]:
@@ -105,7 +110,7 @@ class Space:
     def points(self, dimensions: int | None = None, views: tuple[str, ...] = ()) -> Array:
         """Return the sample's points in some or all views of the terms, joined with the vectors."""
         views = views or self.views
-        if dimensions in (None, self.width) and views == self.views:
+        if dimensions in (None, self.width) and views == TERM_VIEWS:
             return self._stacked(partial(self._points, "joined"))
         return self._stacked(lambda part: self._joined(part, dimensions, views))
 
@@ -232,15 +237,16 @@ def learn_space(
                 Reduction([partial(_place_part, space, view, p) for p in space.parts], operator.add)
                 for view in views
             ]
-            finders = [task for view in views for task in view.search.axis_finders()]
-            squares = run_stage("Placing the sample", [*jobs, *of_vectors, *finders], memory)
-            last += [
-                partial(_keep_axes, space, *each) for each in zip(views, squares, strict=False)
+            finders = [
+                task for view in views if space.is_full for task in view.search.axis_finders()
             ]
+            found = run_stage("Placing the sample", [*jobs, *of_vectors, *finders], memory)
+            last += [partial(_keep_axes, space, view, found[n]) for n, view in enumerate(views)]
         else:
             of_terms = [partial(_embed_terms, rows, space, view) for view in views]
             run_stage("Embedding", [*of_terms, *of_vectors], memory)
-        run_stage(None, last, memory)
+        if space.is_full:
+            run_stage(None, last, memory)
 
     run.once("space", embed)
     discard(run.work / "searches")

@@ -1,15 +1,17 @@
 """The rows that the report looks at. Their number is bounded, whatever the corpus's size."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from .._display.clusters import is_biclustering, telling_scores
 from .._matrix.matrix import BlockMatrix
-from .._matrix.profile import row_sums
+from .._matrix.profile import block_memory, row_sums
+from .._matrix.rows import Block, blocks_of, stack
 from .._matrix.steps import reciprocal, with_values
+from .._runtime.stage import run_stage
 from .._types import Array, Sparse
 from .._xsim.standardise import with_standard_rows
 from .labelling import LabelledRows
@@ -37,6 +39,17 @@ def choose_rows(matrix: BlockMatrix, labels: Array) -> Array:
     return chosen
 
 
+def _read_block(block: Block) -> Sparse:
+    return block.rows.read_single()
+
+
+def _read_rows(matrix: BlockMatrix, chosen: Array) -> Sparse:
+    cuts = np.r_[0, np.flatnonzero(np.diff(chosen)) + 1, len(chosen)]
+    runs = [block for block in blocks_of(matrix.rows, cuts) if chosen[block.start]]
+    pieces = run_stage(None, [partial(_read_block, run) for run in runs], block_memory())
+    return stack(pieces, matrix.shape[1])
+
+
 @dataclass(frozen=True, eq=False)
 class Sample:
     #: The rows' numbers in the corpus, rising; their values; and their clusters.
@@ -55,11 +68,11 @@ class Sample:
         data, labels = given.data, given.clusters
         is_signed = is_biclustering(model) or data.matrix.profile.first_negative is not None
         rows = with_standard_rows(data.matrix) if is_biclustering(model) else data.matrix
-        which = np.flatnonzero(choose_rows(rows, labels))
-        matrix = rows.gathered(which)
+        chosen = choose_rows(rows, labels)
+        matrix = _read_rows(rows, chosen)
         if not is_signed:
             matrix = with_values(matrix, np.sqrt(matrix.data))
-        scores = telling_scores(model, data)
+        which, scores = np.flatnonzero(chosen), telling_scores(model, data)
         sizes = np.bincount(labels[labels >= 0], minlength=len(scores))
         return cls(which, matrix, labels[which], is_signed, scores, sizes)
 

@@ -206,8 +206,8 @@ def compute(
         for future in futures:
             leaving.callback(future.release)
         # In the background, for even a finished result is lost if its worker goes first.
+        # Releasing the futures ends it. Cancelled, it would leave tasks that log tracebacks.
         results = asyncio.run_coroutine_threadsafe(gather(), client.loop.asyncio_loop)
-        leaving.callback(results.cancel)
         shown = 0
         while not results.done():
             concurrent.futures.wait([results], timeout=0.5)

@@ -25,8 +25,8 @@ from .machine import (
 from .progress import progress
 
 Task = Callable[[], Any]
-#: On a cluster, reductions of more than so many tasks have up to so many of them run as one.
-_FEWEST_JOINED, _MOST_A_TASK = 64, 4
+#: On a cluster, a few of a long reduction's tasks run as one, but about so many tasks remain.
+_MOST_A_TASK, _TASKS_LEFT = 4, 64
 
 
 @dataclass(frozen=True)
@@ -144,9 +144,9 @@ def _finished(finish: Callable[[Any], Any], function: Callable[..., Any], *input
 def _leaves_a_task(jobs: Sequence[Any]) -> int:
     """Return how many of a reduction's tasks go to a worker as one, and are merged there."""
     count = sum(len(job.tasks) for job in jobs if isinstance(job, Reduction))
-    if count <= _FEWEST_JOINED:
+    if count <= _TASKS_LEFT:
         return 1
-    return min(-(-count // max(2 * cluster.parallel_tasks(), _FEWEST_JOINED)), _MOST_A_TASK)
+    return min(-(-count // max(2 * cluster.parallel_tasks(), _TASKS_LEFT)), _MOST_A_TASK)
 
 
 def _graph(

@@ -21,8 +21,9 @@ _ROWS_PER_CLUSTER = 5
 #: The ratio of each number that is tried to the one before. Those near the best are filled in.
 _LADDER = 1.15
 _FILLED_IN = 8
-#: One number in so many is a link of the chain, which only one task can work on.
-_STRIDE = 4
+#: Only one task can work on the chain, so it skips a number for every so many rows. A chain that
+#: skips numbers in a small sample, with few rows to a cluster, chooses too few.
+_ROWS_A_SKIP = 20_000
 #: The fit is divided by this power of the number of clusters, and by this power of the share of
 #: the variance that is left inside them.
 _PENALTY, _TIGHTNESS_POWER = 0.6, 3
@@ -123,7 +124,8 @@ class _Walk:
 def _measure_counts(survey: Survey, most: int, key: int) -> pd.DataFrame:
     steps = int(np.log(most / 2) / np.log(_LADDER)) + 2
     counts = np.unique(np.geomspace(2, most, steps).round().astype(int))
-    walk, memory = _Walk(survey, counts[::-_STRIDE].tolist()), survey.memory(2 * most)
+    stride = -(-survey.n_rows // _ROWS_A_SKIP)
+    walk, memory = _Walk(survey, counts[::-stride].tolist()), survey.memory(2 * most)
     run_stage("Choosing the number of clusters", [partial(walk.descend, key)], memory)
     known: dict[int, dict[str, float]] = {}
     while new := sorted(set(counts.tolist()) - set(known), reverse=True):

@@ -1,7 +1,7 @@
 """Views of a sample's rows: embeddings through χ-Sim's terms, by rare terms, and by vectors."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -197,6 +197,21 @@ def _keep_axes(space: Space, view: _TermView, squares: float) -> None:
     space.keep_axes(view.name, view.spread(view.search.axes()), squares)
 
 
+def _embed_in_stages(
+    space: Space, views: list[_TermView], besides: Sequence[Task], memory: int
+) -> list[Task]:
+    """Keep the views' points, running other tasks besides. Return the tasks that keep the axes."""
+    learn_in_stages([view.search for view in views], _DEPTH, memory)
+    jobs = [
+        Reduction([partial(_place_part, space, view, part) for part in space.parts], operator.add)
+        for view in views
+    ]
+    with_axes = views if space.is_full else []
+    finders = [task for view in with_axes for task in view.search.axis_finders()]
+    squares = run_stage("Placing the sample", [*jobs, *besides, *finders], memory)
+    return [partial(_keep_axes, space, view, squares[n]) for n, view in enumerate(with_axes)]
+
+
 def _embed_vectors(rows: Rows, space: Space) -> None:
     vectors = rows.read_single()[:, space.n_terms :].toarray()
     found = leading_of_matrix((vectors.T @ vectors).astype(np.float64), space.vector_width)[1]
@@ -230,23 +245,15 @@ def learn_space(
         rows, views = sample.whole(), _term_views(sample, space, relate, run)
         memory = embedding_memory(sample.shape[0], sample.nnz, n_terms, width)
         of_vectors = [partial(_embed_vectors, rows, space)] if vector_width else []
-        last: list[Task] = [partial(space.keep_joined, part) for part in space.parts]
         if space.is_staged:
-            learn_in_stages([view.search for view in views], _DEPTH, memory)
-            jobs = [
-                Reduction([partial(_place_part, space, view, p) for p in space.parts], operator.add)
-                for view in views
-            ]
-            finders = [
-                task for view in views if space.is_full for task in view.search.axis_finders()
-            ]
-            found = run_stage("Placing the sample", [*jobs, *of_vectors, *finders], memory)
-            last += [partial(_keep_axes, space, view, found[n]) for n, view in enumerate(views)]
+            last = _embed_in_stages(space, views, of_vectors, memory)
         else:
             of_terms = [partial(_embed_terms, rows, space, view) for view in views]
             run_stage("Embedding", [*of_terms, *of_vectors], memory)
+            last = []
         if space.is_full:
-            run_stage(None, last, memory)
+            joins = [partial(space.keep_joined, part) for part in space.parts]
+            run_stage(None, [*joins, *last], memory)
 
     run.once("space", embed)
     discard(run.work / "searches")

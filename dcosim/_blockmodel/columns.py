@@ -17,8 +17,8 @@ from .scorer import Scorer
 from .state import State, log_of
 from .turn import Report, Turn, Update
 
-#: With the rows held still, the columns settle within a few steps.
-_SETTLING_STEPS = 5
+#: With the rows held still, the columns settle within a few steps, or once γ moves by this share.
+_SETTLING_STEPS, _SETTLED = 5, 1e-3
 
 
 def _column_step(
@@ -43,9 +43,11 @@ def fit_columns(sums: Array, model: BlockModel, random: np.random.Generator) -> 
     sums = np.ascontiguousarray(sums, np.float32)
     a, totals = sums.sum(axis=1, dtype=np.float64), sums.sum(axis=0, dtype=np.float64)
     columns = derive_columns(sums, a, totals, model, random)
-    rho = np.full(len(columns), 1 / len(columns))
+    rho, gamma = np.full(len(columns), 1 / len(columns)), np.zeros(1)
     for _ in range(_SETTLING_STEPS):
-        gamma, _ = model.estimate(sums, columns, a, row_dots(columns, totals[None]))
+        before, gamma = gamma, model.estimate(sums, columns, a, row_dots(columns, totals[None]))[0]
+        if np.allclose(before, gamma, _SETTLED, atol=0):
+            break
         columns = _column_step(model, sums, totals, gamma, a, rho)[0]
     return refill_columns(columns, sums, a, totals, model)
 

@@ -12,7 +12,7 @@ from .._corpus.unknown import with_unknown_terms
 from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields
 from .._matrix.matrix import BlockMatrix
-from .._matrix.row_values import RowValues
+from .._matrix.row_values import RowValues, is_long
 from .._matrix.steps import reciprocal
 from .._recipe.features import Features
 from .._recipe.novelty import UsualCloseness, closeness_left_out
@@ -36,8 +36,11 @@ def spread_rows(n_rows: int) -> Array:
 
 def spread_sample(columns: Columns, data: Dataset) -> Dataset:
     """Return the `spread_rows` of the fitted rows, with the terms that the vocabulary left out."""
-    bare = replace(data, row_names=None, snippets=None, fields=None)
-    wide = with_unknown_terms(columns, bare.take(spread_rows(data.shape[0])))
+    chosen = spread_rows(data.shape[0])
+    some = replace(data, row_names=None, labels=None, snippets=None, fields=None).take(chosen)
+    if is_long(data.shape[0]) and data.texts is None:  # each run then lies in chunks of its own
+        some = replace(some, matrix=data.matrix.fetched(chosen))
+    wide = with_unknown_terms(columns, some)
     return replace(wide, matrix=BlockMatrix.held(wide.matrix.to_scipy()))
 
 

@@ -56,8 +56,8 @@ def _spread(rows: Csr, row: int, inner: Csr, sums: Array, touched: Array) -> int
 
 
 @inline
-def _room(inner: Csr) -> tuple[Array, Array]:
-    return np.zeros(len(inner[0]) - 1, float32), np.empty(len(inner[0]), uint32)
+def _room(width: int) -> tuple[Array, Array]:
+    return np.zeros(width, float32), np.empty(width + 1, uint32)
 
 
 @inline
@@ -84,7 +84,7 @@ def _clear(sums: Array, touched: Array, count: int) -> None:
 @kernel
 def self_products(rows: Csr, inner: Csr) -> tuple[Array, Array]:
     """Return x S xᵀ for each row x, and the number of entries in x S."""
-    sums, touched = _room(inner)
+    sums, touched = _room(len(inner[0]) - 1)
     products, lengths = np.empty(len(rows[0]) - 1), np.empty(len(rows[0]) - 1, int32)
     for row in range(len(products)):
         lengths[row] = _spread(rows, row, inner, sums, touched)
@@ -99,7 +99,7 @@ def score_pairs(rows: Csr, inner: Csr, targets: Csr, first: int, pairs: Csr) -> 
 
     `pairs` has a row of places for each row x.
     """
-    sums, touched = _room(inner)
+    sums, touched = _room(len(inner[0]) - 1)
     indptr, places, scores = pairs
     height = len(targets[0]) - 1
     within = np.flatnonzero((places >= first) & (places < first + height))
@@ -122,7 +122,7 @@ def telling_entries(
 
     An entry's priority is its square times its column's merit. Gives values, indices, offsets.
     """
-    sums, touched = _room(inner)
+    sums, touched = _room(len(inner[0]) - 1)
     bins, spent = np.empty(len(sums), np.uint16), np.zeros(_BINS, int64)
     values, columns = np.empty(capacity, float32), np.empty(capacity, int32)
     indptr, filled = np.zeros(len(budgets) + 1, int64), 0
@@ -151,9 +151,12 @@ def telling_entries(
 
 
 @kernel
-def spread_rows(rows: Csr, inner: Csr, capacity: int) -> Csr:
-    """Return rows @ S as values, indices and offsets, with each row's entries in no order."""
-    sums, touched = _room(inner)
+def spread_rows(rows: Csr, inner: Csr, width: int, capacity: int) -> Csr:
+    """Return rows @ inner as values, indices and offsets, with each row's entries in no order.
+
+    Here `inner` may be any matrix of that width.
+    """
+    sums, touched = _room(width)
     values, columns = np.empty(capacity, float32), np.empty(capacity, int32)
     indptr = np.zeros(len(rows[0]), int64)
     for row in range(len(indptr) - 1):
@@ -162,4 +165,4 @@ def spread_rows(rows: Csr, inner: Csr, capacity: int) -> Csr:
             column = touched[at]
             values[start + at], columns[start + at], sums[column] = sums[column], column, 0
         indptr[row + 1] = start + count
-    return values, columns, indptr
+    return values[: indptr[-1]], columns[: indptr[-1]], indptr

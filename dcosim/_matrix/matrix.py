@@ -199,15 +199,24 @@ class BlockMatrix:
     def with_bounds(self, length_bounds: Array) -> Self:
         return replace(self, bounds=Lengths.of(length_bounds))
 
-    def kept(self, chosen: Array, folder: Folder) -> Self:
-        """As `take(chosen).cached(folder)` for a few rising rows, which many tasks look for."""
-        if len(chosen) == self.shape[0]:
-            return self.cached(folder)
+    def _readers(self, chosen: Array) -> list[Rows]:
+        """Share out a few rising rows, so that each block is searched by one of many tasks."""
         parent_cuts = self.bounds.cuts()
         stride = -(-len(parent_cuts) // cluster.parallel_tasks())
         cuts = np.union1d(np.searchsorted(chosen, parent_cuts[::stride]), len(chosen))
         shares = blocks_of(take_rows(self.rows, parent_cuts, chosen, cuts), cuts)
-        makers = [share.rows.read_single for share in shares]
+        return [share.rows for share in shares]
+
+    def fetched(self, chosen: Array) -> Self:
+        """As `take(chosen)` for a few rising rows, which tasks bring into this process's memory."""
+        parts = run_stage(None, [rows.read for rows in self._readers(chosen)], block_memory())
+        return self.held(stack(parts, self.shape[1]))
+
+    def kept(self, chosen: Array, folder: Folder) -> Self:
+        """As `take(chosen).cached(folder)` for a few rising rows, which many tasks look for."""
+        if len(chosen) == self.shape[0]:
+            return self.cached(folder)
+        makers = [rows.read_single for rows in self._readers(chosen)]
         pieces = self.made_by(makers, folder / "pieces", block_memory())
         # Joined again, or each reader of the rows would open all the pieces.
         blocks = pieces.blocks()

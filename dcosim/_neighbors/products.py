@@ -31,7 +31,7 @@ def _diagonal(rows: Rows, inner: Rows | None) -> tuple[Array, Array]:
 
 def _times(inner: Rows, block: Sparse, lengths: Array) -> Sparse:
     related, entries = arrays_of(inner.read_single()), int(lengths.sum())
-    values, columns, indptr = spread_rows(arrays_of(block), related, entries)
+    values, columns, indptr = spread_rows(arrays_of(block), related, block.shape[1], entries)
     return make_csr(values, columns, indptr, block.shape[1])
 
 

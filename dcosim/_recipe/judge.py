@@ -5,14 +5,21 @@ import pandas as pd
 from scipy.special import entr, xlogy
 
 from .._embedding.kmeans import members
+from .._kernels.spread import spread_rows
 from .._matrix.profile import row_sums
 from .._matrix.steps import reciprocal
+from .._neighbors.best import arrays_of
+from .._storage.csr import make_csr
 from .._types import Array, Sparse
 
 
 def sums_of(rows: Sparse, labels: Array) -> Sparse:
     """Return each cluster's sum of the rows."""
-    return members(labels, labels.max() + 1).tocsr() @ rows
+    grouping, width = members(labels, labels.max() + 1).tocsr(), rows.shape[1]
+    grouping = make_csr(grouping.data, grouping.indices, grouping.indptr, len(labels))
+    # SciPy's product would go through the rows twice, first to count.
+    most = min(rows.nnz, grouping.shape[0] * width)
+    return make_csr(*spread_rows(arrays_of(grouping), arrays_of(rows), width, most), width)
 
 
 def gain(sums: Sparse) -> float:

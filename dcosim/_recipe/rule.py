@@ -72,7 +72,8 @@ class ClusterSums:
         for sums, view in zip(placed, views, strict=True):
             directions = unit_rows(sums) * np.float32(concentration)
             view.add_onto_terms(directions - directions.mean(axis=0), weights)
-        weights = np.hstack([weights, unit_rows(vectors) * np.float32(_VECTOR_CONCENTRATION)])
+        if vectors.size:
+            weights = np.hstack([weights, unit_rows(vectors) * np.float32(_VECTOR_CONCENTRATION)])
         shares = np.maximum(self.sizes, SMALL_SHARE * self.sizes.mean()) * (self.sizes > 0)
         return Scorer(weights, log_of(shares / shares.sum()), np.zeros(len(self.sizes)))
 

@@ -27,6 +27,9 @@ _BARE = "A worker that does not have dcosim exits at its first task; see the wor
 _RESUME = "Repeat the call when the cluster is well; a named store resumes where it stopped."
 #: For each client, the workers that are known to have this version.
 _CHECKED: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
+#: Laying out one stage asks for the workers several times, so an answer serves for a moment.
+_MOMENT = 0.03
+_LISTED: weakref.WeakKeyDictionary[Any, tuple[float, dict[str, Any]]] = weakref.WeakKeyDictionary()
 
 
 def active_client() -> Any:
@@ -85,6 +88,9 @@ def _no_workers() -> ClusterError:
 
 def workers(client: Any) -> dict[str, dict[str, Any]]:
     """Return the cluster's workers by address, once it has some."""
+    expires, found = _LISTED.get(client, (0.0, {}))
+    if time.monotonic() < expires:
+        return found
     deadline = time.monotonic() + settings.worker_timeout()
 
     def present() -> dict[str, dict[str, Any]]:
@@ -99,6 +105,7 @@ def workers(client: Any) -> dict[str, dict[str, Any]]:
                 raise _no_workers()
             time.sleep(0.2)
             found = present()
+    _LISTED[client] = time.monotonic() + _MOMENT, found
     return found
 
 
@@ -220,4 +227,6 @@ def compute(
         error = asyncio.CancelledError() if results.cancelled() else results.exception()
         if error is not None:
             raise _explained(client, error)
+        # Dask pauses between its messages, so a release now would hold up the next stage's graph.
+        client.loop.add_callback(client.loop.call_later, _MOMENT, leaving.pop_all().close)
         return results.result()

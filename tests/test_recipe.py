@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from samples import blocks
+from scipy.spatial.distance import cdist
 from scipy.special import xlogy
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.metrics import normalized_mutual_info_score as nmi
@@ -15,9 +16,9 @@ from sklearn.preprocessing import normalize
 
 import dcosim
 from dcosim import Coclustering
-from dcosim._embedding.kmeans import kmeans
+from dcosim._embedding.kmeans import kmeans, settle
 from dcosim._recipe import merging, recipe, survey
-from dcosim._recipe.judge import gain
+from dcosim._recipe.judge import gain, sums_of
 from dcosim._runtime.run import Run
 from dcosim.datasets import make_corpus
 from dcosim.metrics import accuracy, coherence
@@ -223,6 +224,27 @@ def test_kmeans_ends_at_the_weighted_means():
     assert accuracy(truth, labels) == 1
     means = [np.average(points[labels == k], 0, weights[labels == k]) for k in range(4)]
     np.testing.assert_allclose(centres, means, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("iterations", "slack"), [(1, 1e-5), (12, 0.005)])
+def test_kmeans_with_many_centres_fits_as_well_as_lloyds_iterations(iterations, slack):
+    points = np.random.default_rng(0).standard_normal((3_000, 5), np.float32)
+    means = points[:100]
+    for _ in range(iterations):
+        nearest = cdist(points, means).argmin(axis=1)
+        means = np.array([points[nearest == k].mean(axis=0) for k in range(100)])
+    labels, centres = settle(points, points[:100], iterations)
+    expected = np.square(points - means[nearest]).sum()
+    assert np.square(points - centres[labels]).sum() == pytest.approx(expected, slack)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (200, 3), (30, 500)])
+def test_sums_of_clusters_are_those_of_their_rows(shape):
+    random = np.random.default_rng(0)
+    rows = (random.integers(-2, 3, shape) * (random.random(shape) < 0.3)).astype(np.float32)
+    labels = 2 * random.integers(4, size=len(rows))
+    expected = [rows[labels == k].sum(axis=0) for k in range(labels.max() + 1)]
+    assert np.array_equal(sums_of(scipy.sparse.csr_array(rows), labels).toarray(), expected)
 
 
 def test_smoothing_averages_each_point_with_its_neighbours():

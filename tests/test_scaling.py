@@ -87,6 +87,15 @@ def test_tasks_keep_and_count_chosen_rows(chosen, tmp_path):
             assert np.array_equal(kept.profile.df, np.count_nonzero(wanted, axis=0))
 
 
+@pytest.mark.parametrize("chosen", [[599], [3, 4, 250, 598], range(0, 600, 7)])
+def test_tasks_fetch_chosen_rows_in_their_own_precision(chosen, tmp_path):
+    chosen, values = np.array(chosen), 1e-60 * make_corpus(600, 200, 4).to_scipy().astype(float)
+    with dcosim.config(block_size=16):
+        matrix = as_dataset(dcosim.ingest(values, tmp_path / "corpus")).matrix
+        for fetched in on_threads(lambda: matrix.fetched(chosen)):
+            assert np.array_equal(fetched.to_scipy().toarray(), values.toarray()[chosen])
+
+
 @pytest.mark.parametrize("rank", [1, 3, 20])
 def test_one_task_finds_each_direction_of_repeated_rows_once(rank):
     random = np.random.default_rng(0)

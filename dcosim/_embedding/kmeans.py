@@ -3,9 +3,12 @@
 scikit-learn's has no spherical form, and its threads add up their parts in any order.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 import scipy.sparse
 
+from .._kernels.centres import list_nearest, nearest_listed
 from .._types import Array, Sparse
 from .projection import unit_rows
 
@@ -17,6 +20,8 @@ _ITERATIONS = 100
 _SETTLED = 0.002
 #: The most products of points with centres that are held at once.
 _PRODUCTS = 2**20
+#: With so many centres, a point lists its few nearest, and tries only those for a few iterations.
+_MANY_CENTRES, _LISTED, _LISTED_ITERATIONS = 64, 4, 3
 
 
 def members(labels: Array, count: int, weights: Array | None = None) -> Sparse:
@@ -26,14 +31,44 @@ def members(labels: Array, count: int, weights: Array | None = None) -> Sparse:
     return scipy.sparse.csc_array(arrays, shape=(count, len(labels)))
 
 
-def nearest_centre(points: Array, centres: Array) -> Array:
-    halves, step = np.square(centres).sum(axis=1) / 2, max(1, _PRODUCTS // len(centres))
-    labels = np.empty(len(points), np.int32)
+def _halves(centres: Array) -> Array:
+    return np.square(centres).sum(axis=1) / 2
+
+
+def _products(points: Array, centres: Array) -> Iterator[tuple[slice, Array]]:
+    step = max(1, _PRODUCTS // len(centres))
     for at in range(0, len(points), step):
-        products = points[at : at + step] @ centres.T
+        yield slice(at, at + step), points[at : at + step] @ centres.T
+
+
+def nearest_centre(points: Array, centres: Array) -> Array:
+    labels, halves = np.empty(len(points), np.int32), _halves(centres)
+    for some, products in _products(points, centres):
         products -= halves
-        labels[at : at + step] = products.argmax(axis=1)
+        labels[some] = products.argmax(axis=1)
     return labels
+
+
+class _CentreSearch:
+    """Finds the points' nearest centres again and again, as the centres move."""
+
+    def __init__(self, points: Array) -> None:
+        self.points, self.lists = points, np.empty((len(points), _LISTED), np.int32)
+        #: For how many more searches the lists serve.
+        self.uses_left = 0
+
+    def nearest(self, centres: Array) -> Array:
+        if len(centres) < _MANY_CENTRES:
+            return nearest_centre(self.points, centres)
+        points, centres = (np.ascontiguousarray(x, np.float32) for x in (self.points, centres))
+        halves = _halves(centres)
+        if self.uses_left:
+            self.uses_left -= 1
+            return nearest_listed(points, centres, halves, self.lists)
+        for some, products in _products(points, centres):
+            list_nearest(products, halves, self.lists[some])
+        self.uses_left = _LISTED_ITERATIONS
+        return self.lists[:, 0].copy()
 
 
 def _seeds(points: Array, count: int, weights: Array, random: np.random.Generator) -> Array:
@@ -68,9 +103,9 @@ def settle(
     weights: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return labels and centres after Lloyd's iterations. An empty cluster takes a far point."""
-    labels = np.full(len(points), -1)
+    labels, search = np.full(len(points), -1), _CentreSearch(points)
     for _ in range(iterations):
-        before, labels = labels, nearest_centre(points, centres)
+        before, labels = labels, search.nearest(centres)
         if np.count_nonzero(before != labels) <= _SETTLED * len(labels):
             break
         shares = members(labels, len(centres), weights)
@@ -79,6 +114,7 @@ def settle(
         if len(empty := np.flatnonzero(sizes == 0)):
             distances = np.square(points - means[labels]).sum(axis=1)
             means[empty] = points[np.argsort(-distances, kind="stable")[: len(empty)]]
+            search.uses_left = 0
         centres = unit_rows(means) if spherical else means
     return labels, centres
 

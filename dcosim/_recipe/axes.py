@@ -43,10 +43,8 @@ class ViewAxes:
     def add_onto_terms(self, points: Array, out: Array) -> None:
         out[:, self._columns] += points @ self.axes
 
-    def whole(self) -> Array:
-        axes = np.zeros((len(self.axes), len(self.is_used)), np.float32)
-        axes[:, self._columns] = self.axes
-        return axes
+    def spread_into(self, out: Array) -> None:
+        out[:, self._columns] = self.axes
 
 
 def joined(terms: list[Array], vectors: Array | None) -> Array:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,10 +15,12 @@ from .._embedding.projection import unit_rows
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
 from .._matrix.row_values import RowValues
+from .._matrix.rows import slice_rows
 from .._matrix.steps import reciprocal
 from .._matrix.sweep import values_of_rows
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
+from .._storage.csr import offsets_of
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .judge import gain, sums_of
@@ -150,9 +153,11 @@ def _newcomers(
         np.full(len(proposed), -1),
         np.maximum(_IMPROVEMENT * fits, _LEAST_FIT * usual.fit),
     )
-    for group in np.unique(proposed):
-        own = np.flatnonzero(proposed == group)
-        better = own[_fit_among(rows[own], usual.centre) > bars[own]]
+    order = np.argsort(proposed, kind="stable")
+    by_group = rows[order]
+    for low, high in pairwise(np.unique(offsets_of(np.bincount(proposed))).tolist()):
+        own = order[low:high]
+        better = own[_fit_among(slice_rows(by_group, low, high), usual.centre) > bars[own]]
         if len(better) >= _FEWEST_ROWS and usual.is_beyond_chance(rows[better]):
             groups[better] = groups.max() + 1
     if not (found := groups >= 0).any():

@@ -124,7 +124,9 @@ class Space:
         ]
 
     def axes(self) -> JoinedAxes:
-        terms = np.array([view.whole() for view in self.view_axes()])
+        terms = np.zeros((len(self.views), self.width, self.n_terms), np.float32)
+        for view, whole in zip(self.view_axes(), terms, strict=True):
+            view.spread_into(whole)
         if not self.vector_width:
             return JoinedAxes(terms)
         return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))

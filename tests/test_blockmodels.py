@@ -8,6 +8,7 @@ from samples import block_sizes, blocks, seeds
 
 import dcosim
 from dcosim import PLBM, SPLBM
+from dcosim._matrix.contrast import scores_of_sums
 from dcosim._matrix.rows import StoredRows
 from dcosim.metrics import accuracy
 
@@ -157,3 +158,11 @@ def test_adding_members_one_by_one_gives_the_fit_of_the_dense_kernel(monkeypatch
     sparse = SPLBM(3, algorithm="soft", random_state=0).fit(A)
     assert sparse.criterion_ == pytest.approx(usual.criterion_)
     assert accuracy(usual.labels_, sparse.labels_) == 1
+
+
+@pytest.mark.parametrize("factor", [1e-25, 1, 1e20])
+def test_columns_are_scored_by_the_labelled_rows_at_any_scale(factor):
+    X = dcosim.datasets.make_corpus(200, 60, 3, random_state=0).to_scipy().toarray().astype(float)
+    model = SPLBM(3, random_state=0).fit(factor * X)
+    sums = np.array([X[model.row_labels_ == k].sum(axis=0) for k in range(3)])
+    np.testing.assert_allclose(model._column_scores, scores_of_sums(sums), atol=1e-6)

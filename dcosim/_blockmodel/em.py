@@ -68,17 +68,18 @@ def em_step(matrix: BlockMatrix, width: int, schedule: Schedule, n_starts: int) 
     return SweepLayout(matrix, width).step(n_starts, schedule.max_iter, cached)
 
 
+def _scaled(matrix: BlockMatrix, scale: float) -> BlockMatrix:
+    return matrix if scale == 1 else matrix.through(Scaling(scale))
+
+
 class _Loop:
     def __init__(self, matrix: BlockMatrix, update: Update, schedule: Schedule, run: Run) -> None:
         self.update, self.schedule, self.run = update, schedule, run
         self.scale = update.scale(matrix)
-        self.scales, rows = Scales.of(matrix, self.scale), self._scaled(matrix)
+        self.scales, rows = Scales.of(matrix, self.scale), _scaled(matrix, self.scale)
         if _is_cached(matrix) and not isinstance(rows.rows, HeldRows):
             rows = rows.cached(run.work / "rows")
         self.layout = SweepLayout(rows, update.shape[1])
-
-    def _scaled(self, matrix: BlockMatrix) -> BlockMatrix:
-        return matrix if self.scale == 1 else matrix.through(Scaling(self.scale))
 
     def checkpoint(self, start: Start, iteration: int) -> Folder:
         return self.run.work / f"state-{start.number}-{iteration}"
@@ -114,7 +115,8 @@ class _Loop:
             readers = [window(seeds.labels[s], span.start, span.stop) for s in team]
             return partial(sweep_labels, span, readers, self.update, self.scales)
 
-        self._pass(turns, SweepLayout(self._scaled(seeds.matrix), self.update.shape[1]), task)
+        layout = SweepLayout(_scaled(seeds.matrix, self.scale), self.update.shape[1])
+        self._pass(turns, layout, task)
         return starts
 
     def advance(self, starts: list[Start], iteration: int) -> None:
@@ -143,8 +145,9 @@ def _sums_alone(statistics: Statistics) -> Array:
 
 
 def sums_by_label(matrix: BlockMatrix, labels: RowValues, update: Update) -> Array:
-    """Return each cluster's sum of the rows with its label, as a start's first turn adds them."""
-    layout, scales = SweepLayout(matrix, update.shape[1]), Scales.of(matrix, 1)
+    """Return each cluster's sum of the rows with its label, at the update's scale."""
+    scale = update.scale(matrix)
+    layout, scales = SweepLayout(_scaled(matrix, scale), update.shape[1]), Scales.of(matrix, scale)
     teams, spans = layout.share_out(1)
     tasks = [
         partial(sweep_labels, span, [window(labels, span.start, span.stop)], update, scales)

@@ -90,5 +90,7 @@ class Diagonal(BlockModel):
         return ratios.argmax(axis=0)
 
     def recruits(self, empty: int, ratios: Array, labels: Array, totals: Array) -> Array:
-        shares = _shares(ratios)[empty] * (np.bincount(labels)[labels] > 1)
-        return (shares > 0) & ((ratios.argmax(axis=0) == empty) | (shares == shares.max()))
+        own = ratios[empty]
+        shares = own * reciprocal(ratios.sum(axis=0)) * (np.bincount(labels)[labels] > 1)
+        is_best = (own == ratios.max(axis=0)) & (own > ratios[:empty].max(axis=0, initial=0))
+        return (shares > 0) & (is_best | (shares == shares.max()))

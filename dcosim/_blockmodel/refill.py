@@ -35,7 +35,7 @@ def one_hot(labels: Array, used: Array, n_clusters: int) -> Array:
 
 
 def _ratios(sums: Array, masses: Array, used: Array) -> Array:
-    return sums[:, used] * reciprocal(masses)[:, None]
+    return sums.compress(used, axis=1) * reciprocal(masses)[:, None]
 
 
 def _fill(labels: Array, ratios: Array, totals: Array, model: BlockModel) -> Array:
@@ -64,6 +64,7 @@ def refill_columns(
     if np.bincount(before, minlength=len(columns)).all():
         return columns
     after = _fill(before.copy(), _ratios(sums, masses, used), totals[used], model)
-    moved = np.zeros_like(used)
-    moved[used] = before != after
-    return np.where(moved, one_hot(after, used, len(columns)), columns)
+    moved, refilled = np.flatnonzero(used)[before != after], columns.copy()
+    refilled[:, moved] = 0
+    refilled[after[before != after], moved] = 1
+    return refilled

@@ -27,7 +27,9 @@ def _with_twins(scorer: Scorer, splits: Array) -> Scorer:
 def _part_twins(splits: Array, block: Sparse, totals: Array, evidence: Array) -> None:
     """Rows that use a column more than the donor does go to its twin, and no others may."""
     for donor, twin, column, rate in splits:
-        leaves = block[:, [int(column)]].toarray()[:, 0] > rate * totals
+        entries, uses = np.flatnonzero(block.indices == int(column)), np.zeros(len(totals))
+        uses[np.searchsorted(block.indptr, entries, "right") - 1] = block.data[entries]
+        leaves = uses > rate * totals
         evidence[int(donor), leaves] = _NEVER
         evidence[int(twin), ~leaves] = _NEVER
 

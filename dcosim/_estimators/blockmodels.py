@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._blockmodel.columns import BlockUpdate, labels_of
-from .._blockmodel.em import Fit, Seeds, check_scale, em_step, run_em
+from .._blockmodel.em import Fit, Seeds, check_scale, em_step, run_em, sums_by_label
 from .._blockmodel.labelling import label_fitted
 from .._blockmodel.models import BlockModel, Diagonal, Full
 from .._blockmodel.schedule import ALGORITHMS, Schedule
@@ -17,7 +17,7 @@ from .._blockmodel.state import State
 from .._checks import check_choice, check_count, check_number
 from .._corpus.coerce import as_dataset
 from .._ingest.dataset import Dataset
-from .._matrix.contrast import column_scores
+from .._matrix.contrast import scores_of_sums
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import stored_if_long
 from .._runtime.run import Run
@@ -147,7 +147,7 @@ class _BlockModelEstimator(Clusterer):
             "refill_iterations_": np.array(fit.start.refills, np.int64),
             "_scorer": found.scorer,
             "_confidence": found.confidence,
-            "_column_scores": column_scores(matrix, found.labels, self.n_clusters),
+            "_column_scores": scores_of_sums(sums_by_label(matrix, found.labels, update)),
         }
 
     def __sklearn_tags__(self) -> Any:

@@ -19,7 +19,8 @@ def sums_of(rows: Sparse, labels: Array) -> Sparse:
     grouping = make_csr(grouping.data, grouping.indices, grouping.indptr, len(labels))
     # SciPy's product would go through the rows twice, first to count.
     most = min(rows.nnz, grouping.shape[0] * width)
-    return make_csr(*spread_rows(arrays_of(grouping), arrays_of(rows), width, most), width)
+    values, columns, indptr = spread_rows(arrays_of(grouping), arrays_of(rows), width, most)
+    return make_csr(values, columns, indptr, width)
 
 
 def gain(sums: Sparse) -> float:

@@ -14,6 +14,7 @@ import scipy.spatial
 from threadpoolctl import threadpool_limits
 
 from .._display.clusters import COLOURS
+from .._runtime.stage import single_threaded_blas
 from .._types import Array
 
 #: The map's width and height, in the units of its places and radii.
@@ -107,7 +108,8 @@ class Kinship:
     @cached_property
     def places(self) -> Array:
         """Each disc's centre. Like clusters lie close, and discs are nudged off each other."""
-        with threadpool_limits(1):  # or the sums' order, and so the map, would follow the machine
+        # Or the sums' order, and so the map, would follow the machine.
+        with single_threaded_blas(), threadpool_limits(1, "openmp"):
             points = _flattened(self.cosines.astype(float))
         extent = np.ptp(points, axis=0)
         shares = np.where(extent > 1e-6, (points - points.min(axis=0)) / (extent + 1e-12), 0.5)

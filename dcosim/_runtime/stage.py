@@ -54,6 +54,16 @@ def _native_pools() -> threadpoolctl.ThreadpoolController:
     return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
+@contextlib.contextmanager
+def _in_control_of_blas() -> Iterator[None]:
+    """Let this thread set BLAS's threads. Else threadpoolctl obeys only the first that did."""
+    threadpoolctl.OpenBLASController.clear_controlling_thread(force=True)
+    try:
+        yield
+    finally:
+        threadpoolctl.OpenBLASController.clear_controlling_thread()
+
+
 class _Gate:
     """Admits tasks to this process while their memory fits, and keeps BLAS to one thread.
 
@@ -72,7 +82,8 @@ class _Gate:
                 lambda: not (memory and any(self._running)) or sum(self._running) + memory <= budget
             )
             if not self._running:
-                self._blas_limit = _native_pools().limit(limits=1)
+                with _in_control_of_blas():
+                    self._blas_limit = _native_pools().limit(limits=1)
             self._running.append(memory)
         try:
             yield
@@ -80,7 +91,8 @@ class _Gate:
             with self._changed:
                 self._running.remove(memory)
                 if not self._running:
-                    self._blas_limit.restore_original_limits()
+                    with _in_control_of_blas():
+                        self._blas_limit.restore_original_limits()
                 self._changed.notify_all()
 
 

@@ -29,6 +29,8 @@ _MOST_FOR_ONE_TASK = 20_000
 _PART_ROWS, _AXES_A_TASK = 2_048, 64
 #: Added to the Gram matrix, which is nearly singular: all strips find the very first eigenvectors.
 _RIDGE = 1e-4
+#: Rounding alone gives a mix of length 1 an eigenvalue of up to this share of the first.
+_ROUNDING = 2e-8
 
 
 def is_staged(n_rows: int, count: int, depth: int, is_alone: bool = False) -> bool:
@@ -148,9 +150,11 @@ def _solve(search: Search, products: Array) -> None:
     root = scipy.linalg.cholesky(gram + _RIDGE * np.eye(len(gram)), lower=True)
     whitened = scipy.linalg.lapack.dsygst((reduced + reduced.T) / 2, root, lower=True)[0]
     values, found = leading_of_matrix(np.tril(whitened).astype(np.float32), search.count)
+    found = scipy.linalg.solve_triangular(root, found.T.astype(float), "T", lower=True)
+    # A long mix of vectors that nearly cancel magnifies their rounding.
+    is_real = values > _ROUNDING * values.max(initial=0) * np.square(found).sum(axis=0)
     mixes = np.zeros((len(gram), search.count), np.float32)
-    scaled = found.T * values.astype(float) ** (search.power - 1)
-    mixes[:, : len(values)] = scipy.linalg.solve_triangular(root, scaled, "T", lower=True)
+    mixes[:, : is_real.sum()] = (found * values.astype(float) ** (search.power - 1))[:, is_real]
     search.folder.write("mixes", mixes)
 
 

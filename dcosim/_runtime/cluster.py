@@ -8,6 +8,7 @@ import time
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -27,9 +28,11 @@ _BARE = "A worker that does not have dcosim exits at its first task; see the wor
 _RESUME = "Repeat the call when the cluster is well; a named store resumes where it stopped."
 #: For each client, the workers that are known to have this version.
 _CHECKED: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
-#: Laying out one stage asks for the workers several times, so an answer serves for a moment.
+#: About as long as the driver takes between two stages.
 _MOMENT = 0.03
+#: Laying out one stage asks for the workers several times, so an answer serves for a moment.
 _LISTED: weakref.WeakKeyDictionary[Any, tuple[float, dict[str, Any]]] = weakref.WeakKeyDictionary()
+_LATE_RELEASES: ContextVar[contextlib.ExitStack | None] = ContextVar("releases", default=None)
 
 
 def active_client() -> Any:
@@ -200,6 +203,17 @@ def _explained(client: Any, error: BaseException) -> BaseException:
     return error
 
 
+@contextlib.contextmanager
+def releasing_late() -> Iterator[None]:
+    """Release each stage's results a moment after it ends, and any that are left on leaving.
+
+    Dask pauses between its messages, so a release at once would hold up the next stage's graph.
+    """
+    with contextlib.ExitStack() as releases:
+        releases.callback(_LATE_RELEASES.reset, _LATE_RELEASES.set(releases))
+        yield
+
+
 def compute(
     client: Any, graph: dict[Any, Any], keys: list[str], advance: Callable[[int], object]
 ) -> list[Any]:
@@ -227,6 +241,8 @@ def compute(
         error = asyncio.CancelledError() if results.cancelled() else results.exception()
         if error is not None:
             raise _explained(client, error)
-        # Dask pauses between its messages, so a release now would hold up the next stage's graph.
-        client.loop.add_callback(client.loop.call_later, _MOMENT, leaving.pop_all().close)
+        if (releases := _LATE_RELEASES.get()) is not None:
+            release = leaving.pop_all().close
+            client.loop.add_callback(client.loop.call_later, _MOMENT, release)
+            releases.callback(client.loop.add_callback, release)
         return results.result()

@@ -125,7 +125,7 @@ def unnamed_run(in_memory: bool, seed: int = 0) -> Iterator[Run]:
     run = Run(root, root / "work", root / "results", seed)
     try:
         share_with_workers(run.work)
-        with finishing_discards():
+        with finishing_discards(), cluster.releasing_late():
             yield run
     except BaseException:
         root.remove()
@@ -146,7 +146,7 @@ def named_run(store: Location, wanted: Record, overwrite: bool) -> Iterator[Run]
             if held.is_resumed:
                 log.info("Resuming %s after its last finished stage", root)
             share_with_workers(work)
-        with finishing_discards():
+        with finishing_discards(), cluster.releasing_late():
             yield Run(root, work, results, record.seed or 0, record, held.check_lease)
         with contextlib.suppress(DeniedError):  # a finished store may be read-only
             remove_by_tasks(work)

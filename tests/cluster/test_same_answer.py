@@ -6,6 +6,8 @@ import platform
 import resource
 import sys
 import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from unittest import mock
 
@@ -14,6 +16,7 @@ import distributed
 import numpy as np
 import oracles
 import pytest
+import threadpoolctl
 import workloads
 from loopback import LOOPBACK, on_threads, running_cluster, wait_for
 from samples import assert_close, counts
@@ -23,7 +26,7 @@ import dcosim
 from dcosim._runtime import cluster as runtime
 from dcosim._runtime.removal import discard, remove_by_tasks
 from dcosim._runtime.run import unnamed_run
-from dcosim._runtime.stage import Reduction, run_here, run_stage
+from dcosim._runtime.stage import Reduction, run_here, run_stage, single_threaded_blas
 from dcosim._storage.folders import LocalFolder, open_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*similarities are noisy")
@@ -75,6 +78,39 @@ def test_workers_change_nothing(shared, n_workers, name):
 
 def tasks_done(client):
     return sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values())
+
+
+def blas_threads():
+    pools = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    return {pool["num_threads"] for pool in pools.info()}
+
+
+def test_tasks_have_one_blas_thread_whichever_thread_ran_one_before(shared):
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other, on_threads():
+        for _ in range(2):
+            assert run_stage(None, [blas_threads]) == [{1}]
+            assert other.submit(run_stage, None, [blas_threads]).result() == [{1}]
+            assert blas_threads() == {2}
+    resized(shared, 2)
+    assert run_stage(None, [blas_threads] * 8) == [{1}] * 8
+
+
+def test_blas_gets_its_threads_back_from_the_last_task_to_end():
+    first, last = single_threaded_blas(), single_threaded_blas()
+    with threadpoolctl.threadpool_limits(2, "blas"), ThreadPoolExecutor(1) as other:
+        with first:
+            other.submit(last.__enter__).result()
+        assert blas_threads() == {1}
+        other.submit(last.__exit__, None, None, None).result()
+        assert blas_threads() == {2}
+
+
+def test_a_call_leaves_no_result_on_the_workers(shared, monkeypatch):
+    client = resized(shared, 1)
+    monkeypatch.setattr(runtime, "_MOMENT", 3600)
+    monkeypatch.setattr(runtime, "_LISTED", weakref.WeakKeyDictionary())
+    workloads.em()
+    wait_for(lambda: not client.futures)
 
 
 def test_a_reduction_is_bracketed_alike_anywhere(shared):

@@ -247,6 +247,11 @@ def test_sums_of_clusters_are_those_of_their_rows(shape):
     assert np.array_equal(sums_of(scipy.sparse.csr_array(rows), labels).toarray(), expected)
 
 
+def test_sums_too_small_for_single_precision_are_listed_once():
+    sums = sums_of(scipy.sparse.csr_array(np.full((50, 2), 1e-60)), np.zeros(50, int))
+    assert sums.indptr.tolist() == [0, 2]
+
+
 def test_smoothing_averages_each_point_with_its_neighbours():
     points = np.random.default_rng(0).standard_normal((40, 19), np.float32)
     weights = np.random.default_rng(1).random((40, 40), np.float32)

@@ -17,7 +17,7 @@ from .scorer import Scorer
 from .state import State, log_of
 from .turn import Report, Turn, Update
 
-#: With the rows held still, the columns settle within a few steps, or once γ moves by this share.
+#: With the rows held still, the columns get a few steps, until γ moves by less than this share.
 _SETTLING_STEPS, _SETTLED = 5, 1e-3
 
 

@@ -102,6 +102,7 @@ class Scorer:
             scorer = replace(scorer, offsets=scorer.offsets + lift * (np.arange(count) == empty))
         if not sizes.all():
             log.warning(
-                "The rows are so alike that only %d clusters are in use", np.count_nonzero(sizes)
+                "Only %d clusters are in use: the rows are too alike, or the start was poor",
+                np.count_nonzero(sizes),
             )
         return scorer, labels, confidence

@@ -102,7 +102,10 @@ def settle(
     spherical: bool = False,
     weights: Array | None = None,
 ) -> tuple[Array, Array]:
-    """Return labels and centres after Lloyd's iterations. An empty cluster takes a far point."""
+    """Return labels and centres after Lloyd's iterations. An empty cluster takes a far point.
+
+    With many centres, most iterations try only the few that were nearest to each point.
+    """
     labels, search = np.full(len(points), -1), _CentreSearch(points)
     for _ in range(iterations):
         before, labels = labels, search.nearest(centres)

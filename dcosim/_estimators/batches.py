@@ -38,7 +38,8 @@ def spread_sample(columns: Columns, data: Dataset) -> Dataset:
     """Return the `spread_rows` of the fitted rows, with the terms that the vocabulary left out."""
     chosen = spread_rows(data.shape[0])
     some = replace(data, row_names=None, labels=None, snippets=None, fields=None).take(chosen)
-    if is_long(data.shape[0]) and data.texts is None:  # each run then lies in chunks of its own
+    # They lie far apart, in many chunks. Texts need no fetching, for they are counted afresh.
+    if is_long(data.shape[0]) and data.texts is None:
         some = replace(some, matrix=data.matrix.fetched(chosen))
     wide = with_unknown_terms(columns, some)
     return replace(wide, matrix=BlockMatrix.held(wide.matrix.to_scipy()))

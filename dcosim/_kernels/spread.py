@@ -1,4 +1,4 @@
-"""Sparse rows times a sparse symmetric S, one row at a time, so that the product is never held.
+"""Sparse rows times a sparse matrix S, one row at a time, so that the product is never held.
 
 Matrices are CSR arrays: offsets, indices, values.
 """
@@ -47,7 +47,7 @@ def _spread(rows: Csr, row: int, inner: Csr, sums: Array, touched: Array) -> int
         for link in range(uint64(starts[column]), uint64(starts[column + uint32(1)])):
             other = uint32(related[link])
             before = sums[other]
-            after = before + value * weights[link]
+            after = float32(before + value * weights[link])
             # A sum that cancels becomes -0, which is not listed again.
             sums[other] = after if after != 0 else float32(-0.0)
             touched[count] = other
@@ -152,9 +152,9 @@ def telling_entries(
 
 @kernel
 def spread_rows(rows: Csr, inner: Csr, width: int, capacity: int) -> Csr:
-    """Return rows @ inner as values, indices and offsets, with each row's entries in no order.
+    """Return rows @ S as values, indices and offsets, with each row's entries in no order.
 
-    Here `inner` may be any matrix of that width.
+    Only here need S not be square.
     """
     sums, touched = _room(width)
     values, columns = np.empty(capacity, float32), np.empty(capacity, int32)

@@ -16,8 +16,8 @@ from .jit import inline, kernel
 from .vectors import LANES, add_scaled, load, prefetch, store, transpose_square, zeros
 
 STRIP = 2 * LANES
-#: How many entries ahead a panel's rows are fetched.
-_AHEAD = uint64(6)
+#: How many entries ahead a panel's rows are fetched, and the sums of a transposed product.
+_AHEAD, _SUMS_AHEAD = uint64(6), uint64(32)
 #: Two strips of up to this height stay in the last cache, where prefetching only costs time.
 _CACHED_HEIGHT = 32_768
 #: Past this density BLAS wins, if the panel is wide enough to repay filling in the zeros.
@@ -90,12 +90,14 @@ def unpack_transposed(panel: Array, target: Array) -> None:
 
 @inline
 def _row_times_strip(
-    indices: Array, values: Array, start: uint64, stop: uint64, strip: Array, sums: Array, i: int
-) -> None:
+    indices: Array, values: Array, start: uint64, stop: uint64, strip: Array,
+    sums: Array, i: int, reach: int,
+) -> None:  # fmt: skip
     low, high = zeros(), zeros()
     for at in range(start, stop):
         low = add_scaled(low, values[at], load(strip, indices[at], 0))
-        high = add_scaled(high, values[at], load(strip, indices[at], LANES))
+        if reach > LANES:
+            high = add_scaled(high, values[at], load(strip, indices[at], LANES))
     store(sums, i, 0, low)
     store(sums, i, LANES, high)
 
@@ -147,7 +149,7 @@ def _multiply(
                             indices, values, start, stop, left, right, sums, i, ahead
                         )
                     else:
-                        _row_times_strip(indices, values, start, stop, left, sums, i)
+                        _row_times_strip(indices, values, start, stop, left, sums, i, reach)
                 _transpose(sums, 0, 0, height, reach, tile, s * STRIP, first, add)
 
 
@@ -177,19 +179,27 @@ def multiply(block: Sparse, panel: Array, tiles: Array, add: bool = False, first
 
 
 @kernel
-def _scatter(indptr: Array, indices: Array, values: Array, panel: Array, sums: Array) -> None:
+def _scatter(
+    indptr: Array, indices: Array, values: Array, wide: Array, product: Array,
+    strip: Array, total: Array,
+) -> None:  # fmt: skip
+    """Work strip by strip in the same two buffers, which stay in cache."""
     last = uint64(len(indices) - 1)
-    for s in range(len(panel)):
-        strip, total = panel[s], sums[s]
+    strip[:] = 0
+    for first in range(0, len(wide), STRIP):
+        reach = min(STRIP, len(wide) - first)
+        _transpose(wide, first, 0, reach, len(strip), strip, 0, 0, False)
         total[:] = 0
-        for row in range(len(indptr) - 1):
+        for row in range(len(strip)):
             low, high = load(strip, row, 0), load(strip, row, LANES)
             for at in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-                j, value, soon = indices[at], values[at], indices[min(at + _AHEAD + _AHEAD, last)]
+                j, value, soon = indices[at], values[at], indices[min(at + _SUMS_AHEAD, last)]
                 prefetch(total, soon, 0)
-                prefetch(total, soon, LANES)
                 store(total, j, 0, add_scaled(load(total, j, 0), value, low))
-                store(total, j, LANES, add_scaled(load(total, j, LANES), value, high))
+                if reach > LANES:
+                    prefetch(total, soon, LANES)
+                    store(total, j, LANES, add_scaled(load(total, j, LANES), value, high))
+        _transpose(total, 0, 0, len(total), reach, product, first, 0, False)
 
 
 def panel_of(wide: Array) -> Array:
@@ -208,10 +218,9 @@ def times(block: Sparse, panel: Array, width: int) -> Array:
 
 def transposed_times(block: Sparse, wide: Array) -> Array:
     """Return wide @ block, without transposing the block."""
-    sums = empty_panel(block.shape[1], len(wide))
-    _scatter(block.indptr, block.indices, block.data, panel_of(wide), sums)
-    product = empty(len(wide), block.shape[1])
-    unpack_transposed(sums, product)
+    (n_rows, n_columns), wide = block.shape, np.ascontiguousarray(wide, np.float32)
+    product, buffers = empty(len(wide), n_columns), (empty(n_rows, STRIP), empty(n_columns, STRIP))
+    _scatter(block.indptr, block.indices, block.data, wide, product, *buffers)
     return product
 
 

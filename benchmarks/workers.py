@@ -29,26 +29,30 @@ def _em(planted, max_iter):
     return dcosim.SPLBM(20, max_iter=max_iter, **settings).fit(planted)
 
 
+def _xsim(text):
+    dcosim.XSim(n_iter=4).fit(text)
+
+
+def _two_against_one(what, work):
+    times = []
+    # The clusters take turns, so that a slow spell of the machine falls on both.
+    for n_workers in (1, 2) * 7:
+        with _cluster(n_workers):
+            times.append(seconds(work))
+    pairs = np.reshape(times, (-1, 2))
+    (one, two), ratios = np.median(pairs, axis=0), pairs[:, 0] / pairs[:, 1]
+    spread = {"lowest": ratios.min(), "highest": ratios.max()}
+    show(what, one_worker=one, two_workers=two, ratio=one / two, **spread)
+
+
 def two_workers():
     """Two single-threaded workers against one."""
     with tempfile.TemporaryDirectory() as folder:
         text = dcosim.ingest(most_frequent(corpus("ng20")[0], 10_000), f"{folder}/text")
         planted = dcosim.datasets.make_corpus(10**6, 20_000, 20, f"{folder}/planted", 130, 0)
-        works = {
-            "XSim(n_iter=4), 18,846 × 10,000 (s)": lambda: dcosim.XSim(n_iter=4).fit(text),
-            "SPLBM, 5 iterations, 1,000,000 × 20,000 (s)": lambda: _em(planted, 5),
-        }
-        times = {what: [] for what in works}
-        # The clusters take turns, so that a slow spell of the machine falls on both.
-        for n_workers in (1, 2) * 5:
-            with _cluster(n_workers):
-                for what, work in works.items():
-                    times[what].append(seconds(work))
-    for what, found in times.items():
-        pairs = np.reshape(found, (-1, 2))
-        (one, two), ratios = np.median(pairs, axis=0), pairs[:, 0] / pairs[:, 1]
-        spread = {"lowest": ratios.min(), "highest": ratios.max()}
-        show(what, one_worker=one, two_workers=two, ratio=one / two, **spread)
+        # χ-Sim comes last: its gigabytes of scratch keep the machine busy after it has ended.
+        _two_against_one("SPLBM, 5 iterations, 1,000,000 × 20,000 (s)", partial(_em, planted, 5))
+        _two_against_one("XSim(n_iter=4), 18,846 × 10,000 (s)", partial(_xsim, text))
 
 
 def _bytes_by_iteration(work):

@@ -183,7 +183,7 @@ def _scatter(
     indptr: Array, indices: Array, values: Array, wide: Array, product: Array,
     strip: Array, total: Array,
 ) -> None:  # fmt: skip
-    """Work strip by strip in the same two buffers, which stay in cache."""
+    """Write wide @ rows to `product`. Every strip uses the same two buffers, so they stay hot."""
     last = uint64(len(indices) - 1)
     strip[:] = 0
     for first in range(0, len(wide), STRIP):

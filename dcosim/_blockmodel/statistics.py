@@ -1,4 +1,4 @@
-"""Sums over rows, in fixed point. They are exact, so the rows may be shared out in any way."""
+"""Sums over slices, in fixed point. They are exact, so the slices may be shared out at will."""
 
 import math
 from dataclasses import dataclass

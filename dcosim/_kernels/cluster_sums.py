@@ -1,6 +1,6 @@
 """Adding rows to their clusters' sums.
 
-The sums are whole numbers of a small unit. So they are exact, and the same in any order.
+The sums are whole numbers of a small unit. So slices of rows give the same sums in any order.
 """
 
 import numpy as np
@@ -13,6 +13,11 @@ from .vectors import LANES, lanes_reaching, load, lowest_bit
 
 #: A smaller membership is lost in the rounding of a row's largest.
 _NEGLIGIBLE = float32(1e-7)
+#: With more entries than this for each column, a cluster's rows are first added up as floats,
+#: which stay in cache. That is two to three times as fast.
+_FEW_A_COLUMN = 0.25
+#: Of a longer row, the processor fetches the rest by itself.
+_MOST_FETCHED = 256
 
 
 @kernel
@@ -40,19 +45,32 @@ def _list_members(shares: Array, cluster: int, members: Array) -> int:
     return count
 
 
+@inline
+def _add_rows(rows: Csr, members: Array, shares: Array, scale: float32, total: Array) -> None:
+    indptr, indices, values = rows
+    reach = min(len(indices) // len(shares) + LANES, _MOST_FETCHED)
+    for place in range(uint64(len(members))):
+        fetch_ahead(rows, members, place, reach)
+        row = members[place]
+        weight = scale * shares[row]
+        for at in range(uint64(indptr[row]), uint64(indptr[row + uint32(1)])):
+            total[uint32(indices[at])] += total.dtype.type(weight * values[at])
+
+
 @kernel
 def add_members(rows: Csr, shares: Array, scale: float32, sums: Array) -> None:
     """Add scale × shares @ rows to `sums`, at a cost that follows the shares that count."""
-    indptr, indices, values = rows
-    listed = np.empty(shares.shape[1], uint32)
+    n_rows, n_columns = shares.shape[1], sums.shape[1]
+    listed, floats = np.empty(n_rows, uint32), np.zeros(n_columns, float32)
     for cluster in range(len(shares)):
         members, total = listed[: _list_members(shares, cluster, listed)], sums[cluster]
-        for place in range(uint64(len(members))):
-            fetch_ahead(rows, members, place, 4 * LANES)
-            row = members[place]
-            weight = scale * shares[cluster, row]
-            for at in range(uint64(indptr[row]), uint64(indptr[row + uint32(1)])):
-                total[uint32(indices[at])] += int64(weight * values[at])
+        if len(members) * len(rows[1]) <= _FEW_A_COLUMN * n_columns * n_rows:
+            _add_rows(rows, members, shares[cluster], scale, total)
+            continue
+        _add_rows(rows, members, shares[cluster], scale, floats)
+        for column in range(n_columns):
+            total[column] += int64(floats[column])
+            floats[column] = 0
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._runtime import settings
 from .._storage.arrays import ChunkedArray
+from .._storage.csr import offsets_of
 from .._types import Array
 from .rows import cut_by_entries
 
@@ -99,6 +100,10 @@ class Lengths:
     @property
     def total(self) -> int:
         return int(self.sums.sum())
+
+    def before(self, rows: Array) -> Array:
+        """Return about how many entries lie before each of these rows."""
+        return np.interp(rows / self.step, np.arange(len(self.sums) + 1), offsets_of(self.sums))
 
     def plus(self, extra: int) -> Self:
         """Return the lengths of rows that have so many more entries each."""

@@ -25,6 +25,10 @@ from .rows import Rows, slice_rows
 Finish = Callable[[Sparse, Array], Any]
 #: Each task reads the dense matrix, so it makes up to so many chunks of stored values.
 _CHUNKS_A_TASK = 8
+#: Besides its entries, a row is about as much work as so many more.
+_ROW_COST = 8
+#: Each slice has a fixed cost, so only one in so many is cut in two for the sake of balance.
+_SLICES_A_SHARE = 16
 
 
 def rows_per_block(width: int) -> int:
@@ -74,6 +78,17 @@ class Slicing:
         counts = -(-np.diff(self.reads) // rows_per_block(width))
         places = np.interp(np.arange(counts.sum() + 1), offsets_of(counts), self.reads)
         self.cuts = places.round().astype(np.int64)
+        if 2 * self.n_slices >= _SLICES_A_SHARE:
+            # With a cut at each half, quarter and so on, the usual numbers of spans are equal.
+            places = self._shares(1 << max(1, (self.n_slices // _SLICES_A_SHARE).bit_length() - 1))
+            inner = places[np.abs(places - places.round()) > 0.1]
+            rows = np.interp(inner, np.arange(len(self.cuts)), self.cuts)
+            self.cuts = np.union1d(self.cuts, rows.round().astype(np.int64))
+
+    def _shares(self, count: int) -> Array:
+        """Return the borders of equal shares of the work, in slices and fractions of one."""
+        work = self.matrix.bounds.before(self.cuts) + _ROW_COST * self.cuts
+        return np.interp(np.linspace(0, work[-1], count + 1), work, np.arange(len(work)))
 
     @property
     def n_slices(self) -> int:
@@ -92,9 +107,10 @@ class Slicing:
         return [self._span(start, stop) for start, stop in pairwise(borders.tolist())]
 
     def spans(self, count: int) -> list[Span]:
-        """Return at most so many spans. However many they are, their slices are the same."""
-        firsts = np.linspace(0, self.n_slices, min(count, self.n_slices) + 1)
-        return self.between(self.cuts[firsts.round().astype(int)])
+        """Return at most so many spans of about equal work. Their slices are always the same."""
+        if count >= self.n_slices:
+            return self.between(self.cuts)
+        return self.between(self.cuts[np.unique(self._shares(count).round().astype(int))])
 
 
 def _apply(span: Span, folder: Folder, dtype: str, finish: Finish) -> list[Any]:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues, window
@@ -15,11 +16,12 @@ from .._runtime.plan import Step
 from .._runtime.progress import progress
 from .._runtime.removal import discard
 from .._runtime.run import Run
-from .._runtime.stage import Reduction, run_stage
+from .._runtime.stage import Reduction, Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array
 from ..errors import InputError
 from .layout import SweepLayout
+from .pairs import in_pairs
 from .schedule import Schedule, Start, stop_the_hopeless
 from .scorer import Scorer
 from .statistics import Scales, Statistics
@@ -30,6 +32,10 @@ from .turn import Report, Turn, Update
 _CACHED_BLOCKS = 16
 #: Beyond one for each cluster, a start may refill this often; then it is left to converge.
 _SPARE_REFILLS = 5
+
+_Finish = Callable[[Statistics], Any]
+#: Makes one team's pass over the spans.
+_Job = Callable[[list[Span], range, _Finish], Reduction]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +78,16 @@ def _scaled(matrix: BlockMatrix, scale: float) -> BlockMatrix:
     return matrix if scale == 1 else matrix.through(Scaling(scale))
 
 
+def _summing_labels(
+    spans: list[Span], labels: list[RowValues], update: Update, scales: Scales, finish: _Finish
+) -> Reduction:
+    def task(span: Span) -> Task:
+        readers = [window(each, span.start, span.stop) for each in labels]
+        return partial(sweep_labels, span, readers, update, scales)
+
+    return Reduction(list(map(task, spans)), operator.add, finish)
+
+
 class _Loop:
     def __init__(self, matrix: BlockMatrix, update: Update, schedule: Schedule, run: Run) -> None:
         self.update, self.schedule, self.run = update, schedule, run
@@ -87,19 +103,10 @@ class _Loop:
     def _may_refill(self, start: Start) -> bool:
         return len(start.refills) < self.update.shape[0] + _SPARE_REFILLS
 
-    def _pass(
-        self,
-        turns: list[Turn],
-        layout: SweepLayout,
-        task: Callable[[Span, range], Callable[[], Statistics]],
-    ) -> list[Report]:
+    def _pass(self, turns: list[Turn], layout: SweepLayout, job: _Job) -> list[Report]:
         teams, spans = layout.share_out(len(turns))
         jobs = [
-            Reduction(
-                [task(span, team) for span in spans],
-                operator.add,
-                partial(self.update.finish, [turns[s] for s in team]),
-            )
+            job(spans, team, partial(self.update.finish, [turns[s] for s in team]))
             for team in teams
         ]
         memory = layout.task_memory(teams)
@@ -111,12 +118,12 @@ class _Loop:
             Turn(None, self.checkpoint(s, 0), key=self.run.key("em", s.number)) for s in starts
         ]
 
-        def task(span: Span, team: range) -> Callable[[], Statistics]:
-            readers = [window(seeds.labels[s], span.start, span.stop) for s in team]
-            return partial(sweep_labels, span, readers, self.update, self.scales)
+        def job(spans: list[Span], team: range, finish: _Finish) -> Reduction:
+            labels = [seeds.labels[s] for s in team]
+            return _summing_labels(spans, labels, self.update, self.scales, finish)
 
         layout = SweepLayout(_scaled(seeds.matrix, self.scale), self.update.shape[1])
-        self._pass(turns, layout, task)
+        self._pass(turns, layout, job)
         return starts
 
     def advance(self, starts: list[Start], iteration: int) -> None:
@@ -130,13 +137,15 @@ class _Loop:
             )
             for start in starts
         ]
+        claims = self.run.work / f"claims-{iteration}"
 
-        def task(span: Span, team: range) -> Callable[[], Statistics]:
-            return partial(sweep, span, [turns[s] for s in team], self.update, self.scales)
+        def job(spans: list[Span], team: range, finish: _Finish) -> Reduction:
+            work = partial(sweep, [turns[s] for s in team], self.update, self.scales)
+            return in_pairs(work, self.layout.slicing, spans, claims / team.start, finish)
 
-        for start, turn, report in zip(
-            starts, turns, self._pass(turns, self.layout, task), strict=True
-        ):
+        reports = self._pass(turns, self.layout, job)
+        discard(claims)
+        for start, turn, report in zip(starts, turns, reports, strict=True):
             start.record(report, self.schedule, turn.may_refill)
 
 
@@ -149,11 +158,7 @@ def sums_by_label(matrix: BlockMatrix, labels: RowValues, update: Update) -> Arr
     scale = update.scale(matrix)
     layout, scales = SweepLayout(_scaled(matrix, scale), update.shape[1]), Scales.of(matrix, scale)
     teams, spans = layout.share_out(1)
-    tasks = [
-        partial(sweep_labels, span, [window(labels, span.start, span.stop)], update, scales)
-        for span in spans
-    ]
-    job = Reduction(tasks, operator.add, _sums_alone)
+    job = _summing_labels(spans, [labels], update, scales, _sums_alone)
     return run_stage(None, [job], layout.task_memory(teams))[0]
 
 

@@ -64,6 +64,9 @@ class Statistics:
         tallies, entropies = self.tallies + other.tallies, self.entropies + other.entropies
         return Statistics(self.sums + other.sums, tallies, entropies, self.scales)
 
+    def __sub__(self, other: "Statistics") -> "Statistics":
+        return self + Statistics(-other.sums, -other.tallies, -other.entropies, other.scales)
+
     def take_in(self, block: Sparse, memberships: Array, tallies: Array, entropies: Array) -> None:
         """Add some rows, given their memberships as starts × clusters × rows."""
         self.tallies[:] += np.rint(tallies * self.scales.tallies).astype(np.int64)

@@ -57,6 +57,10 @@ class Span:
     def stop(self) -> int:
         return int(self.reads[-1])
 
+    def part(self, start: int, stop: int) -> "Span":
+        reads, cuts = (_within(each, start, stop) for each in (self.reads, self.cuts))
+        return Span(self.rows.window(start - self.start, stop - self.start), reads, cuts)
+
     def slices(self) -> Iterator[tuple[int, Sparse]]:
         """Yield each slice's first row, and its rows in single precision."""
         for low, high in pairwise(self.reads.tolist()):
@@ -95,16 +99,12 @@ class Slicing:
         return len(self.cuts) - 1
 
     @cached_property
-    def _shared_rows(self) -> Rows:
+    def _whole(self) -> Span:
         """The rows where workers can read them. Asking the workers takes a while, so ask once."""
-        return self.matrix.whole()
-
-    def _span(self, start: int, stop: int) -> Span:
-        reads, cuts = (_within(each, start, stop) for each in (self.reads, self.cuts))
-        return Span(self._shared_rows.window(start, stop), reads, cuts)
+        return Span(self.matrix.whole(), self.reads, self.cuts)
 
     def between(self, borders: Array) -> list[Span]:
-        return [self._span(start, stop) for start, stop in pairwise(borders.tolist())]
+        return [self._whole.part(start, stop) for start, stop in pairwise(borders.tolist())]
 
     def spans(self, count: int) -> list[Span]:
         """Return at most so many spans of about equal work. Their slices are always the same."""

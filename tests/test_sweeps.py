@@ -1,0 +1,89 @@
+"""How a pass over the rows is shared out, and that the sums do not depend on it."""
+
+import dask.config
+import numpy as np
+import pytest
+import scipy.sparse
+
+import dcosim
+from dcosim._blockmodel.pairs import in_pairs
+from dcosim._kernels.cluster_sums import add_members
+from dcosim._matrix.matrix import BlockMatrix
+from dcosim._matrix.sweep import Slicing
+from dcosim._runtime.stage import run_here
+from dcosim._storage.folders import MemoryFolder, RemoteFolder
+
+
+def matrix_of_lengths(lengths):
+    filled = np.arange(max(lengths)) < np.array(lengths)[:, None]
+    return BlockMatrix.held(scipy.sparse.csr_array(filled.astype(np.float32)))
+
+
+@pytest.mark.parametrize("density", [0.0005, 0.005, 0.3])
+def test_members_are_added_as_a_dense_product_would(density):
+    random = np.random.default_rng(0)
+    rows = scipy.sparse.random_array((203, 500), density=density, dtype=np.float32, rng=random)
+    rows, sums = rows.tocsr(), np.ones((4, 500), np.int64)
+    # An empty cluster, a small one and large ones.
+    is_member = random.random((4, 203)) < np.array([[0.9], [0], [0.05], [0.5]])
+    shares = random.random((4, 203), np.float32) * is_member
+    add_members((rows.indptr, rows.indices, rows.data), shares, np.float32(2**40), sums)
+    np.testing.assert_allclose(sums - 1, 2.0**40 * shares @ rows.toarray(), rtol=1e-5)
+
+
+@pytest.mark.parametrize("count", [2, 4])
+@pytest.mark.parametrize("lengths", [[50] * 2700, [5] * 9000 + [400] * 300])
+def test_spans_are_equal_shares_of_the_work(lengths, count):
+    with dcosim.config(block_size=32):
+        spans = Slicing(matrix_of_lengths(lengths), 8).spans(count)
+    work = [sum(lengths[span.start : span.stop]) + 8 * (span.stop - span.start) for span in spans]
+    assert len(work) == count
+    assert max(work) < 1.03 * min(work)
+
+
+def rows_swept_by_each_task(n_spans, claims):
+    """Run the tasks one after another, as if each were far quicker than the next."""
+    with dcosim.config(block_size=32):
+        slicing, counts = Slicing(matrix_of_lengths([64] * 32 * 12), 1), []
+
+    def count(spans):
+        counts.append(sum(span.stop - span.start for span in spans))
+        return counts[-1]
+
+    assert run_here([in_pairs(count, slicing, slicing.spans(n_spans), claims, int)]) == [32 * 12]
+    return counts
+
+
+def test_a_quick_task_takes_up_to_half_of_its_partners_rows():
+    claims = MemoryFolder()
+    assert rows_swept_by_each_task(2, claims) == [288, 96]
+    assert rows_swept_by_each_task(3, MemoryFolder()) == [192, 64, 128]
+    # Repeated, both find the block at which they met claimed, and leave it to the merge.
+    assert rows_swept_by_each_task(2, claims) == [256, 96, 32]
+
+
+def test_nothing_is_claimed_in_an_object_store():
+    assert rows_swept_by_each_task(2, RemoteFolder("nowhere://claims")) == [192, 192]
+
+
+@pytest.mark.parametrize("threads", [2, 3, 6])
+@pytest.mark.parametrize("chance", [0, 0.2, 1])
+def test_the_fit_is_the_same_whatever_the_claims_say(threads, chance, monkeypatch):
+    X = dcosim.datasets.make_corpus(3000, 60, 3, random_state=0).weighted().to_scipy()
+    model = dcosim.SPLBM(3, init="random", n_init=2, max_iter=4, random_state=0)
+    exists, random, asked = MemoryFolder.exists, np.random.default_rng(0), []
+
+    def lying(folder, name):
+        if "claims" not in folder.path:
+            return exists(folder, name)
+        asked.append(name)
+        return random.random() < chance
+
+    def history(n_threads):
+        with dcosim.config(block_size=32), dask.config.set(num_workers=n_threads):
+            return model.fit(X).criterion_history_
+
+    alone = history(1)
+    monkeypatch.setattr(MemoryFolder, "exists", lying)
+    assert np.array_equal(history(threads), alone)
+    assert asked

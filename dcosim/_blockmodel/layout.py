@@ -37,7 +37,7 @@ class SweepLayout:
     """
 
     def __init__(self, matrix: BlockMatrix, width: int) -> None:
-        self.slicing, cells = Slicing(matrix, 4 * width), width * matrix.shape[1]
+        self.slicing, cells = Slicing(matrix, width), width * matrix.shape[1]
         self.entries_per_cell = matrix.bounds.total / cells
         longest = int(np.diff(self.slicing.cuts).max())
         self.start_memory = _BYTES_PER_CELL * cells + 12 * width * longest

@@ -1,17 +1,20 @@
 """How a pass over the rows is shared out, and that the sums do not depend on it."""
 
+import shutil
+
 import dask.config
 import numpy as np
 import pytest
 import scipy.sparse
 
 import dcosim
+from dcosim._blockmodel.layout import SweepLayout
 from dcosim._blockmodel.pairs import in_pairs
 from dcosim._kernels.cluster_sums import add_members
 from dcosim._matrix.matrix import BlockMatrix
 from dcosim._matrix.sweep import Slicing
 from dcosim._runtime.stage import run_here
-from dcosim._storage.folders import MemoryFolder, RemoteFolder
+from dcosim._storage.folders import LocalFolder, MemoryFolder, RemoteFolder
 
 
 def matrix_of_lengths(lengths):
@@ -35,35 +38,49 @@ def test_members_are_added_as_a_dense_product_would(density):
 @pytest.mark.parametrize("lengths", [[50] * 2700, [5] * 9000 + [400] * 300])
 def test_spans_are_equal_shares_of_the_work(lengths, count):
     with dcosim.config(block_size=32):
-        spans = Slicing(matrix_of_lengths(lengths), 8).spans(count)
+        spans = Slicing(matrix_of_lengths(lengths), 256).spans(count)
     work = [sum(lengths[span.start : span.stop]) + 8 * (span.stop - span.start) for span in spans]
     assert len(work) == count
     assert max(work) < 1.03 * min(work)
 
 
-def rows_swept_by_each_task(n_spans, claims):
-    """Run the tasks one after another, as if each were far quicker than the next."""
+def job_counting_rows(n_spans, claims):
+    """Return the job, and the list to which each of its sweeps adds its number of rows."""
     with dcosim.config(block_size=32):
-        slicing, counts = Slicing(matrix_of_lengths([64] * 32 * 12), 1), []
+        slicing, counts = Slicing(matrix_of_lengths([64] * 32 * 12), 256), []
 
     def count(spans):
         counts.append(sum(span.stop - span.start for span in spans))
         return counts[-1]
 
-    assert run_here([in_pairs(count, slicing, slicing.spans(n_spans), claims, int)]) == [32 * 12]
+    return in_pairs(count, slicing, slicing.spans(n_spans), claims, int), counts
+
+
+def rows_swept(job, counts):
+    """Run the tasks one after another, as if each were far quicker than the next."""
+    counts.clear()
+    assert run_here([job]) == [32 * 12]
     return counts
 
 
 def test_a_quick_task_takes_up_to_half_of_its_partners_rows():
     claims = MemoryFolder()
-    assert rows_swept_by_each_task(2, claims) == [288, 96]
-    assert rows_swept_by_each_task(3, MemoryFolder()) == [192, 64, 128]
+    assert rows_swept(*job_counting_rows(3, claims)) == [192, 64, 128]
+    job, counts = job_counting_rows(2, claims)
+    assert rows_swept(job, counts) == [288, 96]
     # Repeated, both find the block at which they met claimed, and leave it to the merge.
-    assert rows_swept_by_each_task(2, claims) == [256, 96, 32]
+    assert rows_swept(job, counts) == [256, 96, 32]
+
+
+def test_a_task_that_outlives_its_run_writes_nothing(tmp_path):
+    job, counts = job_counting_rows(2, LocalFolder(f"{tmp_path}/run/claims"))
+    shutil.rmtree(tmp_path / "run")
+    assert rows_swept(job, counts) == [96, 96, 192]
+    assert not list(tmp_path.iterdir())
 
 
 def test_nothing_is_claimed_in_an_object_store():
-    assert rows_swept_by_each_task(2, RemoteFolder("nowhere://claims")) == [192, 192]
+    assert rows_swept(*job_counting_rows(2, RemoteFolder("nowhere://claims"))) == [192, 192]
 
 
 @pytest.mark.parametrize("threads", [2, 3, 6])
@@ -74,7 +91,7 @@ def test_the_fit_is_the_same_whatever_the_claims_say(threads, chance, monkeypatc
     exists, random, asked = MemoryFolder.exists, np.random.default_rng(0), []
 
     def lying(folder, name):
-        if "claims" not in folder.path:
+        if "claims" not in folder.path or name == "open":
             return exists(folder, name)
         asked.append(name)
         return random.random() < chance
@@ -87,3 +104,26 @@ def test_the_fit_is_the_same_whatever_the_claims_say(threads, chance, monkeypatc
     monkeypatch.setattr(MemoryFolder, "exists", lying)
     assert np.array_equal(history(threads), alone)
     assert asked
+
+
+def test_slices_are_no_taller_than_their_tables_need():
+    matrix = matrix_of_lengths([30] * 60_000)
+    with dask.config.set(num_workers=6):
+        assert len(SweepLayout(matrix, 50).share_out(1)[1]) == 6
+
+
+@pytest.mark.parametrize("n_clusters", [4, 16], ids=["dense kernel", "one by one"])
+@pytest.mark.parametrize("value", [1.1, 1.3])
+def test_rounding_does_not_swamp_the_rate_outside_clean_blocks(value, n_clusters):
+    random, n_rows = np.random.default_rng(0), 60_000
+    labels = random.integers(n_clusters, size=n_rows) * (random.random(n_rows) < 0.15)
+    homes = np.tile(labels[:, None], 6)
+    homes[::500, 5] = (labels[::500] + 1) % n_clusters
+    entries = np.arange(n_rows).repeat(6), (6 * homes + np.arange(6)).ravel()
+    X = scipy.sparse.csr_array((np.full(homes.size, value), entries))
+    model = dcosim.SPLBM(n_clusters, init=labels, algorithm="hard", max_iter=2).fit(X)
+    rows, columns = (np.eye(n_clusters)[own] for own in (model.row_labels_, model.column_labels_))
+    blocks = rows.T @ (X @ columns)
+    expected = blocks.sum() ** 2 - blocks.sum(axis=1) @ blocks.sum(axis=0)
+    rate = (blocks.sum() - blocks.trace()) / expected
+    assert model.gamma_[0, 1] == pytest.approx(rate, rel=0.005, abs=0)

@@ -8,7 +8,7 @@ import numpy as np
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory
 from .._matrix.row_values import rows_held
-from .._matrix.sweep import Slicing, Span
+from .._matrix.sweep import Slicing, Span, rows_per_block
 from .._runtime import cluster, settings
 from .._runtime.machine import BASE_MEMORY
 from .._runtime.plan import Step
@@ -37,8 +37,12 @@ class SweepLayout:
     """
 
     def __init__(self, matrix: BlockMatrix, width: int) -> None:
-        self.slicing, cells = Slicing(matrix, width), width * matrix.shape[1]
+        cells = width * matrix.shape[1]
         self.entries_per_cell = matrix.bounds.total / cells
+        # Each slice goes over all the cells, so it should be as tall as the shortest span.
+        height = int(_FEWEST_PER_CELL * cells * matrix.shape[0] / max(matrix.bounds.total, 1))
+        height = min(max(height, rows_per_block(4 * width)), rows_per_block(width))
+        self.slicing = Slicing(matrix, height)
         longest = int(np.diff(self.slicing.cuts).max())
         self.start_memory = _BYTES_PER_CELL * cells + 12 * width * longest
         self.block_memory = min(block_memory(), 40 * matrix.bounds.total)

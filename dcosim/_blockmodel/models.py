@@ -78,7 +78,8 @@ class Diagonal(BlockModel):
     def estimate(self, sums: Array, columns: Array, a: Array, b: Array) -> tuple[Array, float]:
         inside, total = row_dots(sums, columns), a.sum()
         expected = np.append(a * b, total * b.sum() - a @ b)
-        rates, fit = _rates(np.append(inside, total - inside.sum()), expected, total)
+        # b comes from the same sums as `inside`, so their rounding cancels. That of a would not.
+        rates, fit = _rates(np.append(inside, b.sum() - inside.sum()), expected, total)
         gamma = np.full((len(a), len(a)), rates[-1])
         np.fill_diagonal(gamma, rates[:-1])
         return gamma, fit

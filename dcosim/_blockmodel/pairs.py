@@ -18,6 +18,8 @@ from .._storage.folders import Folder, RemoteFolder
 from .statistics import Statistics
 
 Sweep = Callable[[Iterable[Span]], Statistics]
+#: Claims are made only beside this file. A task that outlives its run would bring the folder back.
+_OPEN = "open"
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,49 +28,57 @@ class _Swept:
     start: int
     stop: int
     sweep: Sweep
-    #: The rows of the pair in which these end.
-    pair: Span
+    #: All the rows that the last of the tasks shared with its partner, if it had one.
+    shared: Span
 
 
 def _join(first: _Swept, second: _Swept) -> _Swept:
     """Add up neighbours. Claims are only hints, so a block may have been swept twice, or never."""
-    total = first.statistics + second.statistics
-    if first.stop < second.start:
-        total += first.sweep([first.pair.part(first.stop, second.start)])
-    elif first.stop > second.start:
-        total -= first.sweep([first.pair.part(second.start, first.stop)])
+    if first.stop == second.start:
+        total = first.statistics + second.statistics
+    else:
+        total = first.sweep([first.shared.part(*sorted([first.stop, second.start]))])
+        total *= 1 if first.stop < second.start else -1
+        total += first.statistics
+        total += second.statistics
     return replace(second, statistics=total, start=first.start)
 
 
-def _sweep_side(sweep: Sweep, pair: Span, borders: list[int], n_own: int, claims: Folder) -> _Swept:
-    """Sweep the blocks between the borders, in their order, up to one that the other side has."""
-    side, other = ("first", "second") if borders[0] == pair.start else ("second", "first")
-    reached = borders[:1]
+def _claim(claims: Folder, row: int, is_first: bool) -> bool:
+    """Return whether the block at this row is free. Two that ask at once may both be refused."""
+    if not claims.exists(_OPEN):
+        return False
+    claims.write(f"{row}-{is_first:d}", b"")
+    return not claims.exists(f"{row}-{not is_first:d}")
+
+
+def _sweep_side(
+    sweep: Sweep, shared: Span, borders: list[int], n_reserved: int, claims: Folder
+) -> _Swept:
+    """Sweep the blocks between the borders, in their order. The first few need no claim."""
+    is_first, reached = borders[0] == shared.start, borders[:1]
 
     def blocks() -> Iterator[Span]:
         for number, ends in enumerate(pairwise(borders)):
-            if number >= n_own:
-                # In this order, two that arrive at once both leave the block, for `_join`.
-                claims.write(f"{min(ends)}-{side}", b"")
-                if claims.exists(f"{min(ends)}-{other}"):
-                    return
+            if number >= n_reserved and not _claim(claims, min(ends), is_first):
+                return
             reached.append(ends[1])
-            yield pair.part(*sorted(ends))
+            yield shared.part(*sorted(ends))
 
-    return _Swept(sweep(blocks()), min(reached), max(reached), sweep, pair)
+    return _Swept(sweep(blocks()), min(reached), max(reached), sweep, shared)
 
 
 def _sides(sweep: Sweep, slicing: Slicing, spans: Sequence[Span], claims: Folder) -> list[Task]:
-    """Return a task for each of one or two spans. Each may take up to half of the other's."""
+    """Return a task for each of one or two spans. Each may take up to half the other's blocks."""
     if len(spans) == 1:
         [span] = spans
         return [partial(_sweep_side, sweep, span, span.reads.tolist(), len(span.reads), claims)]
     reads = np.union1d(*(span.reads for span in spans))
-    pair, borders = replace(slicing.between(reads[[0, -1]])[0], reads=reads), reads.tolist()
+    shared, borders = replace(slicing.between(reads[[0, -1]])[0], reads=reads), reads.tolist()
     n_first, n_second = (len(span.reads) // 2 for span in spans)
     return [
-        partial(_sweep_side, sweep, pair, borders[:-n_second], n_first, claims),
-        partial(_sweep_side, sweep, pair, borders[n_first:][::-1], n_second, claims),
+        partial(_sweep_side, sweep, shared, borders[:-n_second], n_first, claims),
+        partial(_sweep_side, sweep, shared, borders[n_first:][::-1], n_second, claims),
     ]
 
 
@@ -85,7 +95,10 @@ def in_pairs(
 ) -> Reduction:
     """Return the job that sweeps consecutive spans. Its tasks leave small files in `claims`."""
     # An object store's rate of requests is scarcer than cores are.
-    size = 1 if isinstance(claims, RemoteFolder) else 2
+    size = 1 if isinstance(claims, RemoteFolder) else min(2, len(spans))
+    if size == 2:
+        claims.remove()  # those of an interrupted run
+        claims.write(_OPEN, b"")
     groups = (spans[first : first + size] for first in range(0, len(spans), size))
     tasks = [task for group in groups for task in _sides(sweep, slicing, group, claims)]
     return Reduction(tasks, _join, partial(_finish, finish))

@@ -60,12 +60,23 @@ class Statistics:
         sums, tallies, entropies = (np.zeros(shape, np.int64) for shape in shapes)
         return cls(sums, tallies, entropies, scales)
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        tallies, entropies = self.tallies + other.tallies, self.entropies + other.entropies
-        return Statistics(self.sums + other.sums, tallies, entropies, self.scales)
+    @property
+    def _arrays(self) -> tuple[Array, Array, Array]:
+        return self.sums, self.tallies, self.entropies
 
-    def __sub__(self, other: "Statistics") -> "Statistics":
-        return self + Statistics(-other.sums, -other.tallies, -other.entropies, other.scales)
+    def __add__(self, other: "Statistics") -> "Statistics":
+        sums, tallies, entropies = map(np.add, self._arrays, other._arrays)
+        return Statistics(sums, tallies, entropies, self.scales)
+
+    def __iadd__(self, other: "Statistics") -> Self:
+        for own, more in zip(self._arrays, other._arrays, strict=True):
+            own += more
+        return self
+
+    def __imul__(self, factor: int) -> Self:
+        for own in self._arrays:
+            own *= factor
+        return self
 
     def take_in(self, block: Sparse, memberships: Array, tallies: Array, entropies: Array) -> None:
         """Add some rows, given their memberships as starts × clusters × rows."""

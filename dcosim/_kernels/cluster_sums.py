@@ -13,8 +13,8 @@ from .vectors import LANES, lanes_reaching, load, lowest_bit
 
 #: A smaller membership is lost in the rounding of a row's largest.
 _NEGLIGIBLE = float32(1e-7)
-#: With more entries than this for each column, a cluster's rows are first added up as floats,
-#: which stay in cache. That is two to three times as fast.
+#: With more entries than this for each column, a cluster's rows are first added up in a row of
+#: doubles, which stays in cache. That is about twice as fast.
 _FEW_A_COLUMN = 0.25
 #: Of a longer row, the processor fetches the rest by itself.
 _MOST_FETCHED = 256
@@ -61,7 +61,7 @@ def _add_rows(rows: Csr, members: Array, shares: Array, scale: float32, total: A
 def add_members(rows: Csr, shares: Array, scale: float32, sums: Array) -> None:
     """Add scale × shares @ rows to `sums`, at a cost that follows the shares that count."""
     n_rows, n_columns = shares.shape[1], sums.shape[1]
-    listed, floats = np.empty(n_rows, uint32), np.zeros(n_columns, float32)
+    listed, floats = np.empty(n_rows, uint32), np.zeros(n_columns)
     for cluster in range(len(shares)):
         members, total = listed[: _list_members(shares, cluster, listed)], sums[cluster]
         if len(members) * len(rows[1]) <= _FEW_A_COLUMN * n_columns * n_rows:

@@ -27,8 +27,8 @@ Finish = Callable[[Sparse, Array], Any]
 _CHUNKS_A_TASK = 8
 #: Besides its entries, a row is about as much work as so many more.
 _ROW_COST = 8
-#: Each slice has a fixed cost, so only one in so many is cut in two for the sake of balance.
-_SLICES_A_SHARE = 16
+#: Each slice has a fixed cost, so few are cut in two for balance, and none near its border.
+_FEWEST_TO_HALVE, _SLICES_A_SHARE, _THINNEST_PART = 8, 16, 0.1
 
 
 def rows_per_block(width: int) -> int:
@@ -75,24 +75,31 @@ def _within(cuts: Array, low: int, high: int) -> Array:
 
 
 class Slicing:
-    """A matrix's blocks, each in equal slices that are short enough for products of some width."""
+    """A matrix's blocks, each in equal slices of at most `height` rows."""
 
-    def __init__(self, matrix: BlockMatrix, width: int) -> None:
+    def __init__(self, matrix: BlockMatrix, height: int) -> None:
         self.matrix, self.reads = matrix, matrix.bounds.cuts()
-        counts = -(-np.diff(self.reads) // rows_per_block(width))
+        counts = -(-np.diff(self.reads) // height)
         places = np.interp(np.arange(counts.sum() + 1), offsets_of(counts), self.reads)
-        self.cuts = places.round().astype(np.int64)
-        if 2 * self.n_slices >= _SLICES_A_SHARE:
-            # With a cut at each half, quarter and so on, the usual numbers of spans are equal.
-            places = self._shares(1 << max(1, (self.n_slices // _SLICES_A_SHARE).bit_length() - 1))
-            inner = places[np.abs(places - places.round()) > 0.1]
-            rows = np.interp(inner, np.arange(len(self.cuts)), self.cuts)
-            self.cuts = np.union1d(self.cuts, rows.round().astype(np.int64))
+        self._cut_at(places)
+        if self.n_slices >= _FEWEST_TO_HALVE:
+            self._cut_at(np.append(self.cuts, self._halving_rows()))
+
+    def _cut_at(self, rows: Array) -> None:
+        self.cuts = np.unique(rows.round().astype(np.int64))
+        self._work_before = self.matrix.bounds.before(self.cuts) + _ROW_COST * self.cuts
 
     def _shares(self, count: int) -> Array:
         """Return the borders of equal shares of the work, in slices and fractions of one."""
-        work = self.matrix.bounds.before(self.cuts) + _ROW_COST * self.cuts
-        return np.interp(np.linspace(0, work[-1], count + 1), work, np.arange(len(work)))
+        amounts = np.linspace(0, self._work_before[-1], count + 1)
+        return np.interp(amounts, self._work_before, np.arange(len(self.cuts)))
+
+    def _halving_rows(self) -> Array:
+        """Return the further cuts with which 2 spans can be equal; or 4, 8 and so on as well."""
+        halvings = max(1, int(np.log2(self.n_slices / _SLICES_A_SHARE)))
+        places = self._shares(2**halvings)
+        inner = places[np.abs(places - places.round()) > _THINNEST_PART]
+        return np.interp(inner, np.arange(len(self.cuts)), self.cuts)
 
     @property
     def n_slices(self) -> int:
@@ -139,7 +146,7 @@ def apply_narrow(
     matrix: BlockMatrix, wide: Array, finish: Finish, label: str | None = None
 ) -> list[Any]:
     """Return finish(block, wide @ blockᵀ) for consecutive blocks."""
-    slicing = Slicing(matrix, len(wide))
+    slicing = Slicing(matrix, rows_per_block(len(wide)))
     spans = slicing.spans(max(len(slicing.reads) - 1, cluster.parallel_tasks()))
     return [each for found in _run_spans(_apply, spans, wide, finish, label) for each in found]
 
@@ -163,6 +170,6 @@ def values_of_rows(
     firsts, threads = np.arange(0, matrix.shape[0], targets[0].chunks[0]), cluster.parallel_tasks()
     n_tasks = min(threads * -(-len(firsts) // (threads * _CHUNKS_A_TASK)), len(firsts))
     borders = [*(own[0] for own in np.array_split(firsts, n_tasks)), matrix.shape[0]]
-    spans = Slicing(matrix, len(wide)).between(np.array(borders))
+    spans = Slicing(matrix, rows_per_block(len(wide))).between(np.array(borders))
     _run_spans(partial(_apply_and_store, targets), spans, wide, finish, label)
     return list(targets)

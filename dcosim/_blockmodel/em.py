@@ -100,6 +100,9 @@ class _Loop:
     def checkpoint(self, start: Start, iteration: int) -> Folder:
         return self.run.work / f"state-{start.number}-{iteration}"
 
+    def claims(self, iteration: int) -> Folder:
+        return self.run.work / f"claims-{iteration}"
+
     def _may_refill(self, start: Start) -> bool:
         return len(start.refills) < self.update.shape[0] + _SPARE_REFILLS
 
@@ -137,14 +140,13 @@ class _Loop:
             )
             for start in starts
         ]
-        claims = self.run.work / f"claims-{iteration}"
 
         def job(spans: list[Span], team: range, finish: _Finish) -> Reduction:
             work = partial(sweep, [turns[s] for s in team], self.update, self.scales)
-            return in_pairs(work, self.layout.slicing, spans, claims / team.start, finish)
+            claims = self.claims(iteration) / team.start
+            return in_pairs(work, self.layout.slicing, spans, claims, finish)
 
         reports = self._pass(turns, self.layout, job)
-        discard(claims)
         for start, turn, report in zip(starts, turns, reports, strict=True):
             start.record(report, self.schedule, turn.may_refill)
 
@@ -188,7 +190,7 @@ def run_em(
                 for start, iterations in zip(active, held, strict=True)
                 for old in iterations - {start.current, start.best}
             ]
-            discard(*spent)
+            discard(loop.claims(iteration), *spent)
             advance(1)
     winner = max(starts, key=lambda start: start.merit)
     best = loop.checkpoint(winner, winner.best)

@@ -75,7 +75,7 @@ def _within(cuts: Array, low: int, high: int) -> Array:
 
 
 class Slicing:
-    """A matrix's blocks, each in equal slices of at most `height` rows."""
+    """A matrix's blocks, each in slices of at most `height` rows."""
 
     def __init__(self, matrix: BlockMatrix, height: int) -> None:
         self.matrix, self.reads = matrix, matrix.bounds.cuts()

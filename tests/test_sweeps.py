@@ -10,7 +10,9 @@ import scipy.sparse
 import dcosim
 from dcosim._blockmodel.layout import SweepLayout
 from dcosim._blockmodel.pairs import in_pairs
+from dcosim._blockmodel.statistics import Scales, Statistics
 from dcosim._kernels.cluster_sums import add_members
+from dcosim._kernels.memberships import best_rows
 from dcosim._matrix.matrix import BlockMatrix
 from dcosim._matrix.sweep import Slicing
 from dcosim._runtime.stage import run_here
@@ -34,6 +36,13 @@ def test_members_are_added_as_a_dense_product_would(density):
     np.testing.assert_allclose(sums - 1, 2.0**40 * shares @ rows.toarray(), rtol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(1, 5), (7, 0), (20, 1001)])
+def test_the_best_rows_are_the_first_that_are_highest(shape, dtype):
+    table = np.random.default_rng(0).integers(-4, 0, shape).astype(dtype)
+    assert np.array_equal(best_rows(table), table.argmax(axis=0))
+
+
 @pytest.mark.parametrize("count", [2, 4])
 @pytest.mark.parametrize("lengths", [[50] * 2700, [5] * 9000 + [400] * 300])
 def test_spans_are_equal_shares_of_the_work(lengths, count):
@@ -51,9 +60,12 @@ def job_counting_rows(n_spans, claims):
 
     def count(spans):
         counts.append(sum(span.stop - span.start for span in spans))
-        return counts[-1]
+        statistics = Statistics.zeros(1, 1, 1, Scales(1, 1, 1))
+        statistics.sums[:] = counts[-1]
+        return statistics
 
-    return in_pairs(count, slicing, slicing.spans(n_spans), claims, int), counts
+    spans = slicing.spans(n_spans)
+    return in_pairs(count, slicing, spans, claims, lambda total: total.sums.item()), counts
 
 
 def rows_swept(job, counts):
@@ -70,6 +82,14 @@ def test_a_quick_task_takes_up_to_half_of_its_partners_rows():
     assert rows_swept(job, counts) == [288, 96]
     # Repeated, both find the block at which they met claimed, and leave it to the merge.
     assert rows_swept(job, counts) == [256, 96, 32]
+
+
+def test_one_merge_repairs_every_pair_and_changes_no_part():
+    job, counts = job_counting_rows(6, MemoryFolder())
+    rows_swept(job, counts)
+    parts = [task() for task in job.tasks]
+    assert sum(part.stop - part.start for part in parts) < 32 * 12
+    assert [job.finish(job.merge(*parts)) for _ in range(2)] == [32 * 12] * 2
 
 
 def test_a_task_that_outlives_its_run_writes_nothing(tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from .._kernels.memberships import SOFT, assign, row_dots
+from .._kernels.memberships import SOFT, assign, best_rows, row_dots
 from .._kernels.product import empty
 from .._matrix.matrix import BlockMatrix
 from .._storage.arrays import ChunkedArray
@@ -35,7 +35,7 @@ def _column_step(
 
 
 def labels_of(columns: Array) -> Array:
-    return np.where(columns.any(axis=0), columns.argmax(axis=0), -1).astype(np.int32)
+    return np.where(columns.any(axis=0), best_rows(columns), -1)
 
 
 def fit_columns(sums: Array, model: BlockModel, random: np.random.Generator) -> Array:
@@ -93,9 +93,10 @@ class BlockUpdate(Update):
                 model, sums, totals, gamma, a, self._proportions(w), turn.rule, turn.key
             )
             if turn.may_refill and not chosen.all() and np.count_nonzero(totals) >= len(chosen):
-                columns, refilled = refill_columns(columns, sums, a, totals, model), True
+                stepped, columns = columns, refill_columns(columns, sums, a, totals, model)
+                moved, refilled = (stepped != columns).any(axis=0), True
                 w, b = columns.sum(axis=1, dtype=np.float64), row_dots(columns, totals[None])
-                column_entropy = float(entr(columns).sum(dtype=np.float64))
+                column_entropy -= entr(stepped[:, moved]).sum(dtype=np.float64)
             gamma, fit = model.estimate(sums, columns, a, b)
             entropy += column_entropy
 

@@ -1,6 +1,5 @@
 """The one EM loop. An iteration is one pass over the rows and one reduction, for all starts."""
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -85,7 +84,7 @@ def _summing_labels(
         readers = [window(each, span.start, span.stop) for each in labels]
         return partial(sweep_labels, span, readers, update, scales)
 
-    return Reduction(list(map(task, spans)), operator.add, finish)
+    return Reduction(list(map(task, spans)), Statistics.plus, finish, is_exact=True)
 
 
 class _Loop:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._embedding.kmeans import kmeans
-from .._kernels.memberships import row_dots
+from .._kernels.memberships import best_rows, row_dots
 from .._matrix.steps import reciprocal
 from .._types import Array
 
@@ -88,7 +88,7 @@ class Diagonal(BlockModel):
         return np.log(gamma.diagonal() / gamma[0, -1]).astype(np.float32)[:, None] * other_side
 
     def derive(self, ratios: Array, totals: Array, random: np.random.Generator) -> Array:
-        return ratios.argmax(axis=0)
+        return best_rows(ratios)
 
     def recruits(self, empty: int, ratios: Array, labels: Array, totals: Array) -> Array:
         own = ratios[empty]

@@ -32,16 +32,18 @@ class _Swept:
     shared: Span
 
 
-def _join(first: _Swept, second: _Swept) -> _Swept:
+def _repair(first: _Swept, second: _Swept) -> Statistics:
+    """Return what makes up for the blocks that two neighbours both left out, or both swept."""
+    repair = first.sweep([first.shared.part(*sorted([first.stop, second.start]))])
+    repair *= 1 if first.stop < second.start else -1
+    return repair
+
+
+def _join(*parts: _Swept) -> _Swept:
     """Add up neighbours. Claims are only hints, so a block may have been swept twice, or never."""
-    if first.stop == second.start:
-        total = first.statistics + second.statistics
-    else:
-        total = first.sweep([first.shared.part(*sorted([first.stop, second.start]))])
-        total *= 1 if first.stop < second.start else -1
-        total += first.statistics
-        total += second.statistics
-    return replace(second, statistics=total, start=first.start)
+    repairs = [_repair(one, other) for one, other in pairwise(parts) if one.stop != other.start]
+    total = Statistics.plus(*(part.statistics for part in parts), *repairs)
+    return replace(parts[-1], statistics=total, start=parts[0].start)
 
 
 def _claim(claims: Folder, row: int, is_first: bool) -> bool:
@@ -101,4 +103,4 @@ def in_pairs(
         claims.write(_OPEN, b"")
     groups = (spans[first : first + size] for first in range(0, len(spans), size))
     tasks = [task for group in groups for task in _sides(sweep, slicing, group, claims)]
-    return Reduction(tasks, _join, partial(_finish, finish))
+    return Reduction(tasks, _join, partial(_finish, finish), is_exact=True)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._kernels.memberships import best_rows
 from .._matrix.steps import reciprocal
 from .._types import Array
 from .models import BlockModel
@@ -23,7 +24,8 @@ def plan_splits(sums: Array, tallies: Array, df: Array, random: np.random.Genera
         owned = sums[donor] * per_total
         users = np.minimum(df * owned / winners[donor], 1)
         merit = owned * np.maximum(users * (1 - users), 1e-3 * users)
-        column = random.choice(np.argsort(-merit, kind="stable")[:_CHOICES])
+        best = np.flatnonzero(merit >= np.sort(merit)[-_CHOICES:][0])
+        column = random.choice(best[np.argsort(-merit[best], kind="stable")[:_CHOICES]])
         splits.append([donor, empty, column, sums[donor, column] / masses[donor]])
     return np.array(splits, np.float64).reshape(-1, 4)
 
@@ -35,7 +37,7 @@ def one_hot(labels: Array, used: Array, n_clusters: int) -> Array:
 
 
 def _ratios(sums: Array, masses: Array, used: Array) -> Array:
-    return sums.compress(used, axis=1) * reciprocal(masses)[:, None]
+    return (sums if used.all() else sums.compress(used, axis=1)) * reciprocal(masses)[:, None]
 
 
 def _fill(labels: Array, ratios: Array, totals: Array, model: BlockModel) -> Array:
@@ -60,7 +62,7 @@ def refill_columns(
 ) -> Array:
     """The same W, but for the columns that are moved to empty clusters."""
     used = totals > 0
-    before = columns.argmax(axis=0)[used]
+    before = best_rows(columns)[used]
     if np.bincount(before, minlength=len(columns)).all():
         return columns
     after = _fill(before.copy(), _ratios(sums, masses, used), totals[used], model)

@@ -23,6 +23,13 @@ def _scale_for(bound: float) -> float:
     return math.ldexp(1, 61 - math.frexp(bound)[1])
 
 
+def _added(first: Array, second: Array, *others: Array) -> Array:
+    total = first + second
+    for each in others:
+        total += each
+    return total
+
+
 @dataclass(frozen=True)
 class Scales:
     """The units that make 1: of a column's sum, of a number of rows, and of a mass."""
@@ -64,14 +71,9 @@ class Statistics:
     def _arrays(self) -> tuple[Array, Array, Array]:
         return self.sums, self.tallies, self.entropies
 
-    def __add__(self, other: "Statistics") -> "Statistics":
-        sums, tallies, entropies = map(np.add, self._arrays, other._arrays)
+    def plus(self, *others: "Statistics") -> "Statistics":
+        sums, tallies, entropies = map(_added, self._arrays, *(each._arrays for each in others))
         return Statistics(sums, tallies, entropies, self.scales)
-
-    def __iadd__(self, other: "Statistics") -> Self:
-        for own, more in zip(self._arrays, other._arrays, strict=True):
-            own += more
-        return self
 
     def __imul__(self, factor: int) -> Self:
         for own in self._arrays:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 
 from .._kernels.memberships import assign
-from .._kernels.product import panel_of, times
+from .._kernels.product import empty, panel_of, times
 from .._matrix.sweep import Span
 from .._types import Array, Sparse
 from .scorer import Scorer
@@ -69,10 +69,12 @@ def sweep_labels(
     labels, count = np.array([read() for read in readers]), update.shape[0]
     total = Statistics.zeros(len(labels), count, span.rows.shape[1], scales)
     for first, block in span.slices():
-        totals = update.row_totals(block)
-        own = labels[:, first - span.start :][:, None, : block.shape[0]]
-        members = (own == np.arange(count)[:, None]) & (totals > 0)
-        sizes = members.sum(axis=2)
-        tallies = np.stack([sizes, members @ totals, sizes], axis=1)
-        total.take_in(block, members.astype(np.float32, order="C"), tallies, np.zeros(len(labels)))
+        totals, tallies = update.row_totals(block), np.zeros(total.tallies.shape)
+        members = empty(len(labels), count, len(totals))
+        members[:] = 0
+        for s, own in enumerate(labels[:, first - span.start :][:, : len(totals)]):
+            rows = np.flatnonzero((own >= 0) & (totals > 0))
+            members[s, own[rows], rows] = 1
+            tallies[s] = [np.bincount(own[rows], by, count) for by in (None, totals[rows], None)]
+        total.take_in(block, members, tallies, np.zeros(len(labels)))
     return total

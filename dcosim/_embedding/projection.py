@@ -21,9 +21,9 @@ SMALL = 2_000
 Smooth = Callable[[Array], Array]
 
 
-def unit_rows(points: Array) -> Array:
+def unit_rows(points: Array, out: Array | None = None) -> Array:
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
-    return points * reciprocal(lengths).astype(points.dtype)[:, None]
+    return np.multiply(points, reciprocal(lengths).astype(points.dtype)[:, None], out)
 
 
 def place(offset: Array, block: Sparse, products: Array) -> Array:

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -17,7 +18,7 @@ import scipy.linalg
 from .._kernels.product import STRIP
 from .._matrix.rows import Rows
 from .._runtime import cluster
-from .._runtime.stage import Reduction, Task, run_stage
+from .._runtime.stage import Reduction, Task, WithInputs, run_stage
 from .._storage.folders import Folder
 from .._types import Array
 from .eigen import SPARE, lanczos, leading_of_matrix
@@ -65,8 +66,9 @@ class Search:
     folder: Folder
     power: float = 0.5
     centred: bool = True
-    #: Gives what multiplies by C.
-    smoother: Callable[[], Smooth | None] | None = None
+    #: Gives what multiplies by C, from the results of the tasks that read C, if they have run.
+    smoother: Callable[..., Smooth | None] | None = None
+    list_readers: Callable[[], Sequence[Task]] = tuple
 
     @property
     def strips(self) -> range:
@@ -77,8 +79,8 @@ class Search:
     def parts(self) -> list[slice]:
         return parts_of(self.rows.shape[0])
 
-    def gram(self) -> Gram:
-        return Gram(self.rows.read_single(), self.smoother and self.smoother(), self.centred)
+    def gram(self, *read: Any) -> Gram:
+        return Gram(self.rows.read_single(), self.smoother and self.smoother(*read), self.centred)
 
     def table(self, name: str, width: int) -> Array:
         return self.folder.read(name).view(np.float32).reshape(-1, width)
@@ -129,8 +131,8 @@ def _explore_strip(search: Search, gram: Gram, strip: int, depth: int) -> None:
         search.folder.write(f"images/{name}", np.vstack([each[:, part] for each in images[1:]]))
 
 
-def _explore(search: Search, strips: range, depth: int) -> None:
-    gram = search.gram()
+def _explore(search: Search, strips: range, depth: int, *read: Any) -> None:
+    gram = search.gram(*read)
     for strip in strips:
         _explore_strip(search, gram, strip, depth)
 
@@ -160,11 +162,11 @@ def _solve(search: Search, products: Array) -> None:
 
 def learn_in_stages(searches: Sequence[Search], depth: int, task_memory: int) -> None:
     """Run the searches side by side. Each then has its `points`."""
-    # A strip computes the same in any team, and each team reads the rows and C.
+    # A strip computes the same in any team, and each team reads the rows.
     n_teams = cluster.parallel_tasks()
     tasks = [
-        partial(_explore, search, search.strips[team::n_teams], depth)
-        for search in searches
+        WithInputs(readers, partial(_explore, search, search.strips[team::n_teams], depth))
+        for search, readers in ((each, each.list_readers()) for each in searches)
         for team in range(min(n_teams, len(search.strips)))
     ]
     run_stage("Embedding", tasks, task_memory)

@@ -32,6 +32,18 @@ def row_dots(first: Array, second: Array) -> Array:
 
 
 @kernel
+def best_rows(table: Array) -> Array:
+    """Return `table.argmax(axis=0)` for a table without NaN. NumPy would first transpose it."""
+    best, rows = table[0].copy(), np.zeros(table.shape[1], int32)
+    for k in range(1, len(table)):
+        own = table[k]
+        for i in range(len(own)):
+            rows[i] = int32(k) if own[i] > best[i] else rows[i]
+            best[i] = max(best[i], own[i])
+    return rows
+
+
+@kernel
 def assign(
     evidence: Array, offsets: Array, rates: Array, totals: Array,
     rule: int, key: uint64, first_item: int, out: Array, tallies: Array,

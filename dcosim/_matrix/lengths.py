@@ -97,7 +97,7 @@ class Lengths:
         """Every row's length. Unlike the rest, it takes memory for each row."""
         return self.read()
 
-    @property
+    @cached_property
     def total(self) -> int:
         return int(self.sums.sum())
 

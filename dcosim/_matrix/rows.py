@@ -1,5 +1,6 @@
 """Where a matrix's rows come from. A view wraps other rows and copies nothing."""
 
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,6 +21,8 @@ from .._types import Array, Sparse
 
 #: A task for less than this part of a block would cost more than it saves.
 _SMALLEST_SHARE = 16
+#: The workers that are known to see each stored matrix. Every pass over it would ask them again.
+_SEEN_BY: weakref.WeakKeyDictionary[Folder, set[str]] = weakref.WeakKeyDictionary()
 
 
 def cut_by_entries(
@@ -69,8 +72,11 @@ def slice_rows(matrix: Sparse, start: int, stop: int) -> Sparse:
 
 
 def _check_workers_see(client: Any, folder: Folder) -> None:
+    if (present := set(cluster.workers(client))) <= _SEEN_BY.get(folder, set()):
+        return
     cluster.check_versions(client)
     cluster.check_visible(client, str(folder), partial(folder.exists, "zarr.json"))
+    _SEEN_BY[folder] = present
 
 
 class Rows(ABC):

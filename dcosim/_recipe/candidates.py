@@ -2,7 +2,7 @@
 
 import operator
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
 from .judge import cohesion, entropy, gain, neighbour_information, sums_of
 from .merging import merged, quick_labels
-from .space import TERM_VIEWS
+from .space import TERM_VIEWS, Space
 from .survey import Survey, smoothed
 
 _MOST_DIMENSIONS = 256
@@ -68,12 +68,12 @@ def _designs(n_rows: int, n_clusters: int) -> list[_Design]:
     return [design(number) for number in range(count)]
 
 
-def merit(terms: Sparse, points: Array, labels: Array) -> float:
+def merit(terms: Sparse, space: Space, labels: Array) -> float:
     """Return how good a clustering is, by SPLBM's gain and by the points' cohesion.
 
     The gain alone favours clusters of rare terms, and cohesion alone those of common ones.
     """
-    fit = (gain(sums_of(terms, labels)) * cohesion(points, labels)) ** 0.5
+    fit = (gain(sums_of(terms, labels)) * cohesion(space.parts_of_points(), labels)) ** 0.5
     return fit / max(entropy(labels), 1e-9) ** _ENTROPY_POWER
 
 
@@ -85,15 +85,14 @@ class _Candidate(NamedTuple):
 
 
 def _make(survey: Survey, designs: list[_Design], n_clusters: int, key: int) -> list[_Candidate]:
-    terms, graph, whole, found = survey.terms(), survey.graph(), cache(survey.space.points), []
+    terms, graph, space, found = survey.terms(), survey.graph(), survey.space, []
     for design in designs:
-        points = survey.space.points(design.dimensions, design.views)
-        points = smoothed(points, graph, design.rounds)
+        points = smoothed(space.points(design.dimensions, design.views), graph, design.rounds)
         labels = quick_labels(points, design.n_centres, np.random.default_rng([key, design.number]))
         labels = merged(points, labels, n_clusters)
         information = neighbour_information(graph, labels)
-        del points  # so that the whole points can have their memory
-        found.append(_Candidate(merit(terms, whole(), labels), information, design.number, labels))
+        del points  # so that what follows can have its memory
+        found.append(_Candidate(merit(terms, space, labels), information, design.number, labels))
     return found
 
 

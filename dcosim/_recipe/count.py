@@ -109,7 +109,7 @@ class _Walk:
             loose = 1 - min(explained(raw, labels), _TIGHTEST)
             # Both measures rise with the number of clusters by chance alone.
             found, by_chance = (
-                np.array([gain(sums_of(terms, each)), cohesion(points, each)])
+                np.array([gain(sums_of(terms, each)), cohesion([points], each)])
                 for each in (labels, labels[shuffle])
             )
             fit = np.maximum(found - by_chance, _LEAST_FIT).prod()

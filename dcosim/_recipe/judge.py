@@ -1,5 +1,7 @@
 """Measures of a clustering of the rows. None of them sees a label."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from scipy.special import entr, xlogy
@@ -41,11 +43,17 @@ def gain(sums: Sparse) -> float:
     return max(float(xlogy(inside, np.maximum(inside * reciprocal(expected), 1e-300)).sum()), 0.0)
 
 
-def cohesion(points: Array, labels: Array) -> float:
-    """Return how much nearer unit points are to their cluster's centre than to that of all."""
-    sums = (members(labels, labels.max() + 1) @ points).astype(np.float64)
+def cohesion(parts: Iterable[Array], labels: Array) -> float:
+    """Return how much nearer unit points are to their cluster's centre than to that of all.
+
+    The points come in consecutive parts.
+    """
+    sums, count, done = np.zeros(1), labels.max() + 1, 0
+    for points in parts:
+        sums = sums + members(labels[done : done + len(points)], count) @ points
+        done += len(points)
     excess = np.linalg.norm(sums, axis=1).sum() - np.linalg.norm(sums.sum(axis=0))
-    return max(float(excess) / len(points), 0.0)
+    return max(float(excess) / len(labels), 0.0)
 
 
 def entropy(labels: Array) -> float:

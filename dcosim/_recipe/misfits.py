@@ -48,9 +48,11 @@ def centre_of(clusters: ClusterSums) -> Array:
     return (weights * reciprocal(clusters.sizes) / weights.sum()).astype(np.float32) @ clusters.sums
 
 
-def _directions(sums: Array, sizes: Array, centre: Array) -> Array:
+def _directions(clusters: ClusterSums, centre: Array, out: Array | None = None) -> Array:
     """Return unit vectors from the centre to the clusters' means."""
-    return unit_rows(sums * reciprocal(sizes).astype(np.float32)[:, None] - centre)
+    means = np.multiply(clusters.sums, reciprocal(clusters.sizes).astype(np.float32)[:, None], out)
+    means -= centre
+    return unit_rows(means, out=means)
 
 
 def _fit_of_block(
@@ -66,10 +68,9 @@ def fit_of_rows(
     rows: BlockMatrix, scorer: Scorer, clusters: ClusterSums, folder: Folder
 ) -> list[RowValues]:
     """Return each row's cluster, and how far it lies from the centre in that one's direction."""
-    centre = centre_of(clusters)
-    directions = _directions(clusters.sums, clusters.sizes, centre)
+    centre, wide = centre_of(clusters), np.vstack([scorer.weights, clusters.sums])
+    directions = _directions(clusters, centre, out=wide[len(scorer.weights) :])
     finish = partial(_fit_of_block, scorer.offsets, directions @ centre)
-    wide = np.vstack([scorer.weights, directions])
     places = {"int32": folder / "labels", "float32": folder / "fits"}
     return values_of_rows(rows, wide, finish, places, "Finding misfits")
 
@@ -97,7 +98,7 @@ def _fit_among(rows: Sparse, centre: Array) -> Array:
 
 def likeness_of(clusters: ClusterSums, centre: Array) -> Array:
     """Return the cosines of the clusters' means, seen from the centre."""
-    directions = _directions(clusters.sums, clusters.sizes, centre)
+    directions = _directions(clusters, centre)
     return directions @ directions.T
 
 

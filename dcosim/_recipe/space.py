@@ -1,10 +1,8 @@
 """Views of a sample's rows: embeddings through χ-Sim's terms, by rare terms, and by vectors."""
 
-import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -25,10 +23,10 @@ from .._matrix.rows import Rows, stack
 from .._matrix.steps import reciprocal, unit_sum_rows, with_values
 from .._runtime.removal import discard
 from .._runtime.run import Run
-from .._runtime.stage import Reduction, Task, run_stage
+from .._runtime.stage import Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array, Sparse
-from .._xsim.embed import smoother, smoother_memory
+from .._xsim.embed import smoother, smoother_memory, tile_readers
 from .axes import JoinedAxes, ViewAxes, joined
 from .related import XSIM_COLUMNS, RelatedTerms
 
@@ -114,6 +112,10 @@ class Space:
             return self._stacked(partial(self._points, "joined"))
         return self._stacked(lambda part: self._joined(part, dimensions, views))
 
+    def parts_of_points(self) -> Iterator[Array]:
+        """Yield a full space's `points()`, a part at a time."""
+        return (self._points("joined", part) for part in self.parts)
+
     def vector_points(self) -> Array:
         return self._stacked(lambda part: unit_rows(self._points("vectors", part)))
 
@@ -164,17 +166,21 @@ def _term_views(
     typical = totals @ df / max(df.sum(), 1)
     scales = reciprocal(np.sqrt(totals + _REGULARISER * typical)).astype(np.float32)
 
-    def search(name: str, rows: BlockMatrix, smooth: Any = None) -> Search:
+    def search(name: str, rows: BlockMatrix) -> Search:
         folder = run.work / "searches" / name
-        return Search(rows.whole(), space.width, run.key(name), folder, _POWER, False, smooth)
+        return Search(rows.whole(), space.width, run.key(name), folder, _POWER, centred=False)
 
     scaled = sample.changed(partial(_scaled_terms, scales), space.n_terms)
     views = [_TermView("rarity", search("rarity", scaled), partial(np.multiply, scales))]
     if relate is not None:
         related = relate()
         spread = partial(_spread_over, related.choice.targets[: space.n_terms])
-        rows, smooth = related.rows.changed(unit_sum_rows), partial(smoother, related.similarity)
-        views.append(_TermView("xsim", search("xsim", rows, smooth), spread, related.rows.whole()))
+        through_xsim = replace(
+            search("xsim", related.rows.changed(unit_sum_rows)),
+            smoother=partial(smoother, related.similarity),
+            list_readers=partial(tile_readers, related.similarity),
+        )
+        views.append(_TermView("xsim", through_xsim, spread, related.rows.whole()))
     return views
 
 
@@ -204,13 +210,11 @@ def _embed_in_stages(
 ) -> list[Task]:
     """Keep the views' points, running other tasks besides. Return the tasks that keep the axes."""
     learn_in_stages([view.search for view in views], _DEPTH, memory)
-    jobs = [
-        Reduction([partial(_place_part, space, view, part) for part in space.parts], operator.add)
-        for view in views
-    ]
+    placers = [partial(_place_part, space, view, part) for view in views for part in space.parts]
     with_axes = views if space.is_full else []
     finders = [task for view in with_axes for task in view.search.axis_finders()]
-    squares = run_stage("Placing the sample", [*jobs, *besides, *finders], memory)
+    found = run_stage("Placing the sample", [*besides, *finders, *placers], memory)
+    squares = np.reshape(found[-len(placers) :], (len(views), -1)).sum(axis=1)
     return [partial(_keep_axes, space, view, squares[n]) for n, view in enumerate(with_axes)]
 
 

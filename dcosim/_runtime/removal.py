@@ -51,9 +51,10 @@ def _remove_files(paths: list[str]) -> None:
 
 def _remove_on_workers(folder: LocalFolder) -> None:
     paths = [f"{place}/{name}" for place, _, names in os.walk(folder.path) for name in names]
+    if len(paths) < _FEWEST_FILES:
+        return
     # A cluster with no workers is neither woken nor waited for.
-    threads = sum(cluster.active_client().nthreads().values())
-    if threads and len(paths) >= _FEWEST_FILES:
+    if threads := sum(cluster.active_client().nthreads().values()):
         count = max(min(threads, len(paths)), len(paths) // _FILES_A_TASK)
         run_stage(None, [partial(_remove_files, paths[n::count]) for n in range(count)])
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
+from itertools import pairwise
 from typing import Any
 
 import dask.threaded
@@ -27,6 +28,8 @@ from .progress import progress
 Task = Callable[[], Any]
 #: On a cluster, a few of a long reduction's tasks run as one, but about so many tasks remain.
 _MOST_A_TASK, _TASKS_LEFT = 4, 64
+#: On a cluster, one task merges up to so many exact results.
+_MOST_MERGED = 6
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,19 @@ class Reduction:
     """Tasks whose results are merged in a fixed tree, so that sums round alike anywhere."""
 
     tasks: Sequence[Task]
-    merge: Callable[[Any, Any], Any]
+    merge: Callable[..., Any]
     #: Runs on the total where it lies, so that only its own result travels to the driver.
     finish: Callable[[Any], Any] | None = None
+    #: Whether any tree gives the same total. `merge` then takes two or more consecutive results.
+    is_exact: bool = False
+
+
+@dataclass(frozen=True)
+class WithInputs:
+    """A task on the results of others. Jobs with the same inputs share them in each process."""
+
+    inputs: Sequence[Task]
+    function: Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,9 @@ class OnPartition:
 
     partition: Any
     function: Callable[[Any], Any]
+
+
+Job = Task | Reduction | WithInputs | OnPartition
 
 
 @cache
@@ -161,8 +177,17 @@ def _leaves_a_task(jobs: Sequence[Any]) -> int:
     return min(-(-count // max(2 * cluster.parallel_tasks(), _TASKS_LEFT)), _MOST_A_TASK)
 
 
+def _branches(tasks: Sequence[Task], joined: int, is_exact: bool) -> list[Sequence[Task]]:
+    """Return the groups whose totals one of a cluster's tasks merges."""
+    if not is_exact:
+        return [g for h in _halves(tasks) for g in (_halves(h) if len(h) > joined else [h])]
+    count = min(-(-len(tasks) // joined), _MOST_MERGED)
+    borders = (len(tasks) * number // count for number in range(count + 1))
+    return [tasks[low:high] for low, high in pairwise(borders)]
+
+
 def _graph(
-    jobs: Sequence[Task | Reduction | OnPartition], wrap: Callable[..., Any] | None = None
+    jobs: Sequence[Job], wrap: Callable[..., Any] | None = None
 ) -> tuple[dict[Any, Any], list[str]]:
     """Return a graph and its results' keys. `wrap` prepares each task for a cluster.
 
@@ -179,22 +204,28 @@ def _graph(
         graph[key] = (wrap(function) if wrap else function, *inputs)
         return key
 
-    def tree(merge: Any, tasks: Sequence[Task], finish: Any = None) -> str:
+    def tree(job: Reduction, tasks: Sequence[Task], finish: Any = None) -> str:
+        function: Callable[..., Any]
         if len(tasks) <= joined:
-            known_as, function, inputs = tasks[0], partial(_total, merge, tasks), []
+            known_as, function, inputs = tasks[0], partial(_total, job.merge, tasks), []
         else:
-            groups = _halves(tasks)
-            if wrap:
-                groups = [g for h in groups for g in (_halves(h) if len(h) > joined else [h])]
-            known_as = function = partial(_merge_all, merge)
-            inputs = [tree(merge, group) for group in groups]
+            groups = _branches(tasks, joined, job.is_exact) if wrap else _halves(tasks)
+            known_as = partial(_merge_all, job.merge)
+            function = job.merge if job.is_exact else known_as
+            inputs = [tree(job, group) for group in groups]
         if finish:
             function = partial(_finished, finish, function)
         return add(finish or known_as, function, *inputs)
 
-    def root(job: Task | Reduction | OnPartition) -> str:
+    @cache
+    def shared(task: Task) -> str:
+        return add(task, task)
+
+    def root(job: Job) -> str:
         if isinstance(job, Reduction):
-            return tree(job.merge, job.tasks, job.finish)
+            return tree(job, job.tasks, job.finish)
+        if isinstance(job, WithInputs):
+            return add(job.function, job.function, *map(shared, job.inputs))
         if isinstance(job, OnPartition):
             if id(job.partition.dask) not in borrowed:
                 borrowed.add(id(job.partition.dask))
@@ -226,9 +257,7 @@ def run_here(jobs: Sequence[Task | Reduction]) -> list[Any]:
     return [result(job) for job in jobs]
 
 
-def run_stage(
-    label: str | None, jobs: Sequence[Task | Reduction | OnPartition], task_memory: int = 0
-) -> list[Any]:
+def run_stage(label: str | None, jobs: Sequence[Job], task_memory: int = 0) -> list[Any]:
     """Run the jobs and return their results, in order. Every task must be safe to repeat.
 
     `task_memory` is what one task needs at most; it decides only how many run at once.
@@ -244,7 +273,7 @@ def run_stage(
             return cluster.compute(client, graph, keys, advance)
 
     is_lone = len(jobs) == len(getattr(jobs[0], "tasks", jobs)) == 1
-    if is_lone and not isinstance(jobs[0], OnPartition):
+    if is_lone and not isinstance(jobs[0], WithInputs | OnPartition):
         # A pool of threads would cost more than answering one query does.
         with progress(label, 1), single_threaded_blas():
             return run_here([jobs[0]])

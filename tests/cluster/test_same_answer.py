@@ -1,6 +1,7 @@
 """The memory, the threads and the workers decide how fast a run is, and nothing else."""
 
 import contextlib
+import os
 import pickle
 import platform
 import resource
@@ -26,7 +27,7 @@ import dcosim
 from dcosim._runtime import cluster as runtime
 from dcosim._runtime.removal import discard, remove_by_tasks
 from dcosim._runtime.run import unnamed_run
-from dcosim._runtime.stage import Reduction, run_here, run_stage, single_threaded_blas
+from dcosim._runtime.stage import Reduction, WithInputs, run_here, run_stage, single_threaded_blas
 from dcosim._storage.folders import LocalFolder, open_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*similarities are noisy")
@@ -130,6 +131,27 @@ def test_a_long_reduction_takes_fewer_tasks_and_is_bracketed_alike(shared, count
     before = tasks_done(client)
     assert run_stage(None, [job]) == run_here([job])
     assert 0 < tasks_done(client) - before < count
+
+
+@pytest.mark.parametrize(("count", "n_tasks"), [(1, 1), (6, 7), (32, 39), (300, 151)])
+def test_an_exact_reduction_keeps_its_order_in_few_merges(shared, count, n_tasks):
+    client, words = resized(shared, 2), [f"{n} " for n in range(count)]
+    tasks = [partial(str, word) for word in words]
+    job = Reduction(tasks, lambda *parts: "".join(parts), str.strip, is_exact=True)
+    before = tasks_done(client)
+    assert run_stage(None, [job]) == ["".join(words).strip()]
+    assert tasks_done(client) - before <= n_tasks
+
+
+@pytest.mark.parametrize("n_jobs", [1, 5])
+def test_inputs_that_jobs_share_are_made_once(shared, n_jobs):
+    resized(shared, 2)
+    inputs = [partial(os.urandom, 8), partial(os.urandom, 4)]
+    jobs = [WithInputs(inputs, lambda *made: made) for _ in range(n_jobs)]
+    for place in contextlib.nullcontext(), on_threads():
+        with place:
+            [made] = set(run_stage(None, jobs))
+        assert list(map(len, made)) == [8, 4]
 
 
 @pytest.mark.parametrize("fails", [False, True])

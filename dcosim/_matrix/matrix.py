@@ -44,6 +44,8 @@ if TYPE_CHECKING:
 
 #: A matrix in memory with fewer entries is profiled at once, without a stage.
 _PROFILED_AT_ONCE = 2**23
+#: Fetching is so little work that more tasks would cost more than they save.
+_MOST_FETCHERS = 8
 
 
 def _read_as_coo(rows: Rows) -> Any:
@@ -199,24 +201,25 @@ class BlockMatrix:
     def with_bounds(self, length_bounds: Array) -> Self:
         return replace(self, bounds=Lengths.of(length_bounds))
 
-    def _readers(self, chosen: Array) -> list[Rows]:
+    def _readers(self, chosen: Array, most: int) -> list[Rows]:
         """Share out a few rising rows, so that each block is searched by one of many tasks."""
         parent_cuts = self.bounds.cuts()
-        stride = -(-len(parent_cuts) // cluster.parallel_tasks())
+        stride = -(-len(parent_cuts) // most)
         cuts = np.union1d(np.searchsorted(chosen, parent_cuts[::stride]), len(chosen))
         shares = blocks_of(take_rows(self.rows, parent_cuts, chosen, cuts), cuts)
         return [share.rows for share in shares]
 
     def fetched(self, chosen: Array) -> Self:
         """As `take(chosen)` for a few rising rows, which tasks bring into this process's memory."""
-        parts = run_stage(None, [rows.read for rows in self._readers(chosen)], block_memory())
+        readers = self._readers(chosen, min(cluster.parallel_tasks(), _MOST_FETCHERS))
+        parts = run_stage(None, [rows.read for rows in readers], block_memory())
         return self.held(stack(parts, self.shape[1]))
 
     def kept(self, chosen: Array, folder: Folder) -> Self:
         """As `take(chosen).cached(folder)` for a few rising rows, which many tasks look for."""
         if len(chosen) == self.shape[0]:
             return self.cached(folder)
-        makers = [rows.read_single for rows in self._readers(chosen)]
+        makers = [rows.read_single for rows in self._readers(chosen, cluster.parallel_tasks())]
         pieces = self.made_by(makers, folder / "pieces", block_memory())
         # Joined again, or each reader of the rows would open all the pieces.
         blocks = pieces.blocks()

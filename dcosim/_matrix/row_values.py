@@ -16,7 +16,7 @@ from .._types import Array
 RowValues = Array | ChunkedArray
 #: A chunk, which one task writes, and a long matrix have so many times `block_size` rows.
 _CHUNK, _LONG = 16, 1_024
-_CHUNKS_PER_PART = 16
+_CHUNKS_PER_PART = 64
 
 
 def is_long(n_rows: int) -> bool:

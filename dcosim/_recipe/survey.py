@@ -85,6 +85,7 @@ def smoothed(points: Array, graph: Sparse, rounds: int) -> Array:
     for _ in range(rounds):
         before, points = np.ascontiguousarray(points), empty(*points.shape)
         add_neighbours((graph.indptr, graph.indices, graph.data), order, before, points)
+        del before  # so that the next round can have its memory
     return points
 
 

@@ -11,7 +11,8 @@ from . import cluster
 from .stage import run_stage
 
 #: Fewer files are gone before a stage could start.
-_FEWEST_FILES, _FILES_A_TASK = 128, 2_048
+_FEWEST_FILES = 128
+_FEWEST_A_TASK, _MOST_A_TASK = 64, 2_048
 
 _discarding: set[threading.Thread] = set()
 
@@ -55,7 +56,7 @@ def _remove_on_workers(folder: LocalFolder) -> None:
         return
     # A cluster with no workers is neither woken nor waited for.
     if threads := sum(cluster.active_client().nthreads().values()):
-        count = max(min(threads, len(paths)), len(paths) // _FILES_A_TASK)
+        count = max(min(threads, len(paths) // _FEWEST_A_TASK), len(paths) // _MOST_A_TASK)
         run_stage(None, [partial(_remove_files, paths[n::count]) for n in range(count)])
 
 

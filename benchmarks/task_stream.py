@@ -6,6 +6,7 @@ It is a bound: real threads also share a GIL, memory and a store.
 """
 
 import contextlib
+import gc
 import os
 import threading
 import time
@@ -150,6 +151,8 @@ def possible_gain(what, n_rows, work, warm_up):
     with cluster, Client(cluster) as client:
         [pid] = client.run(_prepare_worker, cores[-1]).values()
         warm_up(cluster.scheduler_address)
+        # The warm-up's imports have made a full collection due, which takes a fifth of a second.
+        gc.collect()
         client.run(_take_traffic)
         cluster.scheduler.add_plugin(stream)
         with _cpu_clocks(psutil.Process(pid)) as readings:

@@ -6,10 +6,12 @@ from functools import partial
 from unittest import mock
 
 import numpy as np
+import scipy.sparse
 from distributed import Client, LocalCluster
 from distributed.comm import tcp
 
 import dcosim
+from dcosim._kernels.product import panel_of, times
 
 from .common import corpus, most_frequent, per_iteration, seconds, show
 
@@ -33,13 +35,31 @@ def _xsim(text):
     dcosim.XSim(n_iter=4).fit(text)
 
 
+def _multiply(repeats):
+    rows = scipy.sparse.random_array((8_000, 20_000), density=0.005, dtype=np.float32, rng=0)
+    rows, panel = rows.tocsr(), panel_of(np.ones((160, 20_000)))
+    for _ in range(repeats):
+        times(rows, panel, 160)
+
+
+def _two_lone_tasks(client, repeats):
+    """Work with no serial part and no store: the most that the machine and dask allow."""
+    client.gather(client.map(_multiply, [repeats] * 2, pure=False))
+
+
 def _two_against_one(what, work):
-    times = []
+    found = []
     # The clusters take turns, so that a slow spell of the machine falls on both.
     for n_workers in (1, 2) * 7:
-        with _cluster(n_workers):
-            times.append(seconds(work))
-    pairs = np.reshape(times, (-1, 2))
+        with _cluster(n_workers) as client:
+            _two_lone_tasks(client, 1)
+            found.append([seconds(work), seconds(partial(_two_lone_tasks, client, 500))])
+    _show_ratio(what, np.array(found)[:, 0])
+    _show_ratio("  Two independent tasks, on the same clusters", np.array(found)[:, 1])
+
+
+def _show_ratio(what, durations):
+    pairs = np.reshape(durations, (-1, 2))
     (one, two), ratios = np.median(pairs, axis=0), pairs[:, 0] / pairs[:, 1]
     spread = {"lowest": ratios.min(), "highest": ratios.max()}
     show(what, one_worker=one, two_workers=two, ratio=one / two, **spread)

@@ -43,7 +43,7 @@ def _multiply(repeats):
 
 
 def _two_lone_tasks(client, repeats):
-    """Work with no serial part and no store: the most that the machine and dask allow."""
+    """Run the control: two equal tasks, with no serial part and no store."""
     client.gather(client.map(_multiply, [repeats] * 2, pure=False))
 
 

@@ -96,6 +96,7 @@ class BlockUpdate(Update):
                 stepped, columns = columns, refill_columns(columns, sums, a, totals, model)
                 moved, refilled = (stepped != columns).any(axis=0), True
                 w, b = columns.sum(axis=1, dtype=np.float64), row_dots(columns, totals[None])
+                # A moved column lies wholly in one cluster.
                 column_entropy -= entr(stepped[:, moved]).sum(dtype=np.float64)
             gamma, fit = model.estimate(sums, columns, a, b)
             entropy += column_entropy

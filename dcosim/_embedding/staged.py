@@ -66,9 +66,10 @@ class Search:
     folder: Folder
     power: float = 0.5
     centred: bool = True
-    #: Gives what multiplies by C, from the results of the tasks that read C, if they have run.
+    #: Gives what multiplies by C. It reads C itself, unless it gets the readers' results.
     smoother: Callable[..., Smooth | None] | None = None
-    list_readers: Callable[[], Sequence[Task]] = tuple
+    #: Gives the tasks that read C for all the strips to share.
+    list_readers: Callable[[], Sequence[Task]] = list
 
     @property
     def strips(self) -> range:
@@ -164,9 +165,10 @@ def learn_in_stages(searches: Sequence[Search], depth: int, task_memory: int) ->
     """Run the searches side by side. Each then has its `points`."""
     # A strip computes the same in any team, and each team reads the rows.
     n_teams = cluster.parallel_tasks()
+    readers = [search.list_readers() for search in searches]
     tasks = [
-        WithInputs(readers, partial(_explore, search, search.strips[team::n_teams], depth))
-        for search, readers in ((each, each.list_readers()) for each in searches)
+        WithInputs(shared, partial(_explore, search, search.strips[team::n_teams], depth))
+        for search, shared in zip(searches, readers, strict=True)
         for team in range(min(n_teams, len(search.strips)))
     ]
     run_stage("Embedding", tasks, task_memory)

@@ -21,8 +21,8 @@ from .._types import Array, Sparse
 
 #: A task for less than this part of a block would cost more than it saves.
 _SMALLEST_SHARE = 16
-#: The workers that are known to see each stored matrix. Every pass over it would ask them again.
-_SEEN_BY: weakref.WeakKeyDictionary[Folder, set[str]] = weakref.WeakKeyDictionary()
+#: The clients' workers that are known to see each stored matrix, or every pass would ask them.
+_SEEN_BY: weakref.WeakKeyDictionary[Folder, set[tuple[str, str]]] = weakref.WeakKeyDictionary()
 
 
 def cut_by_entries(
@@ -72,7 +72,8 @@ def slice_rows(matrix: Sparse, start: int, stop: int) -> Sparse:
 
 
 def _check_workers_see(client: Any, folder: Folder) -> None:
-    if (present := set(cluster.workers(client))) <= _SEEN_BY.get(folder, set()):
+    present = {(client.id, address) for address in cluster.workers(client)}
+    if present <= _SEEN_BY.get(folder, set()):
         return
     cluster.check_versions(client)
     cluster.check_visible(client, str(folder), partial(folder.exists, "zarr.json"))

@@ -34,7 +34,7 @@ _MOST_MERGED = 6
 
 @dataclass(frozen=True)
 class Reduction:
-    """Tasks whose results are merged in a fixed tree, so that sums round alike anywhere."""
+    """Tasks whose results are merged alike anywhere: in a fixed tree, unless they are exact."""
 
     tasks: Sequence[Task]
     merge: Callable[..., Any]
@@ -46,7 +46,7 @@ class Reduction:
 
 @dataclass(frozen=True)
 class WithInputs:
-    """A task on the results of others. Jobs with the same inputs share them in each process."""
+    """A task on the results of others. An input runs once if jobs name the same object."""
 
     inputs: Sequence[Task]
     function: Callable[..., Any]
@@ -191,7 +191,7 @@ def _graph(
 ) -> tuple[dict[Any, Any], list[str]]:
     """Return a graph and its results' keys. `wrap` prepares each task for a cluster.
 
-    There each task costs the scheduler some milliseconds, so the same tree is cut into fewer.
+    There each task costs the scheduler some milliseconds, so a tree is cut into fewer.
     """
     graph: dict[Any, Any] = {}
     borrowed: set[int] = set()

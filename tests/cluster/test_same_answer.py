@@ -24,10 +24,12 @@ from samples import assert_close, counts
 from workloads import WORKLOADS, assert_identical
 
 import dcosim
+from dcosim._matrix.matrix import BlockMatrix
 from dcosim._runtime import cluster as runtime
 from dcosim._runtime.removal import discard, remove_by_tasks
 from dcosim._runtime.run import unnamed_run
 from dcosim._runtime.stage import Reduction, WithInputs, run_here, run_stage, single_threaded_blas
+from dcosim._storage.csr import StoredCSR
 from dcosim._storage.folders import LocalFolder, open_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*similarities are noisy")
@@ -152,6 +154,19 @@ def test_inputs_that_jobs_share_are_made_once(shared, n_jobs):
         with place:
             [made] = set(run_stage(None, jobs))
         assert list(map(len, made)) == [8, 4]
+
+
+def test_each_client_asks_once_whether_its_workers_see_a_corpus(shared, tmp_path):
+    client = resized(shared, 1)
+    with on_threads():
+        corpus = dcosim.datasets.make_corpus(100, 20, 2, tmp_path / "corpus", random_state=0)
+    rows = BlockMatrix.stored(StoredCSR.open(open_folder(tmp_path / "corpus/X"))).rows
+    assert rows.shape == corpus.shape
+    other = distributed.Client(client.scheduler.address, set_as_default=False)
+    with other, mock.patch.object(runtime, "check_visible", wraps=runtime.check_visible) as check:
+        for each in client, client, other, other:
+            rows.for_workers(each)
+    assert [call.args[0] for call in check.call_args_list] == [client, other]
 
 
 @pytest.mark.parametrize("fails", [False, True])

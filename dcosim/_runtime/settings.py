@@ -9,7 +9,7 @@ import dask.config
 from dask.utils import parse_bytes
 
 from .._checks import check_count, check_number
-from .._storage.options import without_secrets
+from .._storage.options import keep_in_process
 from .._types import Location
 from ..errors import InputError
 from .machine import machine_memory
@@ -62,7 +62,7 @@ def config(
             raise InputError(
                 f"storage_options must be a dict, not a {type(storage_options).__name__}."
             )
-        given["storage_options"] = without_secrets(dict(storage_options))
+        given["storage_options"] = keep_in_process(dict(storage_options))
     return dask.config.set({f"dcosim.{name}": value for name, value in given.items()})
 
 

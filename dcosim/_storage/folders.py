@@ -23,6 +23,7 @@ from .._types import Array, Location
 from ..errors import StoreError
 from . import listing, remote
 from .remote import DeniedError
+from .remote import without_secrets as without_secrets
 
 _CHECKSUM_BYTES = 4
 

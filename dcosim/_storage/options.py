@@ -13,7 +13,7 @@ import fsspec
 Options = dict[str, Any]
 
 #: A colon and then an @ after the protocol, unless the colon starts a port. Keys may hold a slash.
-PASSWORD = re.compile(r"://[^/:@\s]*:(?!\d+/)[^@\s]*@")
+PASSWORD = re.compile(r"://[^/:@?#\[\s]*:(?!\d+[/?#]|:)[^@\s]*@")
 
 _ALIASES = {"s3a": "s3", "gcs": "gs", "abfs": "az", "abfss": "az", "https": "http"}
 #: Any of these shows that a set of options is meant for S3.
@@ -75,7 +75,7 @@ def _only(names: set[str], options: Options) -> Options:
     return kept
 
 
-def without_secrets(options: Options) -> Options:
+def keep_in_process(options: Options) -> Options:
     """Keep options in this process, and return what stands for them in `dask.config`.
 
     Dask hands its whole configuration to the workers that it starts, over SSH on a command line.

@@ -1,6 +1,7 @@
 """Reaching object stores: credentials stay in their process, and passing faults are retried."""
 
 import errno
+import re
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -40,6 +41,16 @@ class UnsupportedError(StoreError):
 
 def is_url(location: str) -> bool:
     return "://" in location and not location.startswith("file://")
+
+
+def without_secrets(location: str) -> str:
+    """Return a path or URL less any user, password, query and fragment, to show or to keep."""
+    if not is_url(location):
+        return location  # in a file's name, ? # and @ are ordinary characters
+    # A chain, such as zip://a.csv::https://host/all.zip, has a URL in each link.
+    links = re.split(r"::(?=[a-zA-Z][\w+.-]*://)", PASSWORD.sub("://", location))
+    bare = (re.split(r"[?#]", link)[0] for link in links)
+    return "::".join(re.sub(r"://[^/]*@", "://", link) for link in bare)
 
 
 def filesystem(url: str, options: Options | None = None) -> tuple[Any, str]:

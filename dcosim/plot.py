@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from ._checks import check_count
+from ._estimators.clusterer import clusters_of
+from ._estimators.given_rows import LabelledRows
 from ._report import charts, heat_maps, topic_charts
 from ._report.classes import MOST_CLASSES, ClassTable
 from ._report.kinship import Kinship
-from ._report.labelling import LabelledRows
 from ._report.page import nouns_of
 from ._report.sample import Sample
 from ._report.timeline import suitable_periods
@@ -40,7 +41,9 @@ def matrix(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     """
     _needs(model, "row_labels_", "matrix", _CLUSTERERS)
     sample, ax = _sample(model, X), _axes(ax, 5.5)
-    heat_maps.draw_matrix(ax, model, sample, nouns_of(model), Kinship.of(model).colours)
+    heat_maps.draw_matrix(
+        ax, model, sample, nouns_of(model), Kinship.of(clusters_of(model)).colours
+    )
     return ax
 
 
@@ -58,7 +61,7 @@ def biclusters(
 def clusters(model: Any, *, ax: Axes | None = None) -> Axes:
     """A bar for the size of each cluster, with its title; at most the 30 largest."""
     _needs(model, "row_labels_", "clusters", _CLUSTERERS)
-    ax = _axes(ax, _height_of(min(len(model._live()), charts.MOST_BARS)))
+    ax = _axes(ax, _height_of(min(len(clusters_of(model).numbers), charts.MOST_BARS)))
     charts.draw_clusters(ax, model)
     return ax
 
@@ -72,9 +75,9 @@ def comparison(model: Any, labels: Any, *, ax: Axes | None = None) -> Axes:
     if np.shape(labels) != model.row_labels_.shape:
         given = "it is None" if labels is None else f"its shape is {np.shape(labels)}"
         raise InputError(
-            f"labels must have a class for each of the {model._n_rows:,} rows, but {given}."
+            f"labels must have a class for each of the {len(model.labels_):,} rows, but {given}."
         )
-    found = ClassTable.of(np.asarray(labels), model.row_labels_, len(model._column_scores))
+    found = ClassTable.of(np.asarray(labels), model.row_labels_, clusters_of(model).n_numbers)
     if found is None:
         raise InputError("No row has both a class and a cluster, so there is nothing to compare.")
     ax = _axes(ax, _height_of(min(len(found.names), MOST_CLASSES)))
@@ -97,12 +100,12 @@ def trends(
     """
     _needs(model, "row_labels_", "trends", _CLUSTERERS)
     if period is None:
-        period = found[0] if (found := suitable_periods(model)) else "month"
+        period = found[0] if (found := suitable_periods(clusters_of(model))) else "month"
     table = model.trends(period)
     if table.empty:
         raise InputError("No row has both a date and a cluster, so there is nothing to draw.")
     if clusters is not None:
-        chosen = model._checked(clusters)
+        chosen = clusters_of(model).checked(clusters)
     elif table["period"].nunique() > 1:
         ranked = model.movers(period)["cluster"].tolist()
         chosen = ranked[:3] + ranked[3:][-3:]
@@ -128,7 +131,7 @@ def breakdown(model: Any, field: str, *, ax: Axes | None = None) -> Axes:
 def tree(model: Any, *, ax: Axes | None = None) -> Axes:
     """The tree `linkage_` along which `coarsen` merges, with the titles of up to 200 clusters."""
     _needs(model, "row_labels_", "tree", _CLUSTERERS)
-    kinship = Kinship.of(model)
+    kinship = Kinship.of(clusters_of(model))
     ax = _axes(ax, _height_of(min(len(kinship.table), topic_charts.MOST_NAMED_LEAVES)))
     topic_charts.draw_tree(ax, kinship)
     return ax
@@ -138,7 +141,7 @@ def map(model: Any, *, ax: Axes | None = None) -> Axes:
     """A disc for each cluster, whose area is its size. Like clusters lie close together."""
     _needs(model, "row_labels_", "map", _CLUSTERERS)
     ax = _axes(ax, 5.8)
-    topic_charts.draw_map(ax, Kinship.of(model))
+    topic_charts.draw_map(ax, Kinship.of(clusters_of(model)))
     return ax
 
 

@@ -6,6 +6,7 @@
 import json
 import sys
 import warnings
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -94,6 +95,13 @@ def results_of(model):
     for name in [name for name, value in found.items() if isinstance(value, pd.DataFrame)]:
         found |= {f"{name}.{column}": values for column, values in found.pop(name).items()}
     return {name: _as_list(value) for name, value in found.items()}
+
+
+def corrected(expected):
+    """Recorded answers, less the top columns that set nothing apart, which 0.2.0 also listed."""
+    is_kept = [score > 0 for score in expected.get("top_columns.score", [])]
+    tops = {n: [*compress(v, is_kept)] for n, v in expected.items() if n.startswith("top_columns.")}
+    return expected | tops
 
 
 def assert_same(found, expected, tolerance=0):

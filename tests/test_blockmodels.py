@@ -165,4 +165,4 @@ def test_columns_are_scored_by_the_labelled_rows_at_any_scale(factor):
     X = dcosim.datasets.make_corpus(200, 60, 3, random_state=0).to_scipy().toarray().astype(float)
     model = SPLBM(3, random_state=0).fit(factor * X)
     sums = np.array([X[model.row_labels_ == k].sum(axis=0) for k in range(3)])
-    np.testing.assert_allclose(model._column_scores, scores_of_sums(sums), atol=1e-6)
+    np.testing.assert_allclose(model._clusters.given_scores, scores_of_sums(sums), atol=1e-6)

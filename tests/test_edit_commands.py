@@ -10,7 +10,7 @@ from test_cli import printed_table, run
 from test_updates import FIRST, SECOND
 
 import dcosim
-from dcosim._storage import revisions
+from dcosim._results import history
 
 READING = ["--text", "text", "--id", "id", "--time", "day", "--keep", "stars"]
 
@@ -67,17 +67,17 @@ def test_an_update_says_what_changed_and_counts_once():
 
 
 @pytest.mark.parametrize(
-    "where", ["dcosim._storage.state.create_group", "dcosim._cli.topics.render"]
+    "where", ["dcosim._storage.state.create_group", "dcosim._cli.topics.page_of"]
 )
 def test_an_interrupted_update_is_whole_or_nothing(where):
-    save = revisions.save_revised_state
+    save = history.save_revised_state
 
     def fail_inside(*arguments, **notes):
         with mock.patch(where, side_effect=KeyboardInterrupt):
             save(*arguments, **notes)
 
     is_early = where.endswith("create_group")
-    early = mock.patch.object(revisions, "save_revised_state", fail_inside)
+    early = mock.patch.object(history, "save_revised_state", fail_inside)
     with early if is_early else mock.patch(where, side_effect=KeyboardInterrupt):
         run("update", "out", "second.csv", status=130)
     assert len(dcosim.load("out/model.zarr").labels_) == (150 if is_early else 235)
@@ -125,6 +125,6 @@ def test_hints_and_reject(text):
 def test_tasks_write_the_table_that_one_would(monkeypatch):
     run("update", "out", "second.csv")
     whole = tables()
-    monkeypatch.setattr("dcosim._cli.row_tables._ROWS_A_PIECE", 40)
+    monkeypatch.setattr("dcosim._results.row_tables._ROWS_A_PIECE", 40)
     run("edit", "out")
     assert tables() == whole

@@ -202,3 +202,13 @@ def test_text_stays_text_in_a_workbook(tmp_path):
     assert rows["text"].tolist() == frame["text"].tolist()
     with pytest.raises(StoreError, match="exists"):
         model.to_excel(tmp_path / "out.xlsx")
+
+
+@pytest.mark.parametrize("kind", [Coclustering, dcosim.SPLBM, dcosim.XSimCoclustering])
+@pytest.mark.parametrize("count", [1, 3])
+def test_top_columns_are_used_by_their_cluster(kind, count):
+    counts = blocks(0, 60, 12, 3, outside=0)[0]
+    model = kind(count, random_state=0).fit(counts)
+    top = model.top_columns(10)
+    assert top["cluster"].nunique() == count
+    assert all(counts[model.labels_ == line.cluster, line.name].any() for line in top.itertuples())

@@ -1,7 +1,8 @@
 """The shape of the source: who may import whom, and who may touch what."""
 
 import ast
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -23,6 +24,7 @@ LAYERS = [
     {"_ingest"},
     {"_display"},
     {"_corpus"},
+    {"_results"},
     {"_estimators", "datasets", "metrics"},
     {"_report"},
     {"plot"},
@@ -82,16 +84,44 @@ def test_no_modules_import_each_other_in_a_circle():
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
-def test_only_corpus_touches_its_private_members():
-    corpus = dcosim.ingest([[1, 2]])
-    private = {name for name in vars(corpus) if name.startswith("_")}
-    users = {
-        module
-        for module, tree in MODULES.items()
-        for node in ast.walk(tree)
-        if isinstance(node, ast.Attribute) and node.attr in private
-    }
-    assert users == {("_corpus", "corpus")}
+def is_private(name):
+    return name.startswith("_") and not name.endswith("_")
+
+
+def members_defined_in(tree):
+    """The names that a module's classes declare, and those that it sets on `self`."""
+    for node in ast.walk(tree):
+        for line in node.body if isinstance(node, ast.ClassDef) else ():
+            targets = getattr(line, "targets", [getattr(line, "target", line)])
+            yield from (getattr(each, "name", getattr(each, "id", "")) for each in targets)
+        if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
+            yield from [node.attr] if ast.unparse(node.value) == "self" else ()
+
+
+def members_used_in(tree):
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            yield node.attr
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("getattr", "hasattr"):
+            yield str(getattr(node.args[1], "value", ""))
+
+
+def test_no_package_uses_anothers_private_members():
+    owners = defaultdict(set)
+    for module, tree in MODULES.items():
+        for name in filter(is_private, members_defined_in(tree)):
+            owners[name].add(module[0])
+    used = {(m, name) for m, tree in MODULES.items() for name in members_used_in(tree)}
+    for path in ROOT.rglob("templates/*.html"):
+        module = path.relative_to(ROOT).parts
+        used |= {(module, name) for name in re.findall(r"\.(_\w+)", path.read_text("utf-8"))}
+    assert {"_dataset", "_clusters"} <= set(owners)
+    assert sorted((m, name) for m, name in used if m[0] not in owners.get(name, m)) == []
+
+
+def test_no_package_imports_anothers_private_names():
+    imported = ((module, target) for module in MODULES for target in imports_of(module))
+    assert [(m, t) for m, t in imported if t[1:] and t[0] != m[0] and is_private(t[-1])] == []
 
 
 def test_no_two_classes_share_a_name():

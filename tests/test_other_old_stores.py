@@ -10,7 +10,7 @@ import other_stores as old
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from fitted import assert_same, results_of
+from fitted import assert_same, corrected, results_of
 
 import dcosim
 from dcosim._cli import main
@@ -89,7 +89,7 @@ def test_a_folder_takes_a_title_and_gives_it_back(answers):
 
 @pytest.mark.parametrize("name", old.SAVED)
 def test_a_saved_model_answers_as_it_did(answers, name):
-    assert_same(old.saved_results(dcosim.load(name)), answers[name], tolerance=1e-4)
+    assert_same(old.saved_results(dcosim.load(name)), corrected(answers[name]), tolerance=1e-4)
 
 
 @pytest.mark.parametrize("folder", old.COMMANDS)

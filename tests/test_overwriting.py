@@ -58,7 +58,7 @@ def test_an_interrupted_command_leaves_the_old_stores(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("dcosim._estimators.base._write_model", interrupt)
+        patch.setattr("dcosim._estimators.base.write_first_state", interrupt)
         run(*again, status=130)
     assert len(dcosim.load("out/model.zarr").row_labels_) == 30
     assert dcosim.open_corpus("out/corpus.zarr").shape[0] == 30

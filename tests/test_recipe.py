@@ -82,9 +82,9 @@ def test_the_model_keeps_the_sums_that_its_rule_comes_from():
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     rows = np.hstack([corpus.weighted("tfidf").to_scipy().toarray(), directions])
     members = np.eye(3)[model.labels_].T
-    np.testing.assert_allclose(model._topics.components.sums, members @ rows, atol=1e-3)
-    assert model._topics.components.sizes.tolist() == members.sum(axis=1).tolist()
-    rule = model._topics.components.scorer(model._axes.views())
+    np.testing.assert_allclose(model._clusters.sums.sums, members @ rows, atol=1e-3)
+    assert model._clusters.sums.sizes.tolist() == members.sum(axis=1).tolist()
+    rule = model._clusters.sums.scorer(model._model.axes.views())
     assert np.array_equal((rows @ rule.weights.T + rule.offsets).argmax(axis=1), model.labels_)
 
 

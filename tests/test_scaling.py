@@ -138,7 +138,9 @@ def test_a_long_fit_holds_nothing_for_each_row_until_asked(as_if_large, estimato
     for each in (model, dcosim.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert not isinstance(vars(each)["row_labels_"], np.ndarray)
         assert np.array_equal(each.row_labels_, model.predict(corpus))
-        np.testing.assert_allclose(each._confidence, model.predict_proba(corpus).max(axis=1), 1e-6)
+        np.testing.assert_allclose(
+            each._clusters.confidence[:], model.predict_proba(corpus).max(axis=1), 1e-6
+        )
 
 
 def test_stored_labels_outlast_edits_that_are_saved_beside_them(as_if_large, tmp_path):

@@ -98,9 +98,9 @@ def test_batches_may_lack_fields_ids_or_any_known_term(model):
     assert model.trends("year")["rows"].sum() == 150
 
 
-def test_a_batch_that_overlaps_or_lacks_fields_is_warned_of(model, caplog):
-    model.partial_fit(FIRST[:9]).partial_fit(SECOND[["text"]])
-    for warning in "9 of the batch's 9 ids", "no dates", "no ids", "lacks the kept field 'stars'":
+def test_a_batch_that_lacks_fields_is_warned_of(model, caplog):
+    model.partial_fit(SECOND[["text"]])
+    for warning in "no dates", "no ids", "lacks the kept field 'stars'":
         assert warning in caplog.text
 
 

@@ -8,10 +8,11 @@ import click
 from ..errors import InputError
 from . import options
 from .session import session
-from .terminal import say
+from .terminal import printable, say
 
 if TYPE_CHECKING:
     from .._ingest.dataset import Dataset
+    from .._results.row_tables import RowTable
     from .._types import Array
 
 log = logging.getLogger("dcosim")
@@ -20,23 +21,11 @@ _Options = dict[str, Any]
 _TEXT_DEFAULTS = {"keep_columns": 5_000, "by": "smi"}
 
 
-def _predictions(model: Any, data: "Dataset") -> dict[str, "Array"]:
-    if hasattr(model, "classes_"):
-        classes, scores = model._best(data)
-        if blank := int((scores == 0).sum()):
-            log.warning("Rows with no known column, given the largest class and score 0: %d", blank)
-        return {"class": classes, "score": scores}
-    clusters, confidence = model._label(data)
-    if blank := int((clusters < 0).sum()):
-        which = "with no known column" + " or like those set aside" * bool(model._history)
-        log.warning("Rows %s, given cluster -1: %d", which, blank)
-    return {"cluster": clusters, "confidence": confidence.round(4)}
+def _table_of(data: "Dataset", found: dict[str, Any]) -> "RowTable":
+    from .._results.row_tables import RowTable, rounded
 
-
-def _with_misfits_apart(model: Any, wide: "Dataset") -> dict[str, "Array"]:
-    clusters, confidence, novelty = model._label_misfits_apart(wide)
-    log.info("Rows that fit no cluster, given -1: %d of %d", (clusters < 0).sum(), len(clusters))
-    return {"cluster": clusters, "confidence": confidence.round(4), "novelty": novelty.round(4)}
+    found = found | {n: rounded(found[n]) for n in ("confidence", "novelty") if n in found}
+    return RowTable(data.shape[0], {"index": None, "name": data.row_names, **found}, data.fields)
 
 
 def _spelling(label: Any) -> str:
@@ -63,7 +52,7 @@ def _share_right(truth: "Array", classes: "Array") -> float:
     show_default=True,
     help="Compare with each class, or with each row.",
 )
-@click.option("--n-neighbors", default=3, show_default=True, help="How many rows vote, with knn.")
+@click.option("--n-neighbors", type=int, help="How many rows vote, with knn.  [default: 3]")
 @click.option("--class-column-weight", default=2.0, show_default=True, help="The weight w.")
 @click.option("--between-class-weight", default=0.0, show_default=True, help="The damping lambda.")
 @options.seed
@@ -82,15 +71,19 @@ def classify(
     """
     with session(running, out) as stack:
         from .. import XSimClassifier
-        from .inputs import fit_or_plan, prepared
-        from .outputs import ResultsFolder
-        from .row_tables import pieces_of
+        from .._estimators.inside import check_settings, predictions, xsim_with
+        from .inputs import fit_options, fit_or_plan, prepared, read_into, results_folder
+        from .topics import write_summary
 
-        folder = ResultsFolder.checked(out, ["rows"], parquet, running, report=False)
-        results, holder = stack.enter_context(folder.held()), XSimClassifier._settings_with(xsim)
-        model = XSimClassifier(xsim=holder, **own, **results.fit_options(seed, running))
-        model._check()
-        data = results.read(source, reading, running)
+        own = {name: value for name, value in own.items() if value is not None}
+        options.refuse_vectors(reading, "classify")
+        if own["rule"] != "knn":
+            options.refuse_unused(own, ["n_neighbors"], "only --rule knn counts votes")
+        results = stack.enter_context(results_folder(out, ["rows"], parquet, running, report=False))
+        holder = xsim_with(XSimClassifier, xsim)
+        model = XSimClassifier(xsim=holder, **own, **fit_options(results, seed, running))
+        check_settings(model)
+        data = read_into(results, source, reading, running)
         if (truth := data.labels) is None:
             raise InputError(
                 f"{source} has no labels to learn from. Name their field with --label."
@@ -99,13 +92,14 @@ def classify(
         data = prepared(data, preparing)
         if not fit_or_plan(model, data, running):
             return
-        found = _predictions(model, data)
+        found = predictions(model, data)[1]
         right, classes = _share_right(truth, found["class"]), model.classes_.tolist()
-        more = {"settings": reading | preparing, "classes": classes, "training_accuracy": right}
+        results = results.coming_from(source, reading | preparing)
         with results.writing():
-            results.write_table("rows", pieces_of(data, found | {"label": truth}))
-            results.write_summary(source, model, data, **more)
-        say(f"Learnt {len(classes):,} classes from {len(model._classes):,} rows.")
+            results.write_table("rows", _table_of(data, found | {"label": truth}))
+            write_summary(results, model, data, classes=classes, training_accuracy=right)
+        n_labelled = sum(label is not None for label in truth)
+        say(f"Learnt {len(classes):,} classes from {n_labelled:,} rows.")
         say(f"Accuracy on those same rows, which flatters it: {right:.3f}")
         log.info("Classify new rows with: dcosim predict %s INPUT", out)
 
@@ -124,12 +118,12 @@ def predict(place: str, source: str, reject: bool, running: _Options, reading: _
     """
     with session(running, place):
         from .._display.tables import csv_text
+        from .._estimators.clusterer import clusters_of
+        from .._estimators.inside import predictions
         from .._report.classes import agreement
-        from .inputs import ingest_options, load_model
-        from .outputs import printable
-        from .row_tables import pieces_of
+        from .inputs import load_model, new_rows
 
-        model, given = load_model(place), ingest_options(reading)
+        model = load_model(place)
         name = type(model).__name__
         if not hasattr(model, "predict"):
             raise InputError(
@@ -138,16 +132,10 @@ def predict(place: str, source: str, reject: bool, running: _Options, reading: _
             )
         if reject and not hasattr(model, "novelty"):
             raise InputError(f"--reject needs the results of --method auto, not of {name}.")
-        if reject:
-            data = model._align_widely(source, given, is_raw=True, user="--reject")
-            found = _with_misfits_apart(model, data)
-        else:
-            data = model._align(source, given, is_raw=True)
-            found = _predictions(model, data)
-        if getattr(model, "_titles", None):
-            found["title"] = model._titles_of(found["cluster"])
-        tables = (piece() for piece in pieces_of(data, found))
-        for text in csv_text(map(printable, tables)):
+        data, found = predictions(model, new_rows(model, source, reading), reject)
+        if "cluster" in found and (clusters := clusters_of(model)).named:
+            found["title"] = clusters.titles_by_label[found["cluster"]]
+        for text in csv_text(map(printable, _table_of(data, found))):
             click.echo(text, nl=False)
         if data.labels is not None and "class" in found:
             log.info("Accuracy against the labels: %.3f", _share_right(data.labels, found["class"]))

@@ -26,6 +26,8 @@ def number_or_auto(text: str) -> int | str:
 def _estimator(method: str, k: int | str, xsim: _Options, own: _Options, common: _Options) -> Any:
     import dcosim
 
+    from .._estimators.inside import xsim_with
+
     own = {name: value for name, value in own.items() if value is not None}
     allowed = _METHOD_OF | dict.fromkeys(xsim, ("auto", "xsim"))
     for name in (*own, *xsim):
@@ -38,16 +40,14 @@ def _estimator(method: str, k: int | str, xsim: _Options, own: _Options, common:
         from .hints import read_hints
 
         hints = read_hints(own["hints"]) if "hints" in own else None
-        holder = dcosim.Coclustering._settings_with(xsim)
+        holder = xsim_with(dcosim.Coclustering, xsim)
         return dcosim.Coclustering(k, hints=hints, xsim=holder, **common)
     if not isinstance(k, int):
         raise InputError(f"--method {method} needs the number of clusters. Give it with -k.")
     renamed = {"column_clusters": "n_column_clusters", "clustering": "method"}
     common = common | {renamed.get(name, name): value for name, value in own.items()}
     if method == "xsim":
-        return dcosim.XSimCoclustering(
-            k, xsim=dcosim.XSimCoclustering._settings_with(xsim), **common
-        )
+        return dcosim.XSimCoclustering(k, xsim=xsim_with(dcosim.XSimCoclustering, xsim), **common)
     return {"splbm": dcosim.SPLBM, "plbm": dcosim.PLBM}[method](k, **common)
 
 
@@ -99,21 +99,25 @@ def cocluster(
     to resume it.
     """
     with session(running, out) as stack:
-        from .._storage.folders import open_folder
-        from .inputs import fit_or_plan, is_read_in_place, prepared
-        from .outputs import ResultsFolder
-        from .topics import TABLES, print_topics, publish, suggest_encoder
+        from .._estimators.given_rows import LabelledRows
+        from .._estimators.inside import check_settings
+        from .._results.folder import TOPIC_TABLES
+        from . import inputs
+        from .topics import print_topics, publish, suggest_encoder
 
-        folder = ResultsFolder.checked(out, TABLES, parquet, running, excel=excel)
-        results = stack.enter_context(folder.held())
-        model = _estimator(method, k, xsim, own, results.fit_options(seed, running))
-        model._check()
-        data = results.read(source, reading, running)
-        data = prepared(data, preparing, weigh_text=method != "auto")
-        results.check_sheet_fits(data)
-        if fit_or_plan(model, data, running):
-            corpus = str(open_folder(source)) if is_read_in_place(source, reading) else None
-            print_topics(publish(model, data, results, source, reading | preparing, corpus=corpus))
+        if method != "auto":
+            options.refuse_vectors(reading, f"--method {method}")
+        folder = inputs.results_folder(out, TOPIC_TABLES, parquet, running, excel=excel)
+        results = stack.enter_context(folder)
+        model = _estimator(method, k, xsim, own, inputs.fit_options(results, seed, running))
+        check_settings(model)
+        data = inputs.read_into(results, source, reading, running)
+        data = inputs.prepared(data, preparing, weigh_text=method != "auto")
+        results.check_sheet_fits(data.shape[0])
+        if inputs.fit_or_plan(model, data, running):
+            link = results.link_to(source) if inputs.is_read_in_place(source, reading) else None
+            results = results.coming_from(source, reading | preparing, link)
+            print_topics(publish(model, LabelledRows(data, model.labels_, True), results))
             if method == "auto":
                 suggest_encoder(data)
             log.info("The results are in %s; open report.html", results.folder)
@@ -157,17 +161,19 @@ def bicluster(
         import numpy as np
 
         from .. import XSimBiclustering
+        from .._estimators.given_rows import LabelledRows
+        from .._estimators.inside import check_settings, xsim_with
         from .._matrix.selection import varying_rows
-        from .inputs import fit_or_plan
-        from .outputs import ResultsFolder
+        from .inputs import fit_options, fit_or_plan, read_into, results_folder
         from .topics import print_biclusters, print_scores, publish
 
-        folder = ResultsFolder.checked(out, ["rows", "columns", "biclusters"], parquet, running)
-        results, holder = stack.enter_context(folder.held()), XSimBiclustering._settings_with(xsim)
-        common = results.fit_options(seed, running)
+        options.refuse_vectors(reading, "bicluster")
+        tables, holder = ["rows", "columns", "biclusters"], xsim_with(XSimBiclustering, xsim)
+        results = stack.enter_context(results_folder(out, tables, parquet, running))
+        common = fit_options(results, seed, running)
         model = XSimBiclustering(k, n_column_clusters=column_clusters, xsim=holder, **common)
-        model._check()
-        data, kept = results.read(source, reading, running), None
+        check_settings(model)
+        data, kept = read_into(results, source, reading, running), None
         if (min_ratio, min_range) != (None, None):
             kept = np.flatnonzero(varying_rows(data.matrix, min_ratio, min_range))
             if not len(kept):
@@ -176,7 +182,8 @@ def bicluster(
             data = data.take(kept)
         if fit_or_plan(model, data, running):
             settings = reading | {"min_ratio": min_ratio, "min_range": min_range}
-            summary = publish(model, data, results, source, settings, kept)
+            given = LabelledRows(data, model.labels_, True)
+            summary = publish(model, given, results.coming_from(source, settings), kept)
             print_biclusters(model)
             print_scores(summary)
             log.info("The results are in %s; open report.html", results.folder)

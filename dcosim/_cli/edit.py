@@ -1,7 +1,7 @@
 """`dcosim edit` and `dcosim update`: the commands that change a folder of results."""
 
 import logging
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,6 +9,9 @@ from ..errors import InputError
 from . import options
 from .session import session
 from .terminal import say, say_table
+
+if TYPE_CHECKING:
+    from .revising import Revision
 
 log = logging.getLogger("dcosim")
 _Options = dict[str, Any]
@@ -38,6 +41,20 @@ def _repeatable(name: str, kind: Any, metavar: str, help: str) -> options.Decora
     return click.option(name, type=convert, multiple=True, metavar=metavar, help=help)
 
 
+def _make_edits(revision: "Revision", coarsen: int | None, **edits: Any) -> None:
+    model = revision.model
+    if edits["rename"]:
+        model.rename(dict(edits["rename"]))
+    for clusters in edits["merge"]:
+        model.merge(clusters)
+    for cluster, n_parts in edits["split"]:
+        model.split(cluster, revision.all_rows(), n_parts)
+    for clusters in edits["set_aside"]:
+        model.set_aside(clusters)
+    if coarsen is not None:
+        model.coarsen(coarsen)
+
+
 @click.command()
 @click.argument("place", metavar="DIR")
 @_repeatable("--rename", number_and_title, "3=TITLE", "Give a cluster a title.")
@@ -60,23 +77,19 @@ def edit(place: str, undo: bool, excel: bool, running: _Options, **edits: Any) -
         wanted = [name for name, value in edits.items() if value not in (None, ())]
         if undo and wanted:
             raise InputError("--undo goes alone. Make the other edits after it.")
-        revision = Revision.of(place, excel, running)
-        if undo:
-            say("Undone: " + "; ".join(revision.undo()), err=True)
-        model = revision.model_for([f"--{name.replace('_', '-')}" for name in wanted])
-        if edits["rename"]:
-            model.rename(dict(edits["rename"]))
-        for clusters in edits["merge"]:
-            model.merge(clusters)
-        for cluster, n_parts in edits["split"]:
-            model.split(cluster, revision.rows(), n_parts)
-        for clusters in edits["set_aside"]:
-            model.set_aside(clusters)
-        if edits["coarsen"] is not None:
-            model.coarsen(edits["coarsen"])
-        print_topics(revision.finish())
+        flags = [f"--{name.replace('_', '-')}" for name in wanted]
+        revision, request = Revision.of(place, flags, excel, running), repr((undo, edits))
+        if revision.is_pending(request):
+            log.info("That was done before the interruption; only the files are left to write")
+        elif undo:
+            say("Undone: " + "; ".join(revision.undo(request)), err=True)
+        else:
+            _make_edits(revision, **edits)
+            revision.save(request)
+        print_topics(revision.publish())
         if wanted:
             log.info("To take this back: dcosim edit %s --undo", place)
+        revision.close()
 
 
 @click.command()
@@ -92,17 +105,17 @@ def update(place: str, source: str, excel: bool, running: _Options, reading: _Op
     clusters. INPUT is read as the first rows were. `dcosim edit DIR --undo` takes it back.
     """
     with session(running, place):
-        from .inputs import ingest_options
+        from .inputs import new_rows
         from .revising import Revision
         from .topics import PRINTED
 
-        revision = Revision.of(place, excel, running)
-        model = revision.model_for(["update"])
-        wide = model._align_widely(source, ingest_options(reading), is_raw=True, user="update")
-        if (batch := model._take_in(wide)) is not None:
-            revision.keep(batch)
-        revision.finish()
-        if batch is not None:
+        revision = Revision.of(place, ["update"], excel, running)
+        model, n_before = revision.model, len(revision.model.labels_)
+        model.partial_fit(new_rows(model, source, reading))
+        revision.save("update")
+        revision.publish()
+        revision.close()
+        if len(model.labels_) > n_before:
             changes = model.last_update_.query("added > 0").head(PRINTED).itertuples()
             lines = [(c.cluster, c.before, c.added, "new" * c.is_new, c.title) for c in changes]
             say_table(("cluster", "before", "added", "", "title"), lines)

@@ -1,23 +1,24 @@
 """From a command's INPUT and options to a corpus, and from there to a fitted estimator."""
 
+import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from .._corpus.corpus import Corpus, dataset_of
 from .._corpus.ingest import ingest
-from .._estimators.base import Estimator, load
+from .._estimators.base import Estimator, NewRows, load
+from .._estimators.inside import columns_of
 from .._ingest.dataset import Dataset
 from .._ingest.store import is_store, open_dataset
+from .._results.folder import ResultsFolder, is_finished
+from .._results.ledger import CORPUS_STORE, MODEL_STORE
 from .._runtime.plan import Plan
 from .._storage.folders import open_folder
 from .._storage.record import find_record
-from ..errors import InputError
-from .options import USUAL
+from ..errors import InputError, StoreError
+from .options import USUAL, refuse_unused
 from .terminal import say
-
-CORPUS_STORE, MODEL_STORE = "corpus.zarr", "model.zarr"
-#: The folder of the batches that `update` has added, each a corpus store.
-UPDATES = "updates"
 
 
 def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
@@ -33,6 +34,12 @@ def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+def new_rows(model: Estimator, source: str, reading: dict[str, Any]) -> NewRows:
+    if not columns_of(model).vector_width:
+        refuse_unused(reading, ("vectors",), "the model was fitted without vectors")
+    return NewRows(source, ingest_options(reading))
+
+
 def is_read_in_place(source: str, reading: dict[str, Any]) -> bool:
     return not reading and is_store(source)
 
@@ -46,6 +53,33 @@ def read_input(
     store = None if running.get("dry_run") else store
     overwrite = bool(running.get("overwrite"))
     return dataset_of(ingest(source, store, overwrite=overwrite, **ingest_options(reading)))
+
+
+def results_folder(
+    out: str, tables: Sequence[str], parquet: bool, running: dict[str, Any], **files: bool
+) -> contextlib.AbstractContextManager[ResultsFolder]:
+    flags = {name: bool(running.get(name)) for name in ("overwrite", "dry_run")}
+    return ResultsFolder.checked(out, tables, parquet=parquet, **flags, **files).held()
+
+
+def fit_options(
+    results: ResultsFolder, seed: int | None, running: dict[str, Any]
+) -> dict[str, Any]:
+    store, overwrite = str(results.stores / MODEL_STORE), bool(running.get("overwrite"))
+    return {"store": store, "overwrite": overwrite, "random_state": seed}
+
+
+def read_into(
+    results: ResultsFolder, source: str, reading: dict[str, Any], running: dict[str, Any]
+) -> Dataset:
+    """Return INPUT as a dataset in the folder. Texts that were encoded are not encoded again."""
+    if results.replaces and "encoder" in reading:
+        for store in filter(
+            is_finished, (results.stores / CORPUS_STORE, results.folder / CORPUS_STORE)
+        ):
+            with contextlib.suppress(StoreError):  # then it holds other input
+                return read_input(source, str(store), reading, {})
+    return read_input(source, str(results.stores / CORPUS_STORE), reading, running)
 
 
 def prepared(data: Dataset, preparing: dict[str, Any], weigh_text: bool = True) -> Dataset:

@@ -10,7 +10,7 @@ import click
 from ..errors import InputError
 from . import options
 from .session import session
-from .terminal import say_table
+from .terminal import printable, say_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,7 +32,6 @@ def table_file(command: Any) -> Any:
 def deliver(tables: Iterable["pd.DataFrame"], out: str | None, overwrite: bool) -> None:
     """Write the parts of a table to a file, or print them as CSV."""
     from .._display.tables import csv_text, write_table_file
-    from .outputs import printable
 
     if out is None:
         for text in csv_text(map(printable, tables)):
@@ -90,15 +89,17 @@ def neighbors(
             raise InputError(
                 "Say whose neighbours to list, with either --row or --column, or --all."
             )
+        from .._estimators.inside import all_neighbors, has_snippets, rows_of
+
         model = _similarities(store)
         if side is not None:
-            deliver(model._all_neighbors(side, count, min_score), out, overwrite)
+            deliver(all_neighbors(model, side, count, min_score), out, overwrite)
             return
         if rows:
-            of, has_text = _as_typed(rows, model._row_names), model._snippets is not None
+            of, has_text = _as_typed(rows, rows_of(model)[1]), has_snippets(model)
             table = model.row_neighbors(count, of, min_score, snippets=has_text)
         else:
-            of = _as_typed(columns, model._columns.names)
+            of = _as_typed(columns, model.column_names_)
             table = model.column_neighbors(count, of, min_score)
         _show(table) if out is None else deliver([table], out, overwrite)
 
@@ -115,8 +116,10 @@ def search(
 ) -> None:  # fmt: skip
     """List the rows that are nearest to each TEXT, from the STORE that `similarity` wrote."""
     with session(running):
+        from .._estimators.inside import has_snippets
+
         model = _similarities(store)
-        table = model.search(list(texts), count, snippets=model._snippets is not None)
+        table = model.search(list(texts), count, snippets=has_snippets(model))
         for number in sorted(set(range(len(texts))) - set(table["query"])):
             log.warning("No row shares a known term with %r", texts[number])
         _show(table) if out is None else deliver([table], out, overwrite)

@@ -1,12 +1,14 @@
 """Options that several commands share. Each group reaches a command as one dict."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 from click import Option
+
+from ..errors import InputError
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 #: The value of an option that is given without one.
@@ -31,6 +33,27 @@ def _group(name: str, *options: Option) -> Decorator:
         return gather
 
     return decorate
+
+
+def refuse_unused(given: Collection[str], names: Sequence[str], reason: str) -> None:
+    """Refuse any of these options that was given, for it would have no effect."""
+    if unused := [name for name in names if name in given]:
+        raise InputError(f"--{unused[0].replace('_', '-')} would be ignored: {reason}.")
+
+
+def refuse_vectors(reading: Collection[str], user: str) -> None:
+    reason = (
+        f"{user} goes by the terms or columns alone. Only cocluster's default method uses vectors"
+    )
+    refuse_unused(reading, ("encoder", "vectors", "pooling"), reason)
+
+
+def refuse_notes(reading: Collection[str], preparing: dict[str, Any], user: str) -> None:
+    """Refuse the options for what a row has besides its name and its terms."""
+    refuse_vectors(reading, user)
+    refuse_unused(reading, ("time", "time_format", "keep"), f"{user} carries no fields along")
+    if preparing.get("by") != "smi":
+        refuse_unused(reading, ("label",), f"{user} uses classes only for --by smi")
 
 
 def _flag(*names: str, help: str) -> Option:

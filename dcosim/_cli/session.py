@@ -50,14 +50,17 @@ def _connect(address: str) -> Any:
 
 
 @contextlib.contextmanager
-def _exit_codes() -> Iterator[None]:
+def _exit_codes() -> Iterator[threading.Event]:
+    """Yield what is to be set once the work is done, and only cleaning up is left."""
+    done = threading.Event()
     # Kubernetes and batch systems stop a job with SIGTERM; it should let go of its store too.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        yield
+        yield done
     except KeyboardInterrupt:
-        say("Interrupted. Repeat the command to resume.", err=True)
+        advice = "The work was done by then." if done.is_set() else "Repeat the command to resume."
+        say(f"Interrupted. {advice}", err=True)
         sys.exit(INTERRUPTED)
     except BrokenPipeError:
         raise  # click ends quietly when its reader has left
@@ -76,7 +79,7 @@ def session(running: dict[str, Any], shared: str | None = None) -> Iterator[cont
     `shared` is a place that a cluster's workers must see anyway, so it serves as scratch.
     """
     quiet = bool(running.get("quiet"))
-    with _exit_codes(), _messages(quiet), contextlib.ExitStack() as stack:
+    with _exit_codes() as done, _messages(quiet), contextlib.ExitStack() as stack:
         import dask.config
 
         from .._runtime.settings import config
@@ -88,3 +91,4 @@ def session(running: dict[str, Any], shared: str | None = None) -> Iterator[cont
         if "scheduler" in running:
             stack.enter_context(_connect(running["scheduler"]))
         yield stack
+        done.set()

@@ -122,15 +122,17 @@ def similarity(
     """
     with session(running, os.path.dirname(out.rstrip("/" + os.sep)) or "."):
         from .. import XSim
+        from .._estimators.inside import check_settings
         from .._storage.folders import open_folder
         from .._storage.record import refuse_foreign
         from .inputs import fit_or_plan, prepared, read_input
 
+        options.refuse_notes(reading, preparing, "similarity")
         given = xsim | {name: value for name, value in sparse.items() if value is not None}
         chosen = given if top_k is None else _sparse_settings(top_k, given)
         overwrite = bool(running.get("overwrite"))
         model = XSim(sides=sides, store=out, overwrite=overwrite, random_state=seed, **chosen)
-        model._check()
+        check_settings(model)
         refuse_foreign(open_folder(out))
         data = prepared(read_input(source, None, reading, running), preparing)
         model = _that_fits(model, data, given) if top_k is None else model
@@ -165,6 +167,7 @@ def duplicates(
         from .._display.tables import check_table_file
         from .inputs import prepared, read_input
 
+        options.refuse_notes(reading, preparing, "duplicates")
         check_table_file(out, overwrite)
         reading = _every_token(source, reading) | reading
         data = prepared(read_input(source, None, reading, running), preparing)

@@ -37,9 +37,12 @@ def _corpus_facts(data: "Dataset") -> dict[str, Any]:
 
 
 def _model_facts(model: Any) -> dict[str, Any]:
-    facts = {"fitted on": f"{model._n_rows:,} rows x {model.n_features_in_:,} columns"}
-    if hasattr(model, "row_labels_"):
-        facts["clusters"] = model.row_labels_.max() + 1
+    from .._estimators.clusterer import Clusterer, clusters_of
+    from .._estimators.inside import rows_of
+
+    facts = {"fitted on": f"{rows_of(model)[0]:,} rows x {model.n_features_in_:,} columns"}
+    if isinstance(model, Clusterer):
+        facts["clusters"] = f"{len(clusters_of(model).numbers):,}"
     return facts | {"seed": model.seed_}
 
 

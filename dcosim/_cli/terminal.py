@@ -19,6 +19,13 @@ def harmless(value: Any) -> str:
     return text if text.isprintable() else "".join(map(shown, text))
 
 
+def printable(table: Any) -> Any:
+    """Return a DataFrame with escapes in place of characters that steer a terminal."""
+    from .._display.tables import with_texts
+
+    return with_texts(table, harmless)
+
+
 def say(text: Any = "", err: bool = False) -> None:
     click.echo("\n".join(map(harmless, str(text).split("\n"))), err=err)
 

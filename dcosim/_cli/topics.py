@@ -1,25 +1,24 @@
 """What `cocluster` and `bicluster` write and print of a fitted model."""
 
 import logging
-from functools import partial
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from .._estimators.clusters import Clusterer
+from .._estimators.clusterer import Clusterer, clusters_of
+from .._estimators.given_rows import LabelledRows
+from .._estimators.inside import settings_of
 from .._ingest.dataset import Dataset
 from .._report.classes import agreement
-from .._report.page import render
+from .._report.page import page_of
+from .._results.clusters import Clusters
+from .._results.folder import REPORT, WORKBOOK, ResultsFolder
+from .._results.tallies import workbook
 from .._types import Array
-from .outputs import SUMMARY, WORKBOOK, ResultsFolder
-from .row_tables import Derived, pieces_of
 from .terminal import harmless, say, say_table
 
 log = logging.getLogger("dcosim")
 
-TABLES = ["rows", "columns", "clusters"]
 _TOP = 10
 #: Of more clusters than this, only the largest are printed.
 PRINTED = 40
@@ -27,63 +26,52 @@ PRINTED = 40
 _SHORT_TERMS = 20
 
 
-def _describe(model: Clusterer, data: Dataset) -> dict[str, Any]:
-    top = model.top_columns(_TOP)
-    names = top[top["score"] > 0].groupby("cluster")["name"].agg(pd.Series.tolist)
-    sizes, titles = model._sizes().sort_index(), model._all_titles()
+def _describe(clusters: Clusters) -> dict[str, Any]:
+    names = clusters.column_names_or_numbers
     return {
-        "n_clusters": len(sizes),
-        "unassigned_rows": len(model.labels_) - int(sizes.sum()),
+        "n_clusters": len(clusters.numbers),
+        "unassigned_rows": clusters.n_unassigned,
         "clusters": [
             {
                 "cluster": cluster,
                 "size": size,
-                "top_columns": list(names.get(cluster, [])),
-                "title": titles[cluster],
-                "is_named": cluster in model._titles,
+                "top_columns": names[clusters.best_columns(cluster, _TOP)[0]].tolist(),
+                "title": clusters.titles[cluster],
+                "is_named": cluster in clusters.named,
             }
-            for cluster, size in sizes.items()
+            for cluster, size in clusters.sizes.sort_index().items()
         ],
-        "changes": list(model._history),
-        "scores": agreement(data.labels, model.row_labels_),
+        "changes": list(clusters.history),
     }
+
+
+def write_summary(results: ResultsFolder, model: Any, data: Dataset, **more: Any) -> dict[str, Any]:
+    facts = {"method": type(model).__name__, "seed": model.seed_, "nnz": data.matrix.nnz}
+    facts |= dict(zip(("n_rows", "n_columns"), data.shape, strict=True))
+    return results.write_summary(data, settings_of(model), **facts | more)
 
 
 def publish(
-    model: Clusterer,
-    data: Dataset,
-    results: ResultsFolder,
-    source: str,
-    settings: dict[str, Any],
-    kept_rows: Array | None = None,
-    is_revision: bool = False,
-    **more: Any,
+    model: Clusterer, given: LabelledRows, results: ResultsFolder, kept_rows: Array | None = None
 ) -> dict[str, Any]:
     """Write the tables, the summary and the report. `kept_rows` numbers rows as the input did."""
-    ranking = getattr(model, "ranking_", None)
-    # As they are stored, so that tasks read their own shares.
-    labels, confidence = map(model._content["fitted"].get, ("row_labels_", "_confidence"))
-    titles = model._titles_of(np.append(np.arange(len(model._column_scores)), -1))
-    columns = {
-        "index": kept_rows,
-        "cluster": labels,
-        "confidence": None if confidence is None else Derived(confidence, methodcaller("round", 4)),
-        "label": data.labels,
-        "title": Derived(labels, titles.take) if ranking is None else None,
-    }
-    facts = _describe(model, data) | more
-    # Should a revision be interrupted, the next one needs the summary to begin from.
-    with results.writing(sparing=[SUMMARY] * is_revision):
-        results.write_table("rows", pieces_of(data, columns))
-        results.write_table("columns", [model.column_table().reset_index])
+    clusters, data, ranking = clusters_of(model), given.data, getattr(model, "ranking_", None)
+    n_rows = clusters.shape[0]
+    wanted = "index name cluster confidence label" + " title" * (ranking is None)
+    classes = given.for_all_rows(data.labels, n_rows)
+    facts = _describe(clusters) | {"n_rows": n_rows, "scores": agreement(data.labels, given.labels)}
+    with results.writing():
+        results.write_table("rows", clusters.rows(wanted, True, index=kept_rows, label=classes))
+        results.write_table("columns", clusters.column_table().reset_index())
         if ranking is None:
-            results.write_table("clusters", [partial(model.cluster_table().round, 4)])
+            results.write_table("clusters", clusters.table().round(4))
         else:
-            results.write_table("biclusters", [ranking.copy])
+            results.write_table("biclusters", ranking)
         if WORKBOOK in results.files:
-            results.write_bytes(WORKBOOK, model._workbook(data))
-        summary = results.write_summary(source, model, data, settings=settings, **facts)
-        results.write_text("report.html", render(model, data, summary))
+            snippets = given.for_all_rows(data.snippets, n_rows)
+            results.write_file(WORKBOOK, workbook(clusters, snippets))
+        summary = write_summary(results, model, data, **facts)
+        results.write_file(REPORT, page_of(model, given, summary))
     return summary
 
 

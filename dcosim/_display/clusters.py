@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from .._ingest.dataset import Dataset
 from .._types import Array
 
 #: Of like darkness, so that no cluster stands out, and white numbers can be read on each.
@@ -20,14 +19,6 @@ def colour_of(cluster: int) -> str:
 
 def is_biclustering(model: Any) -> bool:
     return hasattr(model, "ranking_")
-
-
-def telling_scores(model: Any, data: Dataset) -> Array:
-    """Return the clusters × columns scores. A lone cluster is scored by its heaviest columns."""
-    if np.count_nonzero(model._sizes()) == 1 and not is_biclustering(model):
-        totals = data.matrix.profile.column_totals.astype(np.float32)
-        return np.broadcast_to(totals, (len(model._column_scores), len(totals)))
-    return model._column_scores
 
 
 def highest(scores: Array, count: int) -> Array:

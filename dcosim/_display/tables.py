@@ -5,12 +5,14 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from pathlib import PurePath
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from .._storage.folders import Folder, open_folder
+from .._storage.folders import Folder, open_folder, without_secrets
 from .._storage.partials import remove_partials_of
 from .._types import Location
 from ..errors import InputError, StoreError
@@ -48,11 +50,17 @@ def parquet_bytes(tables: Iterable[pd.DataFrame]) -> Iterator[bytes]:
     for table in tables:
         arrow = pa.Table.from_pandas(table, preserve_index=False)
         if len(arrow):
-            writer = writer or pyarrow.parquet.ParquetWriter(sink, arrow.schema)
+            writer = writer or pyarrow.parquet.ParquetWriter(sink, _with_types(arrow.schema))
             writer.write_table(arrow.cast(writer.schema))
             yield _drained(sink)
     (writer or pyarrow.parquet.ParquetWriter(sink, arrow.schema)).close()
     yield _drained(sink)
+
+
+def _with_types(schema: pa.Schema) -> pa.Schema:
+    """Take a column with no value so far for text, since later tables may have some."""
+    fields = [f.with_type(pa.large_string()) if f.type == pa.null() else f for f in schema]
+    return pa.schema(fields, schema.metadata)
 
 
 def _drained(sink: io.BytesIO) -> bytes:
@@ -60,6 +68,15 @@ def _drained(sink: io.BytesIO) -> bytes:
     sink.seek(0)
     sink.truncate()
     return content
+
+
+def name_to_show(source: Any) -> str:
+    """Return a file's name alone, for results are shared, and a path or URL may hold a secret.
+
+    A glob keeps its folder's name, which says more than its pattern does.
+    """
+    parts = PurePath(without_secrets(os.fspath(source))).parts
+    return "/".join(parts[-2 if "*" in "".join(parts[-1:]) else -1 :]).lstrip("/") or "."
 
 
 def home_and_name(path: Location) -> tuple[Folder, str]:

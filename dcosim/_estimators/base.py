@@ -7,7 +7,6 @@ from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,14 +14,13 @@ from .._checks import seed_of
 from .._corpus.coerce import is_corpus
 from .._corpus.columns import Columns
 from .._corpus.ingest import ingest_as_format_1
-from .._display.notebook import estimator_html
 from .._ingest.dataset import Dataset
-from .._ingest.fields import KeptFields, beside
 from .._ingest.names import are_strings
+from .._results.clusters import names_and_fields
+from .._results.history import History, write_first_state
 from .._runtime import settings
 from .._runtime.plan import Plan, Step, make_plan
 from .._runtime.run import Run, open_run
-from .._storage.arrays import create_group
 from .._storage.folders import Folder, MemoryFolder, open_folder
 from .._storage.reach import refuse_own_input
 from .._storage.record import (
@@ -34,13 +32,11 @@ from .._storage.record import (
     finished_record,
     refuse_foreign,
 )
-from .._storage.revisions import history_in, revise
 from .._storage.state import fingerprint, load_state, save_state, summarise
 from .._types import Array, Location
 from ..errors import StoreError
+from .notebook import estimator_html
 
-#: Past this many rows, their names and fields are read from the store only when they are asked for.
-_NAMES_HELD = 1_000_000
 _PLACE = ("store", "overwrite")
 
 
@@ -59,13 +55,14 @@ class Job:
     reads: Any = None
 
 
-def describe_input(data: Dataset, uses_vectors: bool = False) -> dict[str, Any]:
-    """Return the fitted attributes that come from the input alone."""
-    names, fields = data.row_names, data.fields
-    if data.shape[0] <= _NAMES_HELD:
-        names, fields = None if names is None else names[:], fields and fields.held()
-    columns = Columns.of(data, uses_vectors)
-    return {"_n_rows": data.shape[0], "_row_names": names, "_fields": fields, "_columns": columns}
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """A source for `predict` or `partial_fit`, with options of `ingest` that overrule the fit's."""
+
+    source: Any
+    options: dict[str, Any] | None = None
+    #: Whether a matrix is still to get the weights and columns of the fitted one.
+    is_raw: bool = True
 
 
 class Estimator(BaseEstimator):
@@ -77,9 +74,10 @@ class Estimator(BaseEstimator):
     _n_rows: int
     _row_names: Any
     _columns: Columns
-    _fields: KeptFields | None = None
-    #: What was done to the model since its fit.
-    _history: tuple[str, ...] = ()
+    #: The stamps of the stored states that this model comes from.
+    _stamps: frozenset[str] = frozenset()
+    #: For a model that lives in a folder of results: the batches that `save` is to put there.
+    _unsaved: dict[str, Dataset] | None = None
     #: Whether a fit uses its input's vectors, so that new rows must have some too.
     _USES_VECTORS: ClassVar[bool] = False
 
@@ -123,13 +121,13 @@ class Estimator(BaseEstimator):
                 live = {"recipe": job.data.recipe, "reading": job.data.reading}
                 content["fitted"]["_columns"] = replace(content["fitted"]["_columns"], **live)
             else:
-                fitted = describe_input(job.data, self._USES_VECTORS)
-                fitted |= {"seed_": run.seed} | job.compute(run)
+                fitted = self._describe_input(job.data) | {"seed_": run.seed} | job.compute(run)
                 content = {"parameters": parameters, "fitted": fitted}
                 if run.record is not None:
-                    _write_model(content, run.root, run.record)
+                    write_first_state(content, run.root, run.record, ())
                     run.finish()
         self._adopt(content, run.record or wanted)
+        self._stamps, self._unsaved = _ties_to(None if run.record is None else run.root)
         return self
 
     def save(self, store: Location, overwrite: bool = False) -> None:
@@ -143,8 +141,11 @@ class Estimator(BaseEstimator):
         record = replace(record, format_version=FORMAT_VERSION)
         found = find_record(root)
         if found is not None and found.complete and found.token == record.token:
-            if history_in(root) != list(self._history):
-                revise(root, self._content, list(self._history), overwrite)
+            if (history := History(root)).changes != (changes := list(self._history)):
+                batches = self._unsaved or {}
+                stamp = history.revise(self._content, changes, self._stamps, batches, overwrite)
+                self._stamps |= {stamp}
+                self._unsaved = self._unsaved if history.updates is None else {}
             return
         if found is not None and found.token != record.token and not overwrite:
             raise StoreError(
@@ -152,7 +153,7 @@ class Estimator(BaseEstimator):
             )
         refuse_own_input(root, self._content)
         with claim(root, record, overwrite=True):
-            _write_model(self._content, root, record)
+            write_first_state(self._content, root, record, self._history)
             replace(record, complete=True).write(root)
 
     @property
@@ -188,9 +189,18 @@ class Estimator(BaseEstimator):
         found = find_record(open_folder(self.store))
         return found is not None and found.format_version == 1
 
-    def _with_fields(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Return a table that has a line for each training row, with their kept fields after it."""
-        return beside(table, self._fields)
+    @property
+    def _history(self) -> tuple[str, ...]:
+        """What was done to the model since its fit."""
+        return ()
+
+    def _describe_input(self, data: Dataset) -> dict[str, Any]:
+        """Return the fitted attributes that come from the input alone."""
+        names, columns = (
+            names_and_fields(replace(data, fields=None))[0],
+            Columns.of(data, self._USES_VECTORS),
+        )
+        return {"_n_rows": data.shape[0], "_row_names": names, "_columns": columns}
 
     def _with_plain_numbers(self) -> Self:
         """Return a copy with no NumPy scalars as parameters, for sizes overflow a narrow one."""
@@ -221,19 +231,17 @@ class Estimator(BaseEstimator):
             setattr(self, name, value)
         self._derived: dict[str, Any] = {}
 
-    def _change(self, what: str, **fitted: Any) -> Self:
-        """Replace some fitted attributes, all at once, and note what was done."""
-        fitted = self._content["fitted"] | fitted | {"_history": (*self._history, what)}
-        self._adopt(self._content | {"fitted": fitted}, self._record)
+    def _change(self, **fitted: Any) -> Self:
+        """Replace some fitted attributes, all at once."""
+        self._adopt(self._content | {"fitted": self._content["fitted"] | fitted}, self._record)
         return self
 
-    def _align(
-        self, X: Any, options: dict[str, Any] | None = None, is_raw: bool = False
-    ) -> Dataset:
+    def _align(self, X: Any) -> Dataset:
         """Return new rows as the training rows were read; see `Columns.align`."""
         if not self.__sklearn_is_fitted__():  # the check itself is slow beside one short text
             check_is_fitted(self)
-        return self._columns.align(X, type(self).__name__, options, is_raw)
+        new = X if isinstance(X, NewRows) else NewRows(X, is_raw=False)
+        return self._columns.align(new.source, type(self).__name__, new.options, new.is_raw)
 
     @property
     def _repr_html_(self) -> Callable[[], str]:
@@ -264,7 +272,7 @@ class Estimator(BaseEstimator):
         kept = {name: value for name, value in state.items() if name not in self._content["fitted"]}
         columns = state.get("_columns")
         live = {"_columns": columns} if columns and columns.holds_code else {}
-        return kept | {"_content": packed, "_derived": {}} | live
+        return kept | {"_content": packed, "_derived": {}, "_unsaved": None} | live
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         packed = state.pop("_content", None)
@@ -275,16 +283,16 @@ class Estimator(BaseEstimator):
             self._adopt(content, self._record)
 
 
-def _write_model(content: dict[str, Any], root: Folder, record: Record) -> None:
-    # Under the run's token, so that a model loaded earlier cannot read its successor's arrays.
-    results = root / f"results-{record.token}"
-    create_group(results)
-    history = list(content["fitted"].get("_history", ()))
-    save_state(content, root, root / "model", results, history=history)
+def _ties_to(root: Folder | None) -> tuple[frozenset[str], dict[str, Dataset] | None]:
+    """Return the `_stamps` and `_unsaved` of a model whose present state is in this store."""
+    if root is None:
+        return frozenset(), None
+    history = History(root)
+    return frozenset(filter(None, [history.stamp])), None if history.updates is None else {}
 
 
 def _refuse_changed(root: Folder) -> None:
-    if history := history_in(root):
+    if history := History(root).changes:
         raise StoreError(
             f"The model in {root} has been changed since this fit (last: {history[-1]}). Open it "
             "with dcosim.load, or pass overwrite=True (--overwrite) to drop the changes."
@@ -317,10 +325,13 @@ def load(store: Location) -> Any:
     if record.kind == CORPUS:
         raise StoreError(f"{root} holds a corpus, not an estimator. Use dcosim.open_corpus.")
     cls = estimator_class(record.kind)
+    # Before the state: a stamp that is too old can only make a later save refuse.
+    ties = _ties_to(root)
     content = load_state(root, root / "model")
     parameters = dict(content["parameters"])
     if parameters.get("xsim") is not None:
         parameters["xsim"] = estimator_class("XSim")(**parameters["xsim"])
     estimator = cls(**parameters)
+    estimator._stamps, estimator._unsaved = ties
     estimator._adopt(content, record)
     return estimator

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._corpus.coerce import as_dataset
+from .._ingest.dataset import Dataset
 from .._matrix.contrast import cluster_means
-from .._matrix.matrix import BlockMatrix
+from .._results.clusters import Clusters
 from .._runtime.run import Run
 from .._types import Location
 from .._xsim.learn import Settings, learn
@@ -78,23 +79,23 @@ class XSimBiclustering(SimilarityClusterer):
         counts, settings = self._counts(data), self._holder._settings(data)
         steps = settings.steps(with_standard_rows(data.matrix))
         steps += ward_steps(data.matrix, steps[-1].stored, "filter the genes first")
-        return Job(
-            data, steps, partial(_compute, data.matrix, settings, counts), reads=settings.priors
-        )
+        return Job(data, steps, partial(_compute, data, settings, counts), reads=settings.priors)
 
 
 def _compute(
-    matrix: BlockMatrix, settings: Settings, counts: tuple[int, int], run: Run
+    data: Dataset, settings: Settings, counts: tuple[int, int], run: Run
 ) -> dict[str, Any]:
+    matrix = data.matrix
     by_row = with_standard_rows(matrix)
     settings.warn_about(matrix)
     results = learn(by_row, settings, run, for_columns=with_standard_columns(matrix))
-    found = cluster_by_ward(matrix, results, counts, run)
-    profiles = cluster_means(by_row, found["row_labels_"], counts[0])
-    means = block_means(profiles, found["column_labels_"], counts[1])
-    return found | {
+    (rows, columns), trees = cluster_by_ward(matrix, results, counts, run)
+    profiles = cluster_means(by_row, rows, counts[0])
+    means = block_means(profiles, columns, counts[1])
+    scores = profiles.astype(np.float32)
+    return trees | {
         "ranking_": rank_biclusters(means),
         "block_means_": means,
         "_results": replace(results, comparison=None, matrix=None),
-        "_column_scores": profiles.astype(np.float32),
+        "_clusters": Clusters.of(data, rows, columns, counts[0], given_scores=scores),
     }

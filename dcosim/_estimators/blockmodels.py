@@ -20,12 +20,13 @@ from .._ingest.dataset import Dataset
 from .._matrix.contrast import scores_of_sums
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import stored_if_long
+from .._results.clusters import Clusters
 from .._runtime.run import Run
 from .._storage.arrays import ChunkedArray
 from .._types import Array, Location
 from ..errors import InputError
 from .base import Job
-from .clusters import Clusterer, check_cluster_count
+from .clusterer import Clusterer, check_cluster_count
 
 _STARTERS = {"embedding": embedding_seeds, "random": random_seeds}
 
@@ -117,14 +118,14 @@ class _BlockModelEstimator(Clusterer):
         ]
         if labels is None and self.init == "embedding":
             steps.insert(0, seeding_step(data.matrix, self.n_clusters))
-        return Job(
-            data, steps, partial(self._compute, data.matrix, model, schedule, n_starts, labels)
-        )
+        return Job(data, steps, partial(self._compute, data, model, schedule, n_starts, labels))
 
     def _compute(
-        self, matrix: BlockMatrix, model: BlockModel, schedule: Schedule, n_starts: int,
+        self, data: Dataset, model: BlockModel, schedule: Schedule, n_starts: int,
         given: Array | None, run: Run,
     ) -> dict[str, Any]:  # fmt: skip
+        matrix = data.matrix
+
         def seeds() -> Seeds:
             if given is not None:
                 return Seeds(matrix, [stored_if_long(given, run.work / "given")] * n_starts)
@@ -137,17 +138,18 @@ class _BlockModelEstimator(Clusterer):
         found = label_fitted(
             fit.scorer, matrix, (run.results / "labels", run.results / "confidence")
         )
+        scores = scores_of_sums(sums_by_label(matrix, found.labels, update))
+        labels = found.labels, labels_of(state.columns)
         return describe_fit(fit) | {
-            "row_labels_": found.labels,
-            "column_labels_": labels_of(state.columns),
+            "_clusters": Clusters.of(
+                data, *labels, len(scores), found.confidence, given_scores=scores
+            ),
             "column_proba_": state.columns.T.copy(),
             "gamma_": state.gamma.copy(),
             "row_proportions_": state.row_proportions.copy(),
             "column_proportions_": state.column_proportions.copy(),
             "refill_iterations_": np.array(fit.start.refills, np.int64),
             "_scorer": found.scorer,
-            "_confidence": found.confidence,
-            "_column_scores": scores_of_sums(sums_by_label(matrix, found.labels, update)),
         }
 
     def __sklearn_tags__(self) -> Any:

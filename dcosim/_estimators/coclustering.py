@@ -4,7 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,29 +12,43 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count
-from .._corpus.coerce import as_dataset
+from .._corpus.coerce import as_dataset, is_corpus
 from .._corpus.columns import Columns
-from .._corpus.unknown import unwanted_terms
+from .._corpus.corpus import Corpus, dataset_of
+from .._corpus.ingest import ingest
+from .._corpus.unknown import align_widely, unwanted_terms
 from .._ingest.dataset import Dataset
+from .._matrix.matrix import BlockMatrix
+from .._matrix.row_values import sizes_of
 from .._recipe.features import Features
+from .._recipe.model import Model
+from .._recipe.novelty import REJECTED_FROM, closeness
 from .._recipe.recipe import Recipe
-from .._recipe.topics import Topics
+from .._results.batches import Batches
+from .._results.clusters import Clusters
+from .._results.history import batches_in
 from .._runtime.run import Run
 from .._types import Array, Location
 from ..errors import InputError
-from .base import Job
-from .batches import counts_digest, spread_sample, usual_closeness
+from .base import Job, NewRows
 from .blockmodels import describe_fit
-from .clusters import check_cluster_count
-from .growing import GrowingModel, label_columns
+from .changes import (
+    Fitted,
+    known_shares,
+    spread_sample,
+    topics_of,
+    usual_closeness,
+    with_column_labels,
+)
+from .clusterer import Clusterer, check_cluster_count, clusters_of
+from .given_rows import fitted_rows
 from .hints import checked_hints, rows_of_hints
-from .topic_model import describe_topics
-from .xsim import XSim
+from .xsim import UsesXSim, XSim
 
 log = logging.getLogger("dcosim")
 
 
-class Coclustering(TransformerMixin, GrowingModel):
+class Coclustering(TransformerMixin, Clusterer, UsesXSim):
     """Topics from counts, at any size, with nothing to tune.
 
     It embeds a sample by its weighted counts, χ-Sim's term similarities and the corpus's vectors
@@ -69,6 +83,8 @@ class Coclustering(TransformerMixin, GrowingModel):
     _USES_VECTORS = True
     _REFUSED = ("row_prior", "column_prior", "value_similarity")
     cluster_count_scores_: pd.DataFrame | None
+    _model: Model
+    _batches: Batches
 
     def __init__(
         self,
@@ -87,13 +103,99 @@ class Coclustering(TransformerMixin, GrowingModel):
         self.overwrite = overwrite
         self.random_state = random_state
 
+    @property
+    def n_clusters_(self) -> int:
+        return len(clusters_of(self).numbers)
+
+    def predict(self, X: Any, reject: bool = False) -> Array:
+        """Return the cluster of each new row of counts or raw text.
+
+        A row gets -1 if none of it is known, or if it is like rows that were set aside. With
+        `reject`, so does one whose `novelty` is above 0.96.
+        """
+        return self._label_misfits_apart(self._align_widely(X))[0] if reject else self._label(X)[0]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Return rows × clusters, in the order of `cluster_table`.
+
+        An unedited model of dcosim 0.1.0 gives them in the order of their numbers.
+        """
+        rows, clusters = self._rows(self._align(X)), self._clusters
+        order = clusters.order if clusters.sums or clusters.history else clusters.numbers
+        return topics_of(clusters, self._model).probabilities(rows, order)
+
+    def novelty(self, X: Any) -> Array:
+        """Return how badly each row fits every cluster, from 0 to 1.
+
+        It is the share of the fitted rows that would fit better, were they new. So it is about
+        even over rows like them, and near 1 for other subjects.
+        """
+        return self._novelty(self._align_widely(X))
+
+    def merge(self, clusters: Any) -> Self:
+        """Join clusters under the lowest number, and the given title of the lowest with one."""
+        return self._change(_clusters=clusters_of(self).merged(clusters))
+
+    def coarsen(self, n: int) -> Self:
+        """Merge along the tree `linkage_` until `n` clusters are left."""
+        return self._change(_clusters=clusters_of(self).coarsened(n))
+
+    def set_aside(self, clusters: Any) -> Self:
+        """Give -1 to the rows and columns of these clusters, and to new rows like them."""
+        return self._change(_clusters=clusters_of(self).set_aside(clusters))
+
+    def split(self, cluster: int, X: Any, n_clusters: int = 2) -> Self:
+        """Divide a cluster. Its largest part keeps the number, and no other row changes.
+
+        X is the fitted corpus; after `partial_fit`, a list of it and each batch.
+        """
+        [cluster] = clusters_of(self).checked([cluster])
+        check_count("n_clusters", n_clusters, least=2)
+        self._clusters.require_sums("split")
+        data = fitted_rows(self, X)
+        data.refuse_negatives("Coclustering")
+        settings = self._holder._settings(data)
+        return self._become(self._fitted.split(cluster, data, int(n_clusters), settings))
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Take in more rows, without the earlier ones. On an unfitted model this is `fit`.
+
+        Earlier rows keep their clusters, and clusters their numbers and titles. New terms join
+        the columns, and new subjects get new clusters; `last_update_` says what changed. A row
+        that the model has already, by its id and its content, counts once, and gives its kept
+        fields their later values. The store changes only on `save`.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        wide = self._align_widely(X, "partial_fit")
+        wide.refuse_negatives("Coclustering")
+        state, added = self._fitted.updated(wide, self._holder._settings(wide))
+        if added is not None and self._unsaved is not None:
+            # The user's own store may be gone or overwritten by the time of the save.
+            own = dataset_of(ingest(Corpus(added))) if is_corpus(X) else added
+            self._unsaved = self._unsaved | {batches_in(state.clusters.history)[-1]: own}
+        return self._become(state)
+
+    @property
+    def last_update_(self) -> pd.DataFrame:
+        """What the last batch did, new clusters first: cluster, title, before, added, is_new."""
+        if (n_rows := self._batches.n_last_rows) is None:
+            raise AttributeError("There is no last_update_ until partial_fit has added a batch.")
+        clusters = self._clusters
+        latest = clusters.row_labels[clusters.shape[0] - n_rows :]
+        added = sizes_of(latest, clusters.n_numbers)[clusters.order]
+        columns = {"title": clusters.titles, "before": clusters.sizes - added, "added": added}
+        table = pd.DataFrame(columns).rename_axis("cluster").reset_index()
+        table["is_new"] = table["before"] == 0
+        return table.sort_values(["is_new", "added"], ascending=False, ignore_index=True)
+
     def transform(self, X: Any) -> Array:
         """Place rows in the space that was clustered, at unit length.
 
         Terms give four dimensions a cluster, up to 512, and vectors up to 128 more.
         """
-        rows = self._rows(self._align(X))
-        return self._axes.transform(rows, self._dimensions)
+        rows, model = self._rows(self._align(X)), self._model
+        return model.axes.over(model.features.n_terms).transform(rows, model.dimensions)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit`, then `transform`, reading X once."""
@@ -102,13 +204,42 @@ class Coclustering(TransformerMixin, GrowingModel):
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         check_is_fitted(self)
-        width = self._axes.width(self._dimensions)
+        width = self._model.axes.width(self._model.dimensions)
         return np.array([f"coclustering{n}" for n in range(width)], dtype=object)
 
     @property
-    def _dimensions(self) -> int:
-        """The width of each view of the terms. It follows the fit, so that edits leave it alone."""
-        return 2 * vars(self).get("_n_fitted_clusters", self._topics.n_numbers)
+    def _fitted(self) -> Fitted:
+        return Fitted(self._columns, self._model, self._clusters, self._batches, self.seed_)
+
+    def _become(self, state: Fitted) -> Self:
+        values = {"_columns": state.columns, "_model": state.model, "_batches": state.batches}
+        return self._change(_clusters=state.clusters, **values)
+
+    def _rows(self, data: Dataset) -> BlockMatrix:
+        data.refuse_negatives("Coclustering")
+        return self._model.features.rows(data.matrix, data.vectors)
+
+    def _label(self, X: Any) -> tuple[Array, Array]:
+        rows = self._rows(self._align(X))
+        return topics_of(self._clusters, self._model).label(rows)
+
+    def _align_widely(self, X: Any, user: str = "novelty") -> Dataset:
+        clusters_of(self).require_sums(user)
+        new = X if isinstance(X, NewRows) else NewRows(X, is_raw=False)
+        return align_widely(self._columns, new.source, type(self).__name__, new.options, new.is_raw)
+
+    def _novelty(self, wide: Dataset) -> Array:
+        clusters, model = self._clusters, self._model
+        assert model.usual is not None
+        sums = clusters.require_sums("novelty").sums[clusters.homes >= 0]
+        known = known_shares(model.features, wide)
+        return model.usual.novelty(closeness(self._rows(wide), known, sums, model.features.n_terms))
+
+    def _label_misfits_apart(self, wide: Dataset) -> tuple[Array, Array, Array]:
+        """Return the labels with -1 for misfits, their confidence, and the novelty."""
+        labels, confidence = topics_of(self._clusters, self._model).label(self._rows(wide))
+        fits = (novelty := self._novelty(wide)) <= REJECTED_FROM
+        return np.where(fits, labels, np.int32(-1)), confidence * fits, novelty
 
     def _plain_parameters(self, data: Dataset, seed: int) -> dict[str, Any]:
         return super()._plain_parameters(data, seed) | {"hints": checked_hints(self.hints) or None}
@@ -171,22 +302,17 @@ def _compute(
         log.info("Chose %d clusters", len(found.clusters.sizes))
     history = describe_fit(found.fit)
     del history["converged_"]
-    topics, columns = Topics.of(found.scorer, found.clusters), Columns.of(data)
-    sample = spread_sample(columns, data)
-    df, n_labelled = data.matrix.profile.df[features.used], int(found.clusters.sizes.sum())
-    return {
-        **history,
-        **describe_topics(topics, features, data.shape[1]),
+    columns, sums = Columns.of(data), found.clusters
+    sample, n_found = spread_sample(columns, data), len(sums.sizes)
+    df = data.matrix.profile.df[features.used]
+    usual = usual_closeness(sample, found.labels, int(sums.sizes.sum()), features, sums, df)
+    named = dict(zip(found.hinted.tolist(), titles, strict=True))
+    clusters = Clusters.of(
+        data, found.labels, np.zeros(0), n_found, found.confidence, sums=sums, terms=features.used
+    )
+    return history | {
         "cluster_count_scores_": found.count_scores,
-        "row_labels_": found.labels,
-        "column_labels_": label_columns(topics, features, data.shape[1], run),
-        "_confidence": found.confidence,
-        "_titles": dict(zip(found.hinted.tolist(), titles, strict=True)),
-        "_features": features,
-        "_axes": found.axes,
-        "_n_fitted_clusters": topics.n_numbers,
-        "_usual": usual_closeness(sample, found.labels, n_labelled, features, found.clusters, df),
-        "_unwanted": unwanted_terms(columns, sample),
-        "_batches": [counts_digest(data, data.shape[1])],
-        "_n_fitted_columns": data.shape[1],
+        "_clusters": with_column_labels(replace(clusters, named=named), data.shape[1], run),
+        "_model": Model(features, found.scorer, (), found.axes, 2 * n_found, usual),
+        "_batches": Batches.of(data, unwanted_terms(columns, sample), run.results / "digests"),
     }

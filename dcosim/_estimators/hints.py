@@ -14,6 +14,7 @@ from .._ingest.names import match_names
 from .._matrix.canonical import canonical
 from .._matrix.matrix import BlockMatrix
 from .._recipe.features import Features
+from .._results.clusters import check_title
 from .._types import Array
 from ..errors import InputError
 
@@ -30,6 +31,7 @@ def checked_hints(hints: Any) -> dict[str, list[str]]:
         phrases = list(given) if pd.api.types.is_list_like(given) else [given]
         if not phrases or not all(isinstance(t, str) and t.strip() for t in (title, *phrases)):
             raise InputError(f"The hint {title!r} needs a title and a list of texts, {example}.")
+        check_title(title, "a hint")
         checked[title] = sorted(phrases) if isinstance(given, set) else list(map(str, phrases))
     return checked
 

@@ -405,10 +405,6 @@ class UsesXSim(Estimator):
     _TAKES_TOP_K: ClassVar[bool] = False
     xsim: XSim | None
 
-    @classmethod
-    def _settings_with(cls, changes: dict[str, Any]) -> XSim | None:
-        return XSim(**(cls._DEFAULTS | changes)) if changes else None
-
     @property
     def _holder(self) -> XSim:
         return XSim(**self._DEFAULTS) if self.xsim is None else self.xsim

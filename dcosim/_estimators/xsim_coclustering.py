@@ -1,5 +1,6 @@
 """`XSimCoclustering`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -12,16 +13,17 @@ from .._corpus.coerce import as_dataset
 from .._ingest.dataset import Dataset
 from .._matrix.contrast import column_scores
 from .._matrix.matrix import BlockMatrix
+from .._results.clusters import Clusters
 from .._runtime.plan import Step
 from .._runtime.run import Run
-from .._types import Location
+from .._types import Array, Location
 from .._xsim.embed import cluster_embedding, embedding_step
 from .._xsim.export import cut_tree, ward_linkage, ward_step
 from .._xsim.learn import Results, Settings, learn
 from .._xsim.operands import COLUMNS, ROWS
 from ..errors import InputError
 from .base import Job
-from .clusters import Clusterer, check_cluster_count
+from .clusterer import Clusterer, check_cluster_count
 from .xsim import UsesXSim, XSim
 
 
@@ -77,14 +79,15 @@ def ward_steps(matrix: BlockMatrix, kept: int, advice: str) -> list[Step]:
 
 def cluster_by_ward(
     matrix: BlockMatrix, results: Results, counts: tuple[int, int], run: Run
-) -> dict[str, Any]:
-    found, lengths = {}, (matrix.profile.row_lengths, matrix.profile.df)
+) -> tuple[Sequence[Array], dict[str, Array]]:
+    """Return the labels of the rows and of the columns, and their trees as fitted attributes."""
+    labels, trees, lengths = [], {}, (matrix.profile.row_lengths, matrix.profile.df)
     for side, own, count in zip((ROWS, COLUMNS), lengths, counts, strict=True):
         present = np.flatnonzero(own)
         tree = run.once(f"ward-{side}", partial(ward_linkage, results.similarities[side], present))
-        found[f"{side[:-1]}_linkage_"] = tree
-        found[f"{side[:-1]}_labels_"] = cut_tree(tree, present, len(own), count)
-    return found
+        trees[f"{side[:-1]}_linkage_"] = tree
+        labels.append(cut_tree(tree, present, len(own), count))
+    return labels, trees
 
 
 class XSimCoclustering(SimilarityClusterer):
@@ -149,20 +152,23 @@ class XSimCoclustering(SimilarityClusterer):
         return Job(
             data,
             steps,
-            partial(self._compute, data.matrix, settings, counts),
+            partial(self._compute, data, settings, counts),
             reads=settings.priors,
         )
 
     def _compute(
-        self, matrix: BlockMatrix, settings: Settings, counts: tuple[int, int], run: Run
+        self, data: Dataset, settings: Settings, counts: tuple[int, int], run: Run
     ) -> dict[str, Any]:
+        matrix = data.matrix
         settings.warn_about(matrix)
         results = learn(matrix, settings, run)
         if self.method == "ward":
-            found = cluster_by_ward(matrix, results, counts, run)
+            labels, trees = cluster_by_ward(matrix, results, counts, run)
         else:
             assert results.comparison is not None
             labels = cluster_embedding(matrix, results.comparison.inner, counts, run)
-            found = dict(zip(("row_labels_", "column_labels_"), labels, strict=True))
-        scores = column_scores(matrix, found["row_labels_"], counts[0])
-        return found | {"_results": results, "_column_scores": scores}
+            trees = {}
+        rows, columns = labels
+        scores = column_scores(matrix, rows, counts[0])
+        clusters = Clusters.of(data, rows, columns, counts[0], given_scores=scores)
+        return trees | {"_results": results, "_clusters": clusters}

@@ -76,13 +76,9 @@ class KeptFields:
         return replace(self, columns={n: read(f) for n, f in self.columns.items()}, chosen=None)
 
 
-def beside(
-    table: pd.DataFrame, fields: KeptFields | None, rows: slice = slice(None)
-) -> pd.DataFrame:
-    """Return the table with these rows' fields after it. A name that is taken gets `_kept`."""
-    if fields is None:
-        return table
-    kept, names = fields.table(rows), {}
+def beside(table: pd.DataFrame, kept: pd.DataFrame) -> pd.DataFrame:
+    """Return the table with the kept fields after it. A name that is taken gets `_kept`."""
+    names = {}
     for name in table.columns.intersection(kept.columns):
         names[name] = f"{name}_kept"
         while names[name] in kept.columns:

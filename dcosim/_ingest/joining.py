@@ -1,7 +1,7 @@
 """Datasets over the same columns, end to end. Nothing is copied."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
@@ -54,14 +54,17 @@ class Joined:
     #: Each is names, or `KeptFields` with one field, or None where the values are missing.
     parts: list[Any]
     sizes: list[int]
+    #: Values that came later: each is some rows' numbers, and a part that takes their place.
+    patches: list[tuple[Array, Any]] = field(default_factory=list)
 
     @classmethod
     def of(cls, parts: Sequence[Any], sizes: Sequence[int]) -> "Joined":
-        flat = [
-            each if isinstance(each, Joined) else cls([each], [size])
-            for each, size in zip(parts, sizes, strict=True)
-        ]
-        return cls([p for each in flat for p in each.parts], [n for e in flat for n in e.sizes])
+        whole = cls([], [])
+        for part, size in zip(parts, sizes, strict=True):
+            own = part if isinstance(part, Joined) else cls([part], [size])
+            patches = [(len(whole) + rows, values) for rows, values in own.patches]
+            whole = cls(whole.parts + own.parts, whole.sizes + own.sizes, whole.patches + patches)
+        return whole
 
     def __len__(self) -> int:
         return sum(self.sizes)
@@ -69,30 +72,36 @@ class Joined:
     @cached_property
     def _harmonise(self) -> Callable[[pd.Series], pd.Series]:
         """What gives the parts one type. All of them decide, so that any rows read alike."""
-        types = [_values(part, np.zeros(1, int)).dtype for part in self.parts if part is not None]
-        kinds = {each.kind for each in types}
-        if len(set(types)) <= 1 or kinds <= set("iuf"):
-            return lambda values: values
-        if kinds == {"M"}:
-            is_one_zone = len({str(getattr(each, "tz", None)) for each in types}) == 1
-            return lambda values: values if is_one_zone else values.dt.tz_localize(None)
-        return lambda values: values.astype(object).map(str, na_action="ignore")
+        parts = [*self.parts, *(part for _, part in self.patches)]
+        firsts = [_values(part, np.zeros(1, int)) for part in parts if part is not None]
+        kinds = {each.dtype.kind for each in firsts}
+        if kinds == {"M"} and len({str(each.dt.tz) for each in firsts}) > 1:
+            return lambda values: values.dt.tz_localize(None)
+        if len({each.dtype for each in firsts}) > 1 and kinds != {"M"} and kinds - set("iuf"):
+            return lambda values: values.astype(object).map(str, na_action="ignore")
+        common = pd.concat(firsts) if firsts else pd.Series([], dtype=object)
+        if len(firsts) < len(parts) and common.dtype.kind in "iub":
+            common = common.convert_dtypes()
+        return lambda values: values.astype(common.dtype)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"parts": self.parts, "sizes": self.sizes}
+        return {"parts": self.parts, "sizes": self.sizes, "patches": self.patches}
 
     def read(self, rows: slice | Array) -> Any:
         wanted = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
-        offsets, found = offsets_of(self.sizes), []
+        offsets = offsets_of(self.sizes)
         homes = np.searchsorted(offsets, wanted, "right") - 1
+        inner = wanted - offsets[homes]
+        for number, (patched, _) in enumerate(self.patches, len(self.parts)):
+            places = pd.Index(patched).get_indexer(wanted)
+            homes, inner = np.where(places < 0, homes, number), np.where(places < 0, inner, places)
+        parts, found = [*self.parts, *(part for _, part in self.patches)], []
         for home in np.unique(homes):
-            if (part := self.parts[home]) is not None:
+            if parts[home] is not None:
                 places = np.flatnonzero(homes == home)
-                values = _values(part, wanted[places] - offsets[home])
-                found.append(self._harmonise(values).set_axis(places))
-        whole = pd.concat(found) if found else pd.Series([], dtype=object)
-        if len(whole) < len(wanted) and whole.dtype.kind in "iub":
-            whole = whole.convert_dtypes()
+                found.append(self._harmonise(_values(parts[home], inner[places])).set_axis(places))
+        typed = (_values(part, np.zeros(1, int))[:0] for part in parts if part is not None)
+        whole = pd.concat(found or [self._harmonise(next(typed, pd.Series([], dtype=object)))])
         return whole.reindex(range(len(wanted))).array
 
     def __getitem__(self, rows: slice | Array) -> Array:
@@ -116,21 +125,48 @@ def join_row_names(names: Sequence[Any], sizes: Sequence[int]) -> Any:
     )
 
 
+def _as_part(table: KeptFields, name: str) -> Any:
+    """Return a field as a part of a `Joined`. With no values it has no type, and is None."""
+    if isinstance(values := table.columns[name], Joined):
+        return values
+    return None if table.column(name).isna().all() else replace(table, columns={name: values})
+
+
 def join_fields(tables: Sequence[KeptFields | None], sizes: Sequence[int]) -> KeptFields | None:
     """Return the fields of all the rows. The fields of dates are one, under the first's name."""
     time = next((table.time for table in tables if table and table.time), None)
     parts: dict[str, list[Any]] = {}
     for number, table in enumerate(tables):
-        for name, field in table.columns.items() if table else ():
+        for name in table.columns if table else ():
             assert table is not None
-            part = field if isinstance(field, Joined) else replace(table, columns={name: field})
-            # A field with no values has no type of its own to set against the others'.
-            if number and table.column(name).isna().all():
-                continue
             home = time if time and name == table.time else name
-            parts.setdefault(home, [None] * len(tables))[number] = part
+            parts.setdefault(home, [None] * len(tables))[number] = _as_part(table, name)
     columns: dict[str, Any] = {name: Joined.of(own, sizes) for name, own in parts.items()}
     return KeptFields(columns, time) if columns else None
+
+
+def refresh_fields(
+    fields: KeptFields | None, n_rows: int, rows: Array, later: KeptFields
+) -> tuple[KeptFields | None, int]:
+    """Return the fields with the `later` values of these rows, and how many rows that changes.
+
+    A later value that is missing changes nothing.
+    """
+    whole = join_fields([fields], [n_rows]) or KeptFields({})
+    columns: dict[str, Any] = dict(whole.columns)
+    time, is_changed = whole.time or later.time, np.zeros(len(rows), bool)
+    for name in later.columns:
+        home = time if time and name == later.time else name
+        old, part = columns.get(home, Joined([None], [n_rows])), _as_part(later, name)
+        # Side by side in one type, so that 4 equals 4.0.
+        both = Joined.of([old, part], [n_rows, len(rows)])
+        both = pd.Series(both.read(np.append(rows, n_rows + np.arange(len(rows)))))
+        before, after = pd.factorize(both)[0].reshape(2, -1)
+        if len(places := np.flatnonzero((after >= 0) & (after != before))):
+            patch = rows[places], part.take(places).held()
+            columns[home] = replace(old, patches=[*old.patches, patch])
+            is_changed[places] = True
+    return (KeptFields(columns, time) if is_changed.any() else fields), int(is_changed.sum())
 
 
 def _join_matrices(matrices: Sequence[BlockMatrix]) -> BlockMatrix:

@@ -80,7 +80,7 @@ def merge_spellings(names: pa.Array, has_numbers: bool) -> tuple[pa.Array, Array
     return pc.if_else(forms > 1, merged, names.take(firsts)), places
 
 
-def _comparable(names: Any) -> Array:
+def comparable(names: Any) -> Array:
     """Return strings that are equal where the names are the same name."""
     plain = as_names(names)
     if plain.dtype.kind in "iuf":
@@ -153,8 +153,8 @@ def find_names(which: Any, names: Names | None, size: int, what: str) -> Array:
             wanted = pd.to_datetime(wanted, format="ISO8601")
     positions, missing = pd.Index(known).get_indexer_non_unique(wanted)
     if len(missing):
-        spelt = pd.Index(_comparable(known))
-        positions, missing = spelt.get_indexer_non_unique(pd.Index(_comparable(wanted)))
+        spelt = pd.Index(comparable(known))
+        positions, missing = spelt.get_indexer_non_unique(pd.Index(comparable(wanted)))
     if len(missing):
         raise _unknown(wanted.tolist()[missing[0]], known, what)
     return positions
@@ -177,7 +177,7 @@ def match_names(names: Array, known: Array) -> Array:
     """Return each name's position among the known ones, or -1. Repeats are matched in turn."""
 
     def numbered(values: Array) -> pd.MultiIndex:
-        series = pd.Series(_comparable(values))
+        series = pd.Series(comparable(values))
         return pd.MultiIndex.from_arrays([series, series.groupby(series).cumcount()])
 
     return numbered(known).get_indexer(numbered(names))

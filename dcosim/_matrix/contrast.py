@@ -17,8 +17,11 @@ def cluster_means(matrix: BlockMatrix, labels: RowValues, n_clusters: int) -> Ar
 def scores_of_sums(sums: Array) -> Array:
     """Score each column by p log(p / q): p is its share of a cluster, and q of the matrix.
 
-    Where p < q it is p - q instead, so that a column which the cluster lacks ranks lowest.
+    Where p < q it is p - q instead, so that a column which the cluster lacks ranks lowest. A lone
+    cluster has nothing to be set apart from, and gets p.
     """
+    if np.count_nonzero(sums.any(axis=1)) == 1:
+        return (sums / sums.sum()).astype(np.float32)
     overall, scores = sums.sum(axis=0) / sums.sum(), np.empty(sums.shape, np.float32)
     per_overall = reciprocal(overall)
     # Cluster by cluster, which stays in the cache.

@@ -70,6 +70,11 @@ class JoinedAxes:
     #: Dimensions × the vectors' width.
     vector_axes: Array | None = None
 
+    def over(self, n_terms: int) -> "JoinedAxes":
+        """Return the axes with zeros for the terms that came after the fit."""
+        more = (0, 0), (0, 0), (0, n_terms - self.axes.shape[2])
+        return JoinedAxes(np.pad(self.axes, more), self.vector_axes) if more[2][1] else self
+
     def views(self) -> list[ViewAxes]:
         return list(map(ViewAxes.of, self.axes))
 

@@ -3,15 +3,17 @@
 Edits regroup the components and leave their scores alone, so no row changes sides unasked.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from .._blockmodel.scorer import Score, Scorer, label_rows, probabilities_of_rows
-from .._embedding.kmeans import members
+from .._blockmodel.scorer import Score, Scorer
 from .._matrix.matrix import BlockMatrix
+from .._matrix.sweep import apply_narrow
+from .._runtime.plan import check_result_fits
 from .._storage.state import stored
 from .._types import Array, Sparse
 from .rule import ClusterSums
@@ -29,18 +31,38 @@ class Split:
     scorer: Scorer
 
 
-def _scores_of_homes(
-    score: Score, splits: list[tuple[Array, slice]], homes: Array, wanted: Array,
-    block: Sparse, evidence: Array,
+def _by_home(
+    join: Callable[..., Array], splits: list[tuple[Array, slice]], homes: Array, wanted: Array,
+    scores: Array,
 ) -> Array:  # fmt: skip
-    """Return homes × rows: the score of each home's best component, with a row's best at 0."""
-    scores = score(block, evidence)
+    """Return homes × rows: the `join` of the scores of each home's components."""
+    scores = scores.copy() if splits else scores
     for parents, children in splits:
         # The best child takes its parents' score, so rows of other clusters stay where they are.
         scores[children] -= scores[children].max(axis=0)
-        scores[children] += scores[parents].max(axis=0)
-    best = np.array([scores[homes == home].max(axis=0) for home in wanted])
-    return best - best.max(axis=0)
+        scores[children] += join(scores[parents])
+    return np.array([join(scores[homes == home]) for home in wanted])
+
+
+def _shares(scores: Array) -> Array:
+    weights = np.exp(scores - scores.max(axis=0))
+    return weights / weights.sum(axis=0)
+
+
+def _probabilities(
+    score: Score, by_home: Callable[..., Array], block: Sparse, evidence: Array
+) -> Array:
+    return _shares(by_home(np.logaddexp.reduce, scores=score(block, evidence))).T
+
+
+def _label(
+    score: Score, by_home: Callable[..., Array], block: Sparse, evidence: Array
+) -> tuple[Array, Array]:
+    """A row goes to the home of its best component, so that a merge moves no row."""
+    scores, present = score(block, evidence), np.diff(block.indptr) > 0
+    places = by_home(np.maximum.reduce, scores=scores).argmax(axis=0)
+    shares = _shares(by_home(np.logaddexp.reduce, scores=scores))[places, np.arange(len(places))]
+    return np.where(present, places, -1), (shares * present).astype(np.float32)
 
 
 @stored("topics")
@@ -66,17 +88,6 @@ class Topics:
         """The clusters' numbers, rising."""
         return np.unique(self.homes[self.homes >= 0])
 
-    def sums(self, clusters: Array) -> ClusterSums:
-        """Return these clusters' sums, in this order."""
-        assert self.components is not None
-        is_live = self.homes >= 0
-        grouping = members(self.homes * is_live, self.n_numbers, is_live).tocsr()[clusters]
-        return ClusterSums(grouping @ self.components.sizes, grouping @ self.components.sums)
-
-    def moved(self, targets: Array) -> Self:
-        """Return the topics with cluster c gone into `targets[c]`, which may be `ASIDE`."""
-        return replace(self, homes=np.append(targets, [DEALT, ASIDE])[self.homes])
-
     def divided(self, cluster: int, scorer: Scorer, parts: ClusterSums) -> Self:
         """Return the topics with the cluster in parts, of which the first keeps its number."""
         assert self.components is not None
@@ -90,20 +101,25 @@ class Topics:
             splits=(*self.splits, Split(np.flatnonzero(is_parent), scorer)),
         )
 
-    def _rule(self, wanted: Array) -> tuple[Array, Score]:
+    def _apply(self, finish: Callable[..., Any], rows: BlockMatrix, wanted: Array) -> list[Any]:
         whole, splits = self.scorer, []
         for split in self.splits:
             first, whole = len(whole.offsets), whole.followed_by(split.scorer)
             splits.append((split.parents, slice(first, len(whole.offsets))))
-        return whole.weights, partial(_scores_of_homes, whole.score, splits, self.homes, wanted)
+        by_home = partial(_by_home, splits=splits, homes=self.homes, wanted=wanted)
+        return apply_narrow(rows, whole.weights, partial(finish, whole.score, by_home), "Labelling")
 
     def label(self, rows: BlockMatrix) -> tuple[Array, Array]:
         """Return each row's cluster and its probability; -1 and 0 for an empty or unwanted row."""
         homes = np.append(self.live, [ASIDE] * (ASIDE in self.homes)).astype(np.int32)
-        places, confidence = label_rows(rows, *self._rule(homes))
+        places, confidence = map(
+            np.concatenate, zip(*self._apply(_label, rows, homes), strict=True)
+        )
         labels = np.append(homes, np.int32(ASIDE))[places]
         return labels, confidence * (labels >= 0)
 
     def probabilities(self, rows: BlockMatrix, clusters: Array) -> Array:
-        """Return rows × these clusters."""
-        return probabilities_of_rows(rows, *self._rule(clusters))
+        """Return rows × these clusters. A cluster's probability is the sum of its components'."""
+        size = 16 * rows.shape[0] * len(self.homes)
+        check_result_fits("The table of probabilities", size, "give fewer rows at a time")
+        return np.vstack(self._apply(_probabilities, rows, clusters))

@@ -44,14 +44,15 @@ class Intake:
 
     @classmethod
     def of(
-        cls, recipe: Recipe, known: Array, topics: Topics, axes: JoinedAxes, usual: UsualCloseness
-    ) -> "Intake":
-        """The batch's terms are the earlier ones, and then any that it brings."""
+        cls, recipe: Recipe, known: Array, topics: Topics, n_old: int, axes: JoinedAxes,
+        usual: UsualCloseness,
+    ) -> "Intake":  # fmt: skip
+        """The batch's terms are the `n_old` earlier ones, and then any that it brings."""
         assert topics.components is not None
-        n_old, is_kept = axes.axes.shape[2], topics.homes != DEALT
+        is_kept = topics.homes != DEALT
         earlier, n_new = topics.components.take(is_kept), recipe.n_terms - n_old
         earlier = replace(earlier, sums=np.insert(earlier.sums, [n_old] * n_new, 0, axis=1))
-        axes = replace(axes, axes=np.pad(axes.axes, ((0, 0), (0, 0), (0, n_new))))
+        axes = axes.over(recipe.n_terms)
         return cls(recipe, known, earlier, topics.homes[is_kept], topics.n_numbers, axes, usual)
 
     def steps(self) -> list[Step]:

@@ -65,10 +65,13 @@ class Grid:
     is_signed: bool
 
 
-def _diagonal_order(scores: Array, column_labels: Array) -> Array:
+def _diagonal_order(scores: Sparse, column_labels: Array) -> Array:
     """Return the column clusters, each at the place of the row cluster that it suits best."""
     clusters = np.unique(column_labels[column_labels >= 0])
-    affinity = np.array([scores[:, column_labels == c].sum(axis=1) for c in clusters])
+    used = np.flatnonzero(column_labels >= 0)
+    cells = np.ones(len(used)), (np.searchsorted(clusters, column_labels[used]), used)
+    members = scipy.sparse.csr_array(cells, (len(clusters), len(column_labels)))
+    affinity = (members @ scores.T).toarray()
     places = affinity.argmax(axis=1)
     paired, partners = scipy.optimize.linear_sum_assignment(affinity, maximize=True)
     places[paired] = partners
@@ -76,12 +79,12 @@ def _diagonal_order(scores: Array, column_labels: Array) -> Array:
 
 
 def _column_side(sample: Sample, labels: Array, row_clusters: Array, n_bins: int) -> Side:
-    scores = sample.scores[row_clusters]
+    scores = sample.clusters.scores[row_clusters]
     clusters = _diagonal_order(scores, labels)
     items = [np.flatnonzero(labels == cluster) for cluster in clusters]
     # Like goes with like, or signs would cancel and one frequent column decide its whole bin.
     if sample.is_signed:
-        keys = scores.argmax(axis=0)
+        keys = scores.toarray().argmax(axis=0)
     else:
         keys = -np.bincount(sample.matrix.indices, minlength=len(labels))
     items = [own[np.argsort(keys[own], kind="stable")] for own in items]

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._display.clusters import best_columns, is_biclustering
-from .._display.text import visible, visible_name
+from .._display.clusters import is_biclustering
+from .._display.text import visible
+from .._estimators.given_rows import LabelledRows
 from .._ingest.dataset import Dataset
 from .._types import Array
 from .examples import candidates, covering_rows, from_texts, look_up
 from .excerpts import Marked, passage_with
 from .kinship import Kinship
-from .labelling import LabelledRows
 from .phrases import has_pairs, readable_terms
 from .sample import Sample
 
@@ -70,7 +70,7 @@ def _biclusters(model: Any) -> dict[int, dict[str, Any]]:
 def _members(given: LabelledRows, sample: Sample, cluster: int, count: int) -> Array:
     """Return a cluster's rows: those of the sample by typicality, and then the others."""
     ranked = sample.which[sample.by_typicality[cluster]]
-    return np.r_[ranked, np.setdiff1d(np.flatnonzero(given.clusters == cluster), ranked)][:count]
+    return np.r_[ranked, np.setdiff1d(np.flatnonzero(given.labels == cluster), ranked)][:count]
 
 
 def _chosen_rows(
@@ -87,8 +87,7 @@ def _chosen_rows(
 def _terms(
     data: Dataset, sample: Sample, cluster: int, examples: list[str], snippets: dict[int, str]
 ) -> list[tuple[str, float]]:
-    scores = sample.scores[cluster]
-    best = best_columns(scores, _JOINED_TERMS)
+    best, scores = sample.clusters.best_columns(cluster, _JOINED_TERMS)
     names = [str(name) for name in data.column_names_or_numbers[best]]
     ranks = [(name, rank) for rank, name in enumerate(names)]
     if snippets:
@@ -97,7 +96,7 @@ def _terms(
         starts = tuple(text[:40] for text in examples)
         texts = [*examples, *(text for text in others if not text.startswith(starts))]
         ranks = list(readable_terms(names, texts, _TERMS).items())
-    return [(name, scores[best[rank]] / scores[best[0]]) for name, rank in ranks[:_TERMS]]
+    return [(name, scores[rank] / scores[0]) for name, rank in ranks[:_TERMS]]
 
 
 def _member_columns(
@@ -112,24 +111,21 @@ def _snippets_for_pairs(data: Dataset, sample: Sample, numbers: list[int]) -> di
     """Return the starts of the candidates' texts, if there are pairs of characters to join."""
     if not data.is_text:
         return {}
-    names = data.column_names_or_numbers
-    if not any(has_pairs(names[best_columns(sample.scores[c], _TERMS)]) for c in numbers):
+    if not any(has_pairs(sample.clusters.top_names(c, _TERMS)) for c in numbers):
         return {}
     return look_up(data.snippets, sample.which[np.hstack([candidates(sample, c) for c in numbers])])
 
 
-def _titles(given_title: str | None, names: list[str]) -> tuple[str, str]:
-    """Return a title and its short form: the user's, or else the first names."""
-    if given_title is not None:
-        return visible(given_title, 200), visible(given_title, _SHORT)
-    shown = [visible_name(name, 30) for name in list(dict.fromkeys(names))[:3]]
-    two = ", ".join(shown[:2])
-    return ", ".join(shown), two if len(two) <= _SHORT else visible(shown[0], _SHORT)
+def _titles(title: str) -> tuple[str, str]:
+    """Return a title as it is shown, and its short form. A list of terms loses its last ones."""
+    one, two = (", ".join(title.split(", ")[:count]) for count in (1, 2))
+    short = next((each for each in (title, two) if len(each) <= _SHORT), one)
+    return visible(title, 200), visible(short, _SHORT)
 
 
 def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship) -> list[Card]:
     """Return a card for each cluster, largest first; biclusters come by rank."""
-    data, numbers = given.data, kinship.numbers
+    data, numbers, clusters = given.data, kinship.numbers, sample.clusters
     biclusters = _biclusters(model) if is_biclustering(model) else {}
     chosen = _chosen_rows(given, sample, numbers, bool(biclusters) and data.snippets is None)
     wanted = np.hstack([np.zeros(0, int), *chosen.values()])
@@ -141,7 +137,7 @@ def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship
     def terms_of(cluster: int) -> list[tuple[str, float]]:
         if bicluster := biclusters.get(cluster):
             count = _allowance(_MEMBERS, len(numbers))
-            return _member_columns(data, sample.scores[cluster], bicluster["columns"], count)
+            return _member_columns(data, sample.scores_of(cluster), bicluster["columns"], count)
         return _terms(data, sample, cluster, [texts[r] for r in chosen[cluster] if texts], snippets)
 
     terms = {c: terms_of(c) for c in numbers}
@@ -158,7 +154,13 @@ def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship
         # A bicluster is known by its rows, such as genes; any other cluster by its columns.
         by_rows = bicluster and not passages
         known_by = [str(each.name) for each in examples] if by_rows else tops[cluster]
-        titles = _titles(model._titles.get(cluster), known_by or [f"Cluster {cluster}"])
+        is_fixed = cluster in clusters.named or cluster in clusters.settled
+        is_reworded = not is_fixed and known_by and (bicluster or snippets)
+        titles = _titles(
+            ", ".join(list(dict.fromkeys(known_by))[:3])
+            if is_reworded
+            else clusters.titles[cluster]
+        )
         size, share = kinship.table["size"].iloc[line], kinship.table["share"].iloc[line]
         nearest = kinship.nearest(line, _NEAREST)
         return Card(cluster, *titles, size, share, terms[cluster], examples, nearest, bicluster)

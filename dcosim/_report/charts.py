@@ -8,7 +8,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from .._display.clusters import COLOURS, colour_of
 from .._display.text import for_matplotlib, visible, visible_name
-from .._recipe.count import best_count
+from .._estimators.clusterer import clusters_of
 from .._types import Array
 from .classes import ClassTable
 
@@ -47,7 +47,8 @@ def draw_criterion(ax: Axes, history: Array) -> None:
 def draw_cluster_counts(ax: Axes, model: Any) -> None:
     scores = model.cluster_count_scores_.sort_values("n_clusters")
     # Edits change the number of clusters, but not what the fit chose.
-    chosen = best_count(scores) if model._history else model.n_clusters_
+    best = scores["n_clusters"][scores["score"].idxmax()]
+    chosen = best if clusters_of(model).history else model.n_clusters_
     _draw_curve(ax, scores["n_clusters"].to_numpy(), scores["score"].to_numpy())
     ax.axvline(chosen, color=COLOURS[1], linewidth=1.2, linestyle="--", zorder=1)
     ax.text(

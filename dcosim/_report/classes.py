@@ -9,6 +9,9 @@ import scipy.sparse
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from .._display.text import counted
+from .._ingest.fields import KeptFields
+from .._results.clusters import Clusters
+from .._results.tallies import breakdown
 from .._types import Array, Sparse
 from ..metrics import accuracy
 
@@ -85,14 +88,14 @@ class ClassTable:
         return list(zip(names, ranked, strict=True))
 
 
-def group_tables(model: Any) -> dict[str, Lines]:
+def group_tables(clusters: Clusters) -> dict[str, Lines]:
     """Return `breakdown` for each of the first kept fields that sort the rows into a few groups."""
-    fields = model._fields
+    fields = clusters.fields or KeptFields({})
     found: dict[str, Lines] = {}
-    for name in () if fields is None else fields.columns:
+    for name in fields.columns:
         is_wanted = name != fields.time and len(found) < _MOST_FIELDS
         if is_wanted and 2 <= fields.column(name).nunique() <= _MOST_VALUES:
-            table = model.breakdown(name)
+            table = breakdown(clusters, name)
             groups = table.groupby(table.iloc[:, 0], sort=False, dropna=False, observed=True)
             found[name] = [
                 (MISSING if pd.isna(value) else value, _ranked(own["cluster"], own["rows"]))

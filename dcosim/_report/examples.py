@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .._display.clusters import best_columns
 from .._ingest.dataset import Dataset
 from .._ingest.sources import BATCH_CHARACTERS
 from .._ingest.texts import joined, readable
@@ -77,7 +76,7 @@ def _cover_each(folder: Folder, top_terms: dict[int, Array], count: int) -> dict
 def covering_rows(sample: Sample, clusters: list[int], count: int) -> dict[int, Array]:
     """Return so many rows that cover each cluster, its most typical one first."""
     places = {c: candidates(sample, c) for c in clusters}
-    tops = [(c, best_columns(sample.scores[c], _TOP_TERMS)) for c in clusters]
+    tops = [(c, sample.clusters.best_columns(c, _TOP_TERMS)[0]) for c in clusters]
     n_tasks = min(len(clusters), cluster.parallel_tasks())
     with unnamed_run(in_memory=True) as run:
         for c in clusters:

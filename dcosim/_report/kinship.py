@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 from unicodedata import east_asian_width
 
 import numpy as np
@@ -14,6 +14,7 @@ import scipy.spatial
 from threadpoolctl import threadpool_limits
 
 from .._display.clusters import COLOURS
+from .._results.clusters import Clusters
 from .._runtime.stage import single_threaded_blas
 from .._types import Array
 
@@ -37,8 +38,8 @@ class Kinship:
     linkage: Array
 
     @classmethod
-    def of(cls, model: Any) -> Self:
-        return cls(model.cluster_table(), model._likeness(), model.linkage_)
+    def of(cls, clusters: Clusters) -> Self:
+        return cls(clusters.table(), clusters.likeness, clusters.linkage)
 
     @cached_property
     def numbers(self) -> list[int]:

@@ -4,24 +4,23 @@ import base64
 import hashlib
 import io
 from collections.abc import Callable
-from pathlib import PurePath
 from typing import Any
 
 import matplotlib.style
-import numpy as np
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
 from .._display.clusters import COLOURS, is_biclustering
 from .._display.templating import fill
 from .._display.text import visible
-from .._ingest.dataset import Dataset
+from .._estimators.clusterer import clusters_of
+from .._estimators.given_rows import LabelledRows
+from .._estimators.inside import columns_of
 from .cards import make_cards
 from .charts import draw_cluster_counts, draw_criterion
 from .classes import ClassTable, agreement, group_tables
 from .heat_maps import draw_biclusters, draw_matrix
 from .kinship import MAP_SIZE, Kinship
-from .labelling import LabelledRows
 from .sample import Sample
 from .timeline import Timeline
 
@@ -32,7 +31,7 @@ _MEDIA = {"png": "image/png", "svg": "image/svg+xml"}
 
 def nouns_of(model: Any) -> tuple[str, str]:
     """Return what a row and a column are, as far as the fitted input tells."""
-    recipe, reading = model._columns.recipe, model._columns.reading
+    recipe, reading = columns_of(model).recipe, columns_of(model).reading
     if recipe is not None and recipe.tokenizer is not None:
         return "document", "term"
     if reading.of_cells:
@@ -42,7 +41,7 @@ def nouns_of(model: Any) -> tuple[str, str]:
 
 def _left_out(model: Any, given: LabelledRows) -> tuple[int, int]:
     """Return how many rows and columns were filtered out before the fit."""
-    columns = model._columns
+    columns = columns_of(model)
     n_columns = columns.reading.columns_left_out
     if columns.recipe is not None:
         n_columns += max(len(columns.recipe.vocabulary) - columns.count, 0)
@@ -76,12 +75,6 @@ def _pictures(
     return found
 
 
-def _file_name(source: Any) -> str:
-    """Return the input's file name. A glob's folder says more than its pattern does."""
-    parts = PurePath(str(source)).parts
-    return "/".join(parts[-2 if "*" in "".join(parts[-1:]) else -1 :]) or str(source)
-
-
 def _allowed_by_hash(template: str, **values: Any) -> tuple[Markup, str]:
     code = fill(__package__, template, **values)
     return Markup(code), base64.b64encode(hashlib.sha256(code.encode()).digest()).decode()
@@ -95,25 +88,26 @@ def page_of(
     nouns: tuple[str, str] | None = None,
 ) -> str:
     """Return the report. Of the summary it needs only `dcosim`, `input` and `settings`."""
-    sample, kinship, classes = Sample.of(model, given), Kinship.of(model), given.data.labels
+    clusters = clusters_of(model)
+    sample, kinship, classes = Sample.of(model, given), Kinship.of(clusters), given.data.labels
     cards = make_cards(model, given, sample, kinship)
     row, column = (visible(noun, 30) for noun in nouns or nouns_of(model))
     comparison = scores = None
     if classes is not None:
-        comparison = ClassTable.of(classes, given.clusters, len(sample.sizes))
-        scores = (given.are_fitted and summary.get("scores")) or agreement(classes, given.clusters)
+        comparison = ClassTable.of(classes, given.labels, len(sample.sizes))
+        scores = (given.are_fitted and summary.get("scores")) or agreement(classes, given.labels)
     return fill(
         __package__,
         "report.html",
         style=_allowed_by_hash("report.css", colours=COLOURS),
         script=_allowed_by_hash("report.js"),
-        title=title or (summary["input"] and _file_name(summary["input"])),
+        title=title or summary["input"],
         summary=summary,
         nouns=(row, column),
         model=model,
         method=type(model).__name__,
         biclustering=is_biclustering(model),
-        n_unassigned=int(np.count_nonzero(model.row_labels_ < 0)),
+        n_unassigned=clusters.n_unassigned,
         left_out=_left_out(model, given),
         given=given,
         sample=sample,
@@ -122,13 +116,8 @@ def page_of(
         card_of={card.number: card for card in cards},
         kinship=kinship,
         map_size=MAP_SIZE.astype(int),
-        timeline=Timeline.of(model),
-        groups=group_tables(model),
+        timeline=Timeline.of(clusters),
+        groups=group_tables(clusters),
         comparison=comparison,
         scores=scores,
     )
-
-
-def render(model: Any, data: Dataset, summary: dict[str, Any]) -> str:
-    """Return the report for a fitted clusterer, its rows or others, and the run's summary."""
-    return page_of(model, LabelledRows.of(model, data, is_vouched=True), summary)

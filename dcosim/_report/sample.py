@@ -6,15 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._display.clusters import is_biclustering, telling_scores
+from .._display.clusters import is_biclustering
+from .._estimators.clusterer import clusters_of
+from .._estimators.given_rows import LabelledRows
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory, row_sums
 from .._matrix.rows import Block, blocks_of, stack
 from .._matrix.steps import reciprocal, with_values
+from .._results.clusters import Clusters
 from .._runtime.stage import run_stage
 from .._types import Array, Sparse
 from .._xsim.standardise import with_standard_rows
-from .labelling import LabelledRows
 
 MOST_ROWS = 32_768
 MOST_ENTRIES = 2**22
@@ -57,24 +59,27 @@ class Sample:
     matrix: Sparse
     labels: Array
     is_signed: bool
-    #: Clusters × columns: what sets each cluster apart.
-    scores: Array
+    clusters: Clusters
     #: Each cluster's size among all the rows given.
     sizes: Array
 
     @classmethod
     def of(cls, model: Any, given: LabelledRows) -> Self:
         """Return the sample, standardised for biclustering and otherwise with damped counts."""
-        data, labels = given.data, given.clusters
+        data, labels = given.data, given.labels
         is_signed = is_biclustering(model) or data.matrix.profile.first_negative is not None
         rows = with_standard_rows(data.matrix) if is_biclustering(model) else data.matrix
         chosen = choose_rows(rows, labels)
         matrix = _read_rows(rows, chosen)
         if not is_signed:
             matrix = with_values(matrix, np.sqrt(matrix.data))
-        which, scores = np.flatnonzero(chosen), telling_scores(model, data)
-        sizes = np.bincount(labels[labels >= 0], minlength=len(scores))
-        return cls(which, matrix, labels[which], is_signed, scores, sizes)
+        which, clusters = np.flatnonzero(chosen), clusters_of(model)
+        sizes = np.bincount(labels[labels >= 0], minlength=clusters.n_numbers)
+        return cls(which, matrix, labels[which], is_signed, clusters, sizes)
+
+    def scores_of(self, cluster: int) -> Array:
+        """Return how well each column sets the cluster apart."""
+        return self.clusters.scores[[cluster]].toarray()[0]
 
     @cached_property
     def by_typicality(self) -> list[Array]:
@@ -83,8 +88,8 @@ class Sample:
         # Without a floor, a row that holds one top term and nothing else would come first.
         inverse = reciprocal(np.maximum(lengths, np.median(lengths)))
         ranked = []
-        for cluster in range(len(self.scores)):
-            own = self.scores[cluster] if self.is_signed else np.maximum(self.scores[cluster], 0)
+        for cluster in range(len(self.sizes)):
+            own = np.maximum(self.scores_of(cluster), -np.inf if self.is_signed else 0)
             members = np.flatnonzero(self.labels == cluster)
             cosines = self.matrix[members] @ own * inverse[members]
             ranked.append(members[np.argsort(-cosines, kind="stable")])

@@ -1,11 +1,13 @@
 """The clusters over time, by the period that suits the dates."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 
-from .._display.tallies import PERIODS
+from .._results import tallies
+from .._results.clusters import Clusters
+from .._results.tallies import PERIODS
 from .._types import Array
 
 MOST_PERIODS = 60
@@ -15,17 +17,16 @@ _ENOUGH_PERIODS, _ROWS_PER_POINT = 6, 5
 _STRAY = 0.001
 
 
-def suitable_periods(model: Any) -> tuple[str, pd.PeriodIndex] | None:
+def suitable_periods(clusters: Clusters) -> tuple[str, pd.PeriodIndex] | None:
     """Return the finest periods that are neither crowded nor mostly chance; None without dates."""
-    if model._fields is None or model._fields.time is None:
+    if (dates := tallies.dates_of(clusters)) is None:
         return None
-    dates = pd.to_datetime(model._fields.column(model._fields.time)).dt.tz_localize(None)
-    dates = dates[model.row_labels_ >= 0].dropna().sort_values()
+    dates = dates[clusters.row_labels >= 0].dropna().sort_values()
     if dates.empty:
         return None
     stray = int(_STRAY * len(dates))
     first, last = dates.iloc[stray], dates.iloc[-1 - stray]
-    affordable = len(dates) / (_ROWS_PER_POINT * len(model._live()))
+    affordable = len(dates) / (_ROWS_PER_POINT * len(clusters.numbers))
     found = "year", pd.period_range(first, last, freq=PERIODS["year"])[-MOST_PERIODS:]
     for period in ("quarter", "month", "week", "day", "hour"):
         count = (last.to_period(PERIODS[period]) - first.to_period(PERIODS[period])).n + 1
@@ -55,12 +56,12 @@ class Timeline:
     n_outside: int
 
     @classmethod
-    def of(cls, model: Any) -> Self | None:
+    def of(cls, clusters: Clusters) -> Self | None:
         """Return None unless the dates span two periods at least."""
-        if (found := suitable_periods(model)) is None:
+        if (found := suitable_periods(clusters)) is None:
             return None
         period, starts = found[0], found[1].start_time
-        trends = model.trends(period)
+        trends = tallies.trends(clusters, period)
         if len(used := trends["period"].unique()) < 2 or len(starts) < 2:
             return None
         table = trends.pivot(index="period", columns="cluster", values=["rows", "share"])
@@ -71,7 +72,7 @@ class Timeline:
             [_period_name(start, period) for start in starts],
             rows,
             table["share"],
-            model.movers(period, recent).set_index("cluster"),
+            tallies.movers(clusters, period, recent).set_index("cluster"),
             _period_name(used[-recent], period),
             int(trends["rows"].sum() - rows.to_numpy().sum()),
         )

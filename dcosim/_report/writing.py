@@ -1,17 +1,17 @@
 """`dcosim.report`."""
 
 import os
-from pathlib import PurePath
 from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
-from .._display.tables import home_and_name
-from .._estimators.clusters import Clusterer
+from .._display.tables import home_and_name, name_to_show
+from .._estimators.clusterer import Clusterer
+from .._estimators.given_rows import LabelledRows
+from .._estimators.inside import settings_of
 from .._types import Location
 from ..errors import InputError, StoreError
-from .labelling import LabelledRows
 from .page import page_of
 
 #: How the head of every report ends its title, and the bytes within which it does.
@@ -62,9 +62,7 @@ def report(
         raise StoreError(
             f"{path} exists and is not a report. Choose another name, or pass overwrite=True."
         )
-    # The name alone, for the page is made to be shared and a URL may hold a signature.
-    is_file = isinstance(X, str | os.PathLike)
-    source = PurePath(os.fspath(X).partition("?")[0]).name if is_file else None
-    summary = {"dcosim": __version__, "input": source, "settings": model._record.parameters}
+    source = name_to_show(X) if isinstance(X, str | os.PathLike) else None
+    summary = {"dcosim": __version__, "input": source, "settings": settings_of(model)}
     page = page_of(model, LabelledRows.of(model, X), summary, title, nouns)
     folder.put(name, [page.encode(errors="replace")])

@@ -17,7 +17,7 @@ from .partials import remove_partials_beneath, remove_partials_of
 from .remote import DeniedError
 from .state import fingerprint
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CORPUS = "Corpus"
 _DOOMED = "being overwritten"
 _OWN_CONTENT = re.compile(r"X|obs|obsm|var|model|(work|results)-[0-9a-f]{16}")

@@ -8,8 +8,8 @@ import dataclasses
 import hashlib
 import json
 import math
-import uuid
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -126,6 +126,9 @@ class _Writer(_Encoder):
     def folder(self, folder: Folder) -> str:
         if type(folder) is type(self.root) and folder.path.startswith(f"{self.root.path}/"):
             return self._relative(folder)
+        return self._copy(folder)
+
+    def _copy(self, folder: Folder) -> str:
         copy = self._place()
         folder.copy_to(copy)
         return self._relative(copy)
@@ -134,16 +137,23 @@ class _Writer(_Encoder):
 class _Reviser(_Writer):
     """Names each array by its digest, so that revisions share what they leave unchanged."""
 
-    def __init__(self, root: Folder, shared: Folder) -> None:
-        super().__init__(root, shared / uuid.uuid4().hex)
-        self.shared = shared
-
-    def array(self, values: Array) -> str:
-        home = self.shared / fingerprint([values, str(values.dtype)])
+    def _once(self, content: Any, write: Callable[[Folder], Any]) -> str:
+        home = self.arrays / fingerprint(content)
         if not has_state(home):
-            ChunkedArray.of(home / "values", values)
+            write(home / "values")
             create_group(home)
         return self._relative(home / "values")
+
+    def array(self, values: Array) -> str:
+        return self._once([values, str(values.dtype)], lambda home: ChunkedArray.of(home, values))
+
+    def sparse(self, matrix: Any) -> str:
+        return self._once([matrix, str(matrix.dtype)], lambda home: StoredCSR.of(home, matrix))
+
+    def _copy(self, folder: Folder) -> str:
+        files = sorted(folder.files())
+        read = (folder.get(name) if name.endswith(".json") else folder.read(name) for name in files)
+        return self._once([files, *map(fingerprint, read)], folder.copy_to)
 
 
 class _Summariser(_Encoder):
@@ -209,7 +219,8 @@ def load_state(root: Folder, target: Folder) -> Any:
         "tuple": lambda items: tuple(decode(items)),
         "dict": lambda pairs: dict(decode(pairs)),
         "folder": inside,
-        "array": lambda path: ChunkedArray.open(inside(path))[:],
+        # An array that the state names twice, such as the columns' names, is held once.
+        "array": cache(lambda path: ChunkedArray.open(inside(path))[:]),
         "lazy_array": lambda path: ChunkedArray.open(inside(path)),
         "objects": lambda items: np.array(decode(items), dtype=object),
         "csr": whole_csr,

@@ -7,10 +7,11 @@ import numpy as np
 
 import dcosim
 from dcosim._corpus.corpus import dataset_of
+from dcosim._estimators.clusterer import clusters_of
+from dcosim._estimators.given_rows import LabelledRows
 from dcosim._report.cards import make_cards
 from dcosim._report.kinship import Kinship
-from dcosim._report.labelling import LabelledRows
-from dcosim._report.page import render
+from dcosim._report.page import page_of
 from dcosim._report.sample import Sample
 
 
@@ -26,14 +27,14 @@ def started_from(labels, corpus):
 
 def cards_of(model, X):
     given = LabelledRows.of(model, X)
-    return make_cards(model, given, Sample.of(model, given), Kinship.of(model))
+    return make_cards(model, given, Sample.of(model, given), Kinship.of(clusters_of(model)))
 
 
 def report_of(model, corpus, **changes):
     scores = None if corpus.labels is None else {"nmi": 0.625, "ari": 0.5, "accuracy": 0.75}
     summary = {
         "dcosim": dcosim.__version__,
-        "input": "folder/input.csv",
+        "input": "input.csv",
         "method": type(model).__name__,
         "n_rows": corpus.shape[0],
         "n_columns": corpus.shape[1],
@@ -44,4 +45,5 @@ def report_of(model, corpus, **changes):
         "unassigned_rows": int(np.sum(model.row_labels_ < 0)),
         "scores": scores,
     }
-    return render(model, dataset_of(corpus), summary | changes)
+    given = LabelledRows(dataset_of(corpus), model.labels_, True)
+    return page_of(model, given, summary | changes)

@@ -14,7 +14,7 @@ from reports import report_of, started_from
 
 import dcosim
 from dcosim._corpus.corpus import dataset_of
-from dcosim._display.notebook import estimator_html
+from dcosim._estimators.notebook import estimator_html
 
 #: Each would change the title, add an element or ask for a file beside the page, if it ran.
 MARKUP = [
@@ -165,8 +165,8 @@ def large():
     corpus = dcosim.ingest(table, time="day", keep=["channel"], min_df=1)
     model, rows = started_from(topics, corpus), np.arange(1_000_000) % 5_000
     data = dataset_of(corpus).take(rows)
-    grown = {"_row_names": data.row_names, "_fields": data.fields, "_n_rows": len(rows)}
-    model._change("repeat", row_labels_=model.row_labels_[rows], **grown)
+    grown = {"names": data.row_names, "fields": data.fields, "labels": model.row_labels_[rows]}
+    model._change(_clusters=model._clusters.changed("repeat", **grown))
     return report_of(model, dcosim.Corpus(data))
 
 

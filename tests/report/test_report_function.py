@@ -12,8 +12,8 @@ from reports import cards_of, started_from, words_of
 from sklearn.exceptions import NotFittedError
 
 import dcosim
+from dcosim._estimators.given_rows import LabelledRows
 from dcosim._report.classes import group_tables
-from dcosim._report.labelling import LabelledRows
 from dcosim._report.timeline import Timeline
 from dcosim.errors import InputError, StoreError
 
@@ -46,7 +46,7 @@ def test_the_fitted_rows_are_known_in_any_form(model, corpus, tmp_path):
         assert LabelledRows.of(model, X).are_fitted
     for X in (TEXTS[::-1], TABLE[::-1], corpus.to_scipy()[::-1]):
         given = LabelledRows.of(model, X)
-        assert (given.are_fitted, given.clusters.tolist()) == (False, [1, 1, 1, 0, 0, 0])
+        assert (given.are_fitted, given.labels.tolist()) == (False, [1, 1, 1, 0, 0, 0])
 
 
 def test_other_rows_give_the_examples_and_the_model_the_sizes(model, written):
@@ -128,7 +128,7 @@ def test_trends_show_gaps_and_movers_and_ignore_a_stray_date(written):
     days = ["1970-01-01", *["2024-01-09"] * 599, *["2024-02-09"] * 200, *["2024-04-09"] * 400]
     days[-2:] = ["2025-06-01"] * 2
     model, corpus = dated(pd.to_datetime(days), np.r_[[0] * 700, [1] * 500])
-    timeline = Timeline.of(model)
+    timeline = Timeline.of(model._clusters)
     assert (timeline.period, timeline.names[0], timeline.n_outside) == ("month", "2024-01", 1)
     assert timeline.rows[0].tolist()[:4] == [599, 100, 0, 0]
     assert timeline.shares[1].tolist()[:4] == [0, 0.5, 0, 1]
@@ -142,7 +142,7 @@ def test_one_moment_is_no_trend_and_groups_keep_their_order(written):
     stars = pd.array([3, 1, 2, None, 1, 1], "Int64")
     model, corpus = dated([pd.Timestamp("2024-01-01")] * 6, np.arange(6) // 3, stars=stars)
     expected = [(1, {1: 2, 0: 1}), (2, {0: 1}), (3, {0: 1}), ("(missing)", {1: 1})]
-    assert group_tables(model) == {"stars": expected}
+    assert group_tables(model._clusters) == {"stars": expected}
     words = written(model, corpus)
     assert "By group" in words
     assert "Over time" not in words

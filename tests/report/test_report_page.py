@@ -13,13 +13,13 @@ from samples import blocks
 
 import dcosim
 from dcosim._corpus.corpus import dataset_of
-from dcosim._display.notebook import estimator_html
 from dcosim._display.text import percent, visible, visible_name
+from dcosim._estimators.given_rows import LabelledRows
+from dcosim._estimators.notebook import estimator_html
 from dcosim._report import classes
 from dcosim._report import sample as sampling
 from dcosim._report.binning import MOST_BINS, bin_matrix
 from dcosim._report.classes import MOST_CLASSES, ClassTable
-from dcosim._report.labelling import LabelledRows
 from dcosim._report.sample import Sample
 from dcosim._storage.csr import StoredCSR
 

@@ -1,0 +1,225 @@
+"""The changes to a fitted `Coclustering` that read rows: splits and updates."""
+
+import logging
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from .._blockmodel.columns import fit_columns, labels_of
+from .._blockmodel.models import Diagonal
+from .._corpus.columns import Columns
+from .._corpus.unknown import admit, over, with_unknown_terms
+from .._embedding.projection import unit_rows
+from .._ingest.dataset import Dataset
+from .._ingest.fields import KeptFields
+from .._ingest.joining import join_fields, join_row_names, refresh_fields
+from .._matrix.matrix import BlockMatrix
+from .._matrix.row_values import RowValues, is_long
+from .._matrix.steps import reciprocal
+from .._recipe.features import Features
+from .._recipe.merging import FEWEST_ROWS
+from .._recipe.model import Model
+from .._recipe.novelty import UsualCloseness, closeness_left_out
+from .._recipe.recipe import Recipe
+from .._recipe.rule import ClusterSums
+from .._recipe.topics import Topics
+from .._recipe.update import Intake
+from .._results.batches import Batches, content_of, warn_of_lacks
+from .._results.clusters import Clusters, names_and_fields
+from .._results.history import update_entry
+from .._runtime.plan import Step, make_plan
+from .._runtime.run import Run, unnamed_run
+from .._storage.state import fingerprint
+from .._types import Array
+from .._xsim.learn import Settings
+from ..errors import InputError
+from .given_rows import spread_rows
+
+log = logging.getLogger("dcosim")
+#: The cosine, with the cluster's sum, below which rows cannot be the ones that were summed.
+_SAME_ROWS = 0.98
+
+
+def topics_of(clusters: Clusters, model: Model) -> Topics:
+    return Topics(model.scorer, clusters.sums, clusters.homes, clusters.n_numbers, model.splits)
+
+
+def with_column_labels(clusters: Clusters, width: int, run: Run) -> Clusters:
+    """Return the clusters with labels for so many columns, from their sums of those in use."""
+    assert clusters.terms is not None
+    terms = clusters.sums_of(clusters.numbers).sums[:, : len(clusters.terms)]
+    places = labels_of(fit_columns(terms, Diagonal(len(terms), len(terms)), run.random("columns")))
+    labels = np.full(width, -1, np.int32)
+    labels[clusters.terms] = np.append(clusters.numbers, -1)[places]
+    return replace(clusters, column_labels=labels)
+
+
+def spread_sample(columns: Columns, data: Dataset) -> Dataset:
+    """Return the `spread_rows` of the fitted rows, with the terms that the vocabulary left out."""
+    chosen = spread_rows(data.shape[0])
+    some = replace(data, row_names=None, labels=None, snippets=None, fields=None).take(chosen)
+    # They lie far apart, in many chunks. Texts need no fetching, for they are counted afresh.
+    if is_long(data.shape[0]) and data.texts is None:
+        some = replace(some, matrix=data.matrix.fetched(chosen))
+    wide = with_unknown_terms(columns, some)
+    return replace(wide, matrix=BlockMatrix.held(wide.matrix.to_scipy()))
+
+
+def known_shares(features: Features, wide: Dataset) -> Array:
+    """Return the share of each row's distinct columns that are among the model's terms."""
+    known = features.terms(wide.matrix).profile.row_lengths
+    return known * reciprocal(wide.matrix.profile.row_lengths)
+
+
+def usual_closeness(
+    sample: Dataset, components: RowValues, n_labelled: int, features: Features,
+    sums: ClusterSums, df: Array | None,
+) -> UsualCloseness:  # fmt: skip
+    """Return how close a batch's rows would be to the clusters if they were new.
+
+    `sample` is its `spread_rows`, with their unknown terms. `components` is for all of its rows.
+    For the fitted rows, `df` counts those that use each term.
+    """
+    own = components[spread_rows(len(components))]
+    rows = features.rows(sample.matrix, sample.vectors).to_scipy()[own >= 0]
+    # Without this row, the rarest of its terms would not have been kept.
+    is_safe = np.ones(features.n_terms) if df is None or df.min() > 2 else df > df.min()
+    known = (rows[:, : features.n_terms] != 0) @ is_safe.astype(float)
+    known *= reciprocal(sample.matrix.profile.row_lengths[own >= 0])
+    found = closeness_left_out(rows, known, sums.sums, own[own >= 0], features.n_terms)
+    return UsualCloseness.of(found if len(found) else np.zeros(1), n_labelled)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """All that a split or an update changes."""
+
+    columns: Columns
+    model: Model
+    clusters: Clusters
+    batches: Batches
+    seed: int
+
+    def _run(self, steps: list[Step], *purpose: object) -> AbstractContextManager[Run]:
+        plan = make_plan(steps, None)
+        plan._check()
+        return unnamed_run(plan._in_memory, int(fingerprint([self.seed, *purpose]), 16))
+
+    def split(self, cluster: int, data: Dataset, count: int, settings: Settings) -> Self:
+        clusters, features = self.clusters, self.model.features
+        members = np.flatnonzero(clusters.row_labels == cluster)
+        if len(members) < count:
+            raise InputError(f"Cluster {cluster} has {len(members)} rows: too few for {count}.")
+        rows = features.rows(data.matrix, data.vectors).take(members)
+        self._check_rows_of(cluster, rows)
+        recipe = Recipe(rows, features.n_terms, settings)
+        with self._run(recipe.steps(count), "split", cluster) as run:
+            found = recipe.cluster(count, run)
+        if not found.clusters.sizes.all():
+            raise InputError(f"The rows of cluster {cluster} are too alike for {count} parts.")
+        if (least := found.clusters.sizes.min()) < FEWEST_ROWS:
+            log.warning(
+                "A part of cluster %d has only %d row(s): it hardly divides", cluster, least
+            )
+        topics = topics_of(clusters, self.model).divided(cluster, found.scorer, found.clusters)
+        numbers = topics.homes[-count:]
+        assert clusters.confidence is not None
+        labels, confidence = clusters.row_labels.copy(), clusters.confidence[:].copy()
+        labels[members] = numbers[found.labels[:]]
+        confidence[members] *= found.confidence[:]
+        clusters = clusters.changed(
+            f"split {cluster} in {count}",
+            [cluster],
+            labels=labels,
+            confidence=confidence,
+            column_labels=self._dealt_columns(cluster, numbers, found.clusters.sums),
+            homes=topics.homes,
+            n_numbers=topics.n_numbers,
+            sums=topics.components,
+        )
+        return replace(self, clusters=clusters, model=replace(self.model, splits=topics.splits))
+
+    def _check_rows_of(self, cluster: int, rows: BlockMatrix) -> None:
+        known = self.clusters.sums_of(np.array([cluster])).sums
+        totals = rows.profile.column_totals[None].astype(np.float32)
+        if (unit_rows(known) @ unit_rows(totals).T).item() < _SAME_ROWS:
+            raise InputError(
+                f"The rows of X that stand where cluster {cluster}'s stood are not its rows. Give "
+                "the corpus that the model was fitted on, in the same order."
+            )
+
+    def _dealt_columns(self, cluster: int, numbers: Array, sums: Array) -> Array:
+        """Return the columns' labels, with the cluster's each in the part that uses it most."""
+        used, labels = self.model.features.used, self.clusters.column_labels.copy()
+        terms = sums[:, : len(used)]
+        shares = terms / np.maximum(terms.sum(axis=1, keepdims=True), 1e-30)
+        own = np.flatnonzero(labels[used] == cluster)
+        labels[used[own]] = numbers[shares[:, own].argmax(axis=0)]
+        return labels
+
+    def updated(self, wide: Dataset, settings: Settings) -> tuple[Self, Dataset | None]:
+        """Return the state after a batch, and the rows that were new, over its columns."""
+        digests = self.batches.digests_of(wide)
+        if (overlap := self.batches.overlap(self.clusters, wide, digests)) is None:
+            log.warning("The model has these %s rows already: nothing changes", f"{len(digests):,}")
+            return self, None
+        new = np.setdiff1d(np.arange(len(digests)), overlap.places)
+        state, content = self, content_of(digests, wide.fields)
+        if wide.fields is not None and len(overlap.rows):
+            state = self._refreshed(overlap.rows, wide.fields.take(overlap.places))
+        if state is self and not len(new):
+            return self, None
+        state = replace(state, batches=self.batches.followed_by(content, digests[new]))
+        if not len(new):
+            return state, None
+        warn_of_lacks(wide, self.clusters)
+        name = fingerprint([content, self.clusters.shape[0]])
+        return state._grown(wide.take(new) if len(overlap.rows) else wide, name, settings)
+
+    def _refreshed(self, rows: Array, later: KeptFields) -> Self:
+        fields, count = refresh_fields(self.clusters.fields, self.clusters.shape[0], rows, later)
+        if not count:
+            return self
+        log.info("Refreshed the kept fields of %s earlier rows", f"{count:,}")
+        digest = fingerprint([rows, pd.util.hash_pandas_object(later.table()).to_numpy()])
+        what = f"refresh the fields of {count} rows, {digest}"
+        return replace(self, clusters=self.clusters.changed(what, fields=fields))
+
+    def _grown(self, wide: Dataset, name: str, settings: Settings) -> tuple[Self, Dataset]:
+        old, model = self.clusters, self.model
+        assert model.usual is not None
+        assert old.confidence is not None
+        columns, wide = admit(self.columns, wide, self.batches.unwanted)
+        data, sizes = over(columns, wide), [old.shape[0], wide.shape[0]]
+        features = model.features.admitting(data.matrix.profile.df, sum(sizes))
+        recipe = Recipe(features.rows(data.matrix, data.vectors), features.n_terms, settings)
+        known, n_old = known_shares(features, wide), model.features.n_terms
+        intake = Intake.of(recipe, known, topics_of(old, model), n_old, model.axes, model.usual)
+        with self._run(intake.steps(), "update", name) as run:
+            topics, components, confidence = intake.run(run)
+            labels = np.append(topics.homes, -1).astype(np.int32)[components]
+            names, fields = names_and_fields(data)
+            clusters = old.changed(
+                update_entry(sizes[1], name),
+                labels=np.append(old.row_labels, labels),
+                confidence=np.append(old.confidence[:], confidence * (labels >= 0)),
+                names=join_row_names([old.names, names], sizes),
+                fields=join_fields([old.fields, fields], sizes),
+                column_names=columns.names,
+                homes=topics.homes,
+                n_numbers=topics.n_numbers,
+                sums=topics.components,
+                terms=features.used,
+            )
+            clusters = with_column_labels(clusters, columns.count, run)
+        assert clusters.sums is not None
+        sample, n_labelled = wide.take(spread_rows(sizes[1])), int((components >= 0).sum())
+        usual = usual_closeness(sample, components, n_labelled, features, clusters.sums, None)
+        rule = {"scorer": topics.scorer, "splits": (), "usual": model.usual.joined(usual)}
+        news = columns.count - self.columns.count, len(clusters.numbers) - len(old.numbers)
+        log.info("Took in %d rows, %d new columns, %d new clusters", sizes[1], *news)
+        model = replace(model, features=features, **rule)  # type: ignore[arg-type]
+        return replace(self, columns=columns, model=model, clusters=clusters), data

@@ -1,0 +1,194 @@
+"""What every estimator with clusters offers. It holds a `Clusters`, which does the work."""
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._corpus.columns import Columns
+from .._display.tables import refuse_existing, write_file
+from .._ingest.dataset import Dataset
+from .._ingest.joining import Joined
+from .._ingest.names import match_names
+from .._results import tallies
+from .._results.clusters import Clusters
+from .._storage.csr import offsets_of
+from .._storage.record import Record
+from .._types import Array, Location
+from ..errors import InputError
+from .base import Estimator
+from .given_rows import fitted_rows
+from .old_formats import upgraded
+
+
+def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None:
+    profile, size = data.matrix.profile, data.shape[side != "rows"]
+    filled = profile.n_filled_rows if side == "rows" else profile.n_filled_columns
+    if count > filled:
+        having = "" if filled == size else " with entries"
+        unit = "sample" if side == "rows" else "feature"
+        advice = "Ask for fewer clusters." if filled else "Check the source and its options."
+        raise InputError(
+            f"{name}={count} is more than the {filled:,} {side}{having} of X "
+            f"(n_{unit}s={size}). {advice}"
+        )
+
+
+def clusters_of(model: "Clusterer") -> Clusters:
+    """Return what a fitted model found. It is the one way in for the report and the command."""
+    check_is_fitted(model)
+    return model._clusters
+
+
+class Clusterer(ClusterMixin, Estimator):
+    _clusters: Clusters
+
+    @property
+    def row_labels_(self) -> Array:
+        """The cluster of each row; -1 for one with no entries, or that is set aside."""
+        return clusters_of(self).row_labels
+
+    @property
+    def labels_(self) -> Array:
+        """The same as `row_labels_`."""
+        return self.row_labels_
+
+    @property
+    def column_labels_(self) -> Array:
+        """The cluster of each column; -1 for one with no entries, or that is set aside."""
+        return clusters_of(self).column_labels
+
+    @property
+    def linkage_(self) -> Array:
+        """Ward's tree of the clusters, as a SciPy linkage. Leaf i is line i of `cluster_table`."""
+        return clusters_of(self).linkage
+
+    def cluster_table(self) -> pd.DataFrame:
+        """Return the clusters, largest first: cluster, title, size, nearest, share, terms.
+
+        `nearest` is the most alike other cluster, and `share` is of the rows that have a cluster.
+        """
+        return clusters_of(self).table()
+
+    def row_table(self) -> pd.DataFrame:
+        """Return each row's name, cluster, confidence (if the method gives one) and kept fields.
+
+        Once any cluster has been given a title, there is a column of titles too.
+        """
+        clusters = clusters_of(self)
+        return clusters.rows("name cluster confidence" + " title" * bool(clusters.named)).whole()
+
+    def column_table(self) -> pd.DataFrame:
+        """Return each column's name and cluster."""
+        return clusters_of(self).column_table()
+
+    def top_columns(self, n: int = 10) -> pd.DataFrame:
+        """For each row cluster, the `n` columns that best set it apart: cluster, rank, name, score.
+
+        Any column that the cluster uses more than the others do is ranked, so there may be fewer
+        than `n`. Ranks start at 1.
+        """
+        return clusters_of(self).top_columns(n)
+
+    def rename(self, titles: Mapping[int, str]) -> Self:
+        """Give clusters titles, as in `rename({3: "Lost cards"})`."""
+        return self._change(_clusters=clusters_of(self).renamed(titles))
+
+    def trends(self, period: str = "month") -> pd.DataFrame:
+        """Return each cluster's rows in each period: period, cluster, title, rows, share.
+
+        `period` is "hour", "day", "week", "month", "quarter" or "year", and stands in the table as
+        its start. Rows with no date or no cluster are left out, and so are periods with no rows.
+        """
+        return tallies.trends(clusters_of(self), period)
+
+    def movers(self, period: str = "month", recent: int | None = None) -> pd.DataFrame:
+        """Return the clusters that rise, down to those that fall: before, after, change, z.
+
+        It compares each one's share of the last `recent` periods, by default the later half, with
+        its share of those before. A change with z between -3 and 3 may well be chance.
+        """
+        return tallies.movers(clusters_of(self), period, recent)
+
+    def breakdown(self, field: str) -> pd.DataFrame:
+        """Return each cluster's rows by a kept field's values: field, cluster, title, rows, share.
+
+        The shares of each value add up to 1. A missing value counts as one more.
+        """
+        return tallies.breakdown(clusters_of(self), field)
+
+    def annotate(self, adata: Any, key: str = "dcosim") -> None:
+        """Put the clusters in an AnnData's `obs[key]` and `var[key]`, with `obs[key_title]`.
+
+        Cells and genes are matched by name. One that was not fitted, or has no cluster, gets NaN.
+        """
+        rows = self._labels_of_cells(adata.obs_names)
+        columns = _by_name(self.column_labels_, self.column_names_, adata.var_names, "genes")
+        adata.obs[key], adata.var[key] = _as_categories(rows), _as_categories(columns)
+        adata.obs[f"{key}_title"] = pd.Categorical(self._clusters.titles_by_label[rows])
+
+    def to_excel(self, path: Location, X: Any = None, *, overwrite: bool = False) -> None:
+        """Write the tables as a workbook. Given X, the fitted corpus, it shows the texts too."""
+        clusters = clusters_of(self)
+        if not str(path).lower().endswith(".xlsx"):
+            raise InputError(f"{path} must end in .xlsx.")
+        refuse_existing(path, overwrite)
+        snippets = None if X is None else fitted_rows(self, X).snippets
+        write_file(path, [tallies.workbook(clusters, snippets)])
+
+    @property
+    def _n_rows(self) -> int:  # type: ignore[override]
+        return self._clusters.shape[0]
+
+    @property
+    def _row_names(self) -> Any:
+        return self._clusters.names
+
+    @property
+    def _history(self) -> tuple[str, ...]:
+        return self._clusters.history
+
+    def _describe_input(self, data: Dataset) -> dict[str, Any]:
+        return {"_columns": Columns.of(data, self._USES_VECTORS)}
+
+    def _adopt(self, content: dict[str, Any], record: Record) -> None:
+        super()._adopt(content | {"fitted": upgraded(content["fitted"])}, record)
+
+    def _labels_of_cells(self, wanted: pd.Index) -> Array:
+        """Return the named rows' labels. Samples share barcodes, so whole batches come first."""
+        names, labels = self.row_names_, self.row_labels_
+        sizes = self._row_names.sizes if isinstance(self._row_names, Joined) else [len(names)]
+        batches = [slice(*borders) for borders in pairwise(offsets_of(sizes))]
+        same = [rows for rows in batches if np.array_equal(names[rows], wanted)]
+        if len(same) == 1:
+            return labels[same[0]]
+        surplus = pd.Index(names).value_counts().sub(wanted.value_counts()).dropna()
+        if len(repeated := surplus.index[surplus > 0]):
+            raise InputError(
+                f"Several fitted rows are named {repeated[0]!r}, so this cell cannot be told. Give "
+                "all the samples as one AnnData, or fit with names that include the sample."
+            )
+        return _by_name(labels, names, wanted, "cells")
+
+
+def _by_name(labels: Array, names: Array, wanted: pd.Index, what: str) -> Array:
+    """Return the labels of the wanted names. Labels that have only positions are taken in order."""
+    if names.dtype.kind == "i" and np.array_equal(names, np.arange(len(wanted))):
+        return labels
+    places = match_names(wanted.to_numpy(), names)
+    if (places < 0).all():
+        raise InputError(
+            f"None of the AnnData's {what}, such as {wanted[0]!r}, is among the fitted ones, such "
+            f"as {str(names[0])!r}. Give the AnnData that was fitted."
+        )
+    return np.append(labels, -1)[places]
+
+
+def _as_categories(labels: Array) -> pd.Categorical:
+    """Return numbers as scanpy's plots want them: categories of strings, in rising order."""
+    used = np.unique(labels[labels >= 0])
+    return pd.Categorical.from_codes(pd.Index(used).get_indexer(labels), used.astype(str))

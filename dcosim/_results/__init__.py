@@ -1,0 +1,1 @@
+"""A result and its life: the value `Clusters`, its tables, its history, and its folder."""

@@ -1,0 +1,310 @@
+"""`Clusters`: what a clustering found, as a value. An edit returns a new one."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+from scipy.cluster.hierarchy import linkage
+from scipy.spatial.distance import squareform
+
+from .._checks import check_count
+from .._display.clusters import best_columns
+from .._embedding.projection import unit_rows
+from .._ingest.dataset import Dataset
+from .._ingest.fields import KeptFields
+from .._matrix.contrast import scores_of_sums
+from .._matrix.row_values import RowValues, sizes_of
+from .._recipe.misfits import centre_of, likeness_of
+from .._recipe.rule import ClusterSums
+from .._recipe.topics import ASIDE, DEALT
+from .._storage.state import stored
+from .._types import Array, Sparse
+from .._xsim.export import cut_tree
+from ..errors import InputError
+from .row_tables import Derived, RowTable, rounded
+
+_TITLE_TERMS, _TABLE_TERMS = 3, 10
+#: Past this many rows, their names and fields are read from the store only when they are asked for.
+_NAMES_HELD = 1_000_000
+
+log = logging.getLogger("dcosim")
+
+
+def names_and_fields(data: Dataset) -> tuple[Any, KeptFields | None]:
+    """Return the rows' names and kept fields: in memory, unless the rows are very many."""
+    names, fields = data.row_names, data.fields
+    if data.shape[0] > _NAMES_HELD:
+        return names, fields
+    return None if names is None else names[:], fields and fields.held()
+
+
+def check_title(title: Any, owner: str) -> None:
+    if not isinstance(title, str) or not title.strip():
+        raise InputError(f"The title of {owner} must be text, not {title!r}.")
+    if title.encode(errors="replace").decode() != title:
+        raise InputError(
+            f"The title of {owner}, {title!a}, is not valid Unicode. Give it in UTF-8."
+        )
+
+
+@stored("clusters")
+@dataclass(frozen=True, eq=False)
+class Clusters:
+    """Each cluster is a set of components, and a component is a sum of rows.
+
+    Edits regroup the components, so they need no rows. A method that keeps no sums has a component
+    for each cluster, and gives the scores of its columns instead.
+    """
+
+    #: For each row: its cluster or -1, the method's confidence in that, its name and its fields.
+    labels: RowValues
+    confidence: RowValues | None
+    names: Any
+    fields: KeptFields | None
+    column_labels: Array
+    column_names: Array | None
+    #: Each component's cluster, or `ASIDE` or `DEALT`.
+    homes: Array
+    #: How many numbers have been given out. None is given twice.
+    n_numbers: int
+    #: The components' sums, whose first features are the columns `terms`.
+    sums: ClusterSums | None = None
+    terms: Array | None = None
+    #: Without sums: clusters × columns, how well each column sets each cluster apart.
+    given_scores: Array | None = None
+    #: The titles that the user gave, and those from top columns that are to outlast a change.
+    named: Mapping[int, str] = field(default_factory=dict)
+    settled: Mapping[int, str] = field(default_factory=dict)
+    #: What was done since the fit.
+    history: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        labels: RowValues,
+        column_labels: Array,
+        count: int,
+        confidence: RowValues | None = None,
+        **more: Any,
+    ) -> Self:
+        """Return `count` newly fitted clusters. `more` has their sums or scores."""
+        rows = labels, confidence, *names_and_fields(data)
+        return cls(*rows, column_labels, data.column_names, np.arange(count), count, **more)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.labels), len(self.column_labels)
+
+    @cached_property
+    def row_labels(self) -> Array:
+        """The `labels`, in memory."""
+        return self.labels[:]
+
+    @property
+    def column_names_or_numbers(self) -> Array:
+        return np.arange(self.shape[1]) if self.column_names is None else self.column_names
+
+    @cached_property
+    def numbers(self) -> Array:
+        """The clusters' numbers, rising."""
+        return np.unique(self.homes[self.homes >= 0])
+
+    @cached_property
+    def sizes(self) -> pd.Series:
+        """The sizes by cluster, largest first. Every table of clusters has this order."""
+        sizes = pd.Series(sizes_of(self.labels, self.n_numbers))
+        return sizes[self.numbers].sort_values(ascending=False, kind="stable")
+
+    @property
+    def order(self) -> Array:
+        return self.sizes.index.to_numpy()
+
+    @property
+    def n_unassigned(self) -> int:
+        return self.shape[0] - int(self.sizes.sum())
+
+    def sums_of(self, clusters: Array) -> ClusterSums:
+        """Return these clusters' sums, in this order."""
+        assert self.sums is not None
+        members = scipy.sparse.csr_array(self.homes == clusters[:, None], dtype=np.float32)
+        return ClusterSums(members @ self.sums.sizes, members @ self.sums.sums)
+
+    @cached_property
+    def scores(self) -> Sparse:
+        """Numbers × columns: how well each column sets each cluster apart."""
+        if self.given_scores is not None:
+            is_live = np.isin(np.arange(self.n_numbers), self.numbers)
+            return scipy.sparse.csr_array(self.given_scores * is_live[:, None])
+        assert self.terms is not None
+        scores = scores_of_sums(self.sums_of(self.numbers).sums[:, : len(self.terms)])
+        lines, places = np.nonzero(scores > 0)
+        cells = scores[lines, places], (self.numbers[lines], self.terms[places])
+        return scipy.sparse.csr_array(cells, (self.n_numbers, self.shape[1]))
+
+    def best_columns(self, cluster: int, count: int) -> tuple[Array, Array]:
+        """Return at most so many columns that set a cluster apart, best first, and their scores."""
+        span = slice(*self.scores.indptr[cluster : cluster + 2])
+        columns, scores = self.scores.indices[span], self.scores.data[span]
+        best = best_columns(scores, count)
+        return columns[best], scores[best]
+
+    def top_names(self, cluster: int, count: int = _TABLE_TERMS) -> list[str]:
+        return list(map(str, self.column_names_or_numbers[self.best_columns(cluster, count)[0]]))
+
+    @cached_property
+    def likeness(self) -> Array:
+        """The cosines between the clusters, in the order of the table."""
+        if self.given_scores is not None:
+            directions = unit_rows(self.given_scores[self.order])
+            return directions @ directions.T
+        sums = self.sums_of(self.order)
+        return likeness_of(sums, centre_of(sums))
+
+    @property
+    def linkage(self) -> Array:
+        distances = np.sqrt(np.maximum(2 - 2 * self.likeness, 0, dtype=float))
+        if len(distances) < 2:
+            return np.empty((0, 4))
+        return linkage(squareform(distances, checks=False), "ward")
+
+    @cached_property
+    def titles(self) -> pd.Series:
+        """The titles by cluster, in the order of the table."""
+        fixed = {**self.settled, **self.named}
+        titles = [
+            fixed.get(c) or ", ".join(self.top_names(c, _TITLE_TERMS)) or f"Cluster {c}"
+            for c in self.order.tolist()
+        ]
+        return pd.Series(titles, self.order, object)
+
+    @cached_property
+    def titles_by_label(self) -> Array:
+        """Each number's title. Indexed by -1, it gives None."""
+        titles = np.full(self.n_numbers + 1, None)
+        titles[self.order] = self.titles
+        return titles
+
+    def table(self) -> pd.DataFrame:
+        likeness, sizes = self.likeness.copy(), self.sizes.to_numpy()
+        np.fill_diagonal(likeness, -np.inf)
+        columns = {
+            "cluster": self.order,
+            "title": self.titles.to_numpy(),
+            "size": sizes,
+            "nearest": self.order[likeness.argmax(axis=1)] if len(sizes) > 1 else -1,
+            "share": sizes / sizes.sum(),
+            "terms": [", ".join(self.top_names(cluster)) for cluster in self.order],
+        }
+        return pd.DataFrame(columns)
+
+    def rows(self, wanted: str, is_rounded: bool = False, **more: Any) -> RowTable:
+        """Return the table of rows with the `wanted` columns, of which some may be in `more`."""
+        columns = {
+            "name": self.names,
+            "cluster": self.labels,
+            "confidence": rounded(self.confidence) if is_rounded else self.confidence,
+            "title": Derived(self.labels, self.titles_by_label.take) if "title" in wanted else None,
+            **more,
+        }
+        return RowTable(self.shape[0], {n: columns.get(n) for n in wanted.split()}, self.fields)
+
+    def column_table(self) -> pd.DataFrame:
+        return pd.DataFrame({"name": self.column_names_or_numbers, "cluster": self.column_labels})
+
+    def top_columns(self, n: int) -> pd.DataFrame:
+        check_count("n", n)
+        in_use = np.sort(self.order[self.sizes > 0])
+        columns, scores = zip(*(self.best_columns(c, n) for c in in_use), strict=True)
+        counts = list(map(len, columns))
+        table = {
+            "cluster": in_use.repeat(counts),
+            "rank": np.concatenate([np.arange(count) + 1 for count in counts]),
+            "name": self.column_names_or_numbers[np.concatenate(columns)],
+            "score": np.concatenate(scores),
+        }
+        return pd.DataFrame(table)
+
+    def checked(self, clusters: Any) -> list[int]:
+        """Return one cluster's number or several as a list, and refuse any that is not live."""
+        listed = list(clusters) if pd.api.types.is_list_like(clusters) else [clusters]
+        live = set(self.numbers.tolist())
+        for cluster in listed:
+            if isinstance(cluster, bool) or not isinstance(cluster, Integral):
+                raise InputError(f"A cluster is named by its number, not by {cluster!r}.")
+            if cluster not in live:
+                is_gone = 0 <= int(cluster) < self.n_numbers
+                why = "was merged or set aside" if is_gone else "does not exist"
+                raise InputError(f"Cluster {cluster} {why}. See cluster_table(), or clusters.csv.")
+        return [int(cluster) for cluster in listed]
+
+    def require_sums(self, user: str) -> ClusterSums:
+        if self.sums is None:
+            raise InputError(
+                f"{user} needs the clusters' sums, which dcosim 0.1.0 did not store. Fit the model "
+                "again. As it is, its clusters can be renamed and set aside."
+            )
+        return self.sums
+
+    def changed(self, what: str, retitled: Any = (), **fields: Any) -> Self:
+        """Return the clusters after a change. Only those `retitled` may get other titles by it."""
+        settled = self.titles.drop(list(retitled)).to_dict()
+        return replace(self, **fields, settled=settled, history=(*self.history, what))
+
+    def renamed(self, titles: Mapping[int, str]) -> Self:
+        if not isinstance(titles, Mapping):
+            raise InputError('rename takes clusters and their titles, as in {3: "Lost cards"}.')
+        given = dict(zip(self.checked(list(titles)), titles.values(), strict=True))
+        for cluster, title in given.items():
+            check_title(title, f"cluster {cluster}")
+        history = (*self.history, f"rename {given}")
+        return replace(self, named={**self.named, **given}, history=history)
+
+    def merged(self, clusters: Any) -> Self:
+        clusters = sorted(set(self.checked(clusters)))
+        if len(clusters) < 2:
+            raise InputError(f"merge needs two clusters or more, as in [3, 7], not {clusters}.")
+        self.require_sums("merge")
+        return self._regrouped(f"merge {clusters}", dict.fromkeys(clusters, clusters[0]))
+
+    def coarsened(self, n: int) -> Self:
+        check_count("n", n)
+        count = len(self.order)
+        if n > count:
+            raise InputError(f"There are only {count} clusters, so {n} cannot be left.")
+        self.require_sums("coarsen")
+        groups = pd.Series(self.order).groupby(cut_tree(self.linkage, np.arange(count), count, n))
+        moves = {c: int(own.min()) for _, own in groups if len(own) > 1 for c in own.tolist()}
+        return self._regrouped(f"coarsen to {n}", moves)
+
+    def set_aside(self, clusters: Any) -> Self:
+        clusters = sorted(set(self.checked(clusters)))
+        if self.sizes.drop(clusters).sum() == 0:
+            raise InputError("That would set all the rows aside. Leave at least one cluster.")
+        return self._regrouped(f"set aside {clusters}", dict.fromkeys(clusters, ASIDE))
+
+    def _regrouped(self, what: str, moves: dict[int, int]) -> Self:
+        """Return the clusters with each of `moves` gone into another, or set aside."""
+        targets = np.append(np.arange(self.n_numbers), [DEALT, ASIDE]).astype(np.int32)
+        targets[list(moves)] = list(moves.values())
+        named = {int(targets[c]): self.named[c] for c in sorted(self.named, reverse=True)}
+        named.pop(ASIDE, None)
+        for cluster, title in self.named.items():
+            if (kept := named.get(int(targets[cluster]), title)) != title:
+                log.warning("%r is now a part of %r", title, kept)
+        labels = targets[self.row_labels]
+        return self.changed(
+            what,
+            moves,
+            labels=labels,
+            confidence=None if self.confidence is None else self.confidence[:] * (labels >= 0),
+            column_labels=targets[self.column_labels],
+            homes=targets[self.homes],
+            named=named,
+        )

@@ -1,5 +1,6 @@
 """What the page says of each cluster."""
 
+import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -117,10 +118,10 @@ def _snippets_for_pairs(data: Dataset, sample: Sample, numbers: list[int]) -> di
 
 
 def _titles(title: str) -> tuple[str, str]:
-    """Return a title as it is shown, and its short form. A list of terms loses its last ones."""
+    """Return a title as it is shown, with no endless word; and its short form."""
     one, two = (", ".join(title.split(", ")[:count]) for count in (1, 2))
     short = next((each for each in (title, two) if len(each) <= _SHORT), one)
-    return visible(title, 200), visible(short, _SHORT)
+    return visible(re.sub(r"(\S{40})\S+(?<!,)", r"\1…", title), 200), visible(short, _SHORT)
 
 
 def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship) -> list[Card]:

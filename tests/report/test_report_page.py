@@ -26,6 +26,10 @@ from dcosim._storage.csr import StoredCSR
 CLUSTERERS = ["Coclustering", "SPLBM", "PLBM", "XSimCoclustering", "XSimBiclustering"]
 
 
+def relabel(model, **labels):
+    model._change(_clusters=replace(model._clusters, **labels))
+
+
 @pytest.fixture(scope="module")
 def planted():
     return dcosim.datasets.make_corpus(300, 120, 3, random_state=0)
@@ -94,7 +98,7 @@ def test_edits_carry_into_the_page():
 
 def test_empty_clusters_are_counted(planted):
     model = started_from(planted.labels, planted)
-    model.row_labels_ = np.where(model.row_labels_ == 1, 0, model.row_labels_)
+    relabel(model, labels=np.where(model.row_labels_ == 1, 0, model.row_labels_))
     assert "Only 2 of the clusters received any rows" in words_of(report_of(model, planted))
 
 
@@ -140,7 +144,7 @@ def test_planted_blocks_lie_on_the_diagonal(method):
     matrix, rows, _ = blocks(0, 900, 600)
     corpus = dcosim.ingest(matrix)
     model = getattr(dcosim, method)(3, init=rows, algorithm="hard").fit(corpus)
-    model.column_labels_ = (model.column_labels_ + 1) % 3
+    relabel(model, column_labels=(model.column_labels_ + 1) % 3)
     grid = bin_matrix(Sample.of(model, LabelledRows.of(model, corpus)), model.column_labels_)
     assert max(grid.values.shape) <= MOST_BINS
     places = np.argsort(grid.columns.clusters)[grid.columns.bin_clusters]
@@ -152,7 +156,7 @@ def test_planted_blocks_lie_on_the_diagonal(method):
 def test_a_large_corpus_is_sampled_and_no_cluster_is_missed(tmp_path, monkeypatch):
     corpus = dcosim.datasets.make_corpus(20_000, 90, 3, tmp_path / "c.zarr", 20, random_state=0)
     model = started_from(corpus.labels, corpus)
-    model.row_labels_ = np.where(np.arange(20_000) == 100, 2, model.row_labels_ % 2)
+    relabel(model, labels=np.where(np.arange(20_000) == 100, 2, model.row_labels_ % 2))
     read, rows_read = StoredCSR.read, []
 
     def counting(self, start, stop):

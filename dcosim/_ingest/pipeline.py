@@ -63,9 +63,6 @@ def plan_ingest(source: Source, store: Location | None, treatment: Treatment | N
 
 def _identify(source: Source, found: Record | None) -> str:
     """Return the source's digest, or its older stamp if the store knows it by that."""
-    is_old = found is not None and found.format_version == 1 and found.complete
-    if found and is_old and source.identify_as_format_1 is not None:
-        return found.input if found.input == source.identify_as_format_1() else source.identify()
     return source.identify()
 
 

@@ -127,8 +127,6 @@ class Source:
     recipe: Any = None
     #: Gives the same batches in more parts. That may take a pass, so a plan does without.
     finer_parts: Callable[[], Sequence[Callable[[], Iterable[Batch]]]] | None = None
-    #: Gives the stamp by which a store of format 1 knows this input, if it is not `identify`'s.
-    identify_as_format_1: Callable[[], str] | None = None
 
 
 def in_batches(items: Iterable[_Item], length: Callable[[_Item], int]) -> Iterator[list[_Item]]:

@@ -4,14 +4,12 @@ import json
 import os
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from dcosim import ingest
 from dcosim._ingest.readers import open_source
 from dcosim._ingest.sources import ReadOptions
-from dcosim._storage.state import fingerprint
 from dcosim.errors import InputError
 
 POSTS = pd.DataFrame({"id": range(40), "text": [f"café {'ab' * (1 + i % 7)}" for i in range(40)]})
@@ -103,9 +101,3 @@ def test_a_renamed_label_folder_is_another_input(tmp_path):
         first = opened(root).identify()
         (root / "label=a").rename(root / "label=b")
         assert opened(root).identify() != first
-
-
-def test_the_stamp_of_format_1_is_kept(tmp_path):
-    np.save(path := tmp_path / "x.npy", np.eye(2))
-    stamp = [str(path), path.stat().st_size, str(path.stat().st_mtime_ns)]
-    assert opened(path).identify_as_format_1() == fingerprint([fingerprint([stamp]), []])

@@ -159,11 +159,6 @@ def _by_content(files: Sequence[File], meaning: Any) -> str:
     return fingerprint([[each for run in hashes for each in run], meaning])
 
 
-def _stamps(files: Sequence[File]) -> list[Any]:
-    """Return what stores of format 1 knew their files by."""
-    return [[file.path, file.stored_size, file.stamp] for file in files]
-
-
 def source_of(
     kind: Any, files: Sequence[File], parts: Sequence[Any], meaning: Any = None, **known: Any
 ) -> Source:
@@ -175,7 +170,6 @@ def source_of(
         kind,
         parts=parts,
         identify=partial(_by_content, stored, [kind, meaning]),
-        identify_as_format_1=partial(fingerprint, _stamps(files)),
         paths=[file.path for file in files],
         **known,
     )
@@ -185,9 +179,6 @@ def depending_on(source: Source, *files: File | None) -> Source:
     """Return the same source, with these further files as part of its identity."""
     present = [file for file in files if file]
     roles = [file and file.below for file in files]
-    old: Any = source.identify_as_format_1
     return replace(
-        source,
-        identify=lambda: fingerprint([source.identify(), _by_content(present, roles)]),
-        identify_as_format_1=lambda: fingerprint([old(), _stamps(present)]),
+        source, identify=lambda: fingerprint([source.identify(), _by_content(present, roles)])
     )

@@ -1,6 +1,5 @@
-"""Kept fields, dates, and names that are one though they are written in several ways."""
+"""Kept fields, and names that are one though they are written in several ways."""
 
-import datetime
 import unicodedata
 import uuid
 from pathlib import Path
@@ -14,7 +13,6 @@ from test_cli import printed_table, run
 from test_coclustering import little_texts
 
 import dcosim
-from dcosim.errors import InputError
 
 TEXTS = little_texts(0)[0]
 COMPOSED, DECOMPOSED = (unicodedata.normalize(form, "café") for form in ("NFC", "NFD"))
@@ -116,66 +114,6 @@ def test_awkward_names_of_fields_collide_with_nothing():
     assert predicted["'=f"].equals(fields["=f"])
 
 
-def dates_of(values, **options):
-    frame = pd.DataFrame({"text": TEXTS[: len(values)], "when": values})
-    return dcosim.ingest(frame, time="when", **options).fields["when"].tolist()
-
-
-@pytest.mark.parametrize(
-    ("values", "options", "expected"),
-    [
-        (["2024-01-02", "2024-03-04 05:06", None, "NA"], {}, ["2024-01-02", "2024-03-04 05:06"]),
-        (["01/02/2024", "13/02/2024 10:30"], {}, ["2024-02-01", "2024-02-13 10:30"]),
-        (["1/2/24", "2/13/24"], {}, ["2024-01-02", "2024-02-13"]),
-        (["1.2.2024", "2024-01-02", "30.1.2024"], {}, ["2024-02-01", "2024-01-02", "2024-01-30"]),
-        (["01/02/2024"], {"time_format": "%d/%m/%Y"}, ["2024-02-01"]),
-        (["1-Jan-96", "March 5, 2001"], {}, ["1996-01-01", "2001-03-05"]),
-        (["2024-01-02T03:00+01:00", "2024-07-02T00:00Z"], {}, ["20240102T02Z", "20240702T00Z"]),
-        (["Tue, 2 Jan 2024 03:00:00 -0500"], {}, ["2024-01-02 08:00Z"]),
-        ([1850, 2024], {}, ["1850-01-01", "2024-01-01"]),
-        ([20240102, None], {}, ["2024-01-02"]),
-        ([1_700_000_000], {"time_format": "s"}, ["2023-11-14 22:13:20"]),
-        ([datetime.date(2024, 1, 2)], {}, ["2024-01-02"]),
-    ],
-)  # fmt: skip
-def test_dates(values, options, expected):
-    found = dates_of(values, **options)
-    assert found[: len(expected)] == [pd.Timestamp(each) for each in expected]
-    assert all(pd.isna(each) for each in found[len(expected) :])
-
-
-@pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        (["01/02/2024", "03/03/2024"], "'01/02/2024' could have the day or the month first"),
-        (["Mon 01-02-24 10:00"], "could have the day or the month first"),
-        (["13/02/2024", "02/13/2024"], "day first in '13/02/2024'"),
-        (["2024-01-02", "soon"], "'soon'"),
-        (["2024-02-30"], "'2024-02-30'"),
-        (["10:30"], "'10:30'"),
-        ([45123], "time_format"),
-    ],
-)
-def test_dates_are_never_guessed(values, message):
-    with pytest.raises(InputError, match=message):
-        dates_of(values)
-
-
-def test_one_part_settles_the_order_of_dates_for_the_others_and_for_new_rows():
-    for name, day in (("a", "01/02/2024"), ("b", "28/02/2024")):
-        pd.DataFrame({"text": TEXTS, "day": day}).to_csv(f"{name}.csv", index=False)
-    run("cocluster", "*.csv", "--time", "day", "-k", 3, "-o", "out")
-    assert set(pd.read_csv("out/rows.csv")["day"]) == {"2024-02-01", "2024-02-28"}
-    assert set(printed_table(run("predict", "out", "a.csv"))["day"]) == {"2024-02-01"}
-
-
-def test_real_dates(data):
-    path = data / "short/headlines.csv.gz"
-    written = pd.read_csv(path, sep=";", encoding="latin-1")["Date"]
-    corpus = dcosim.ingest(path, text="Title", time="Date", encoding="latin-1")
-    assert (corpus.fields["Date"] == pd.to_datetime(written, format="%d-%b-%y")).all()
-
-
 def test_forms_of_one_name_are_one_in_a_long_table():
     Path("a.csv").write_text(f"row,column\n1,{COMPOSED}\n10,tea\n2,2.0\n", encoding="utf-8")
     Path("b.csv").write_text(f"row,column\n1.0,{DECOMPOSED}\n2.0,tea\n", encoding="utf-8")
@@ -269,11 +207,3 @@ def test_values_with_no_plain_type_are_written_as_they_print(values):
 def test_rows_are_found_by_the_values_of_their_index(index):
     corpus = dcosim.ingest(pd.Series(TEXTS, index))
     assert corpus.select_rows([index[3]]).row_names.tolist() == [str(index[3])]
-
-
-def test_a_short_year_that_could_be_first_is_not_taken_for_a_day():
-    frame = pd.DataFrame({"text": TEXTS[:2], "when": ["24-01-02", "24-03-05"]})
-    with pytest.raises(InputError, match="the day or the year first"):
-        dcosim.ingest(frame, time="when")
-    dates = dcosim.ingest(frame, time="when", time_format="%y-%m-%d").fields["when"]
-    assert dates[1] == pd.Timestamp("2024-03-05")

@@ -100,7 +100,10 @@ def common_type(types: set[pa.DataType]) -> pa.DataType:
     """Return the type that names of all these types are brought to."""
     kinds = types - {pa.null()}
     if len(kinds) > 1 and all(map(pa.types.is_timestamp, kinds)):
-        return pa.timestamp("ns", "UTC" if any(kind.tz for kind in kinds) else None)
+        # No finer than need be, for nanoseconds end in the year 2262.
+        unit = max((kind.unit for kind in kinds), key=["s", "ms", "us", "ns"].index)
+        zones = {kind.tz for kind in kinds}
+        return pa.timestamp(unit, zones.pop() if len(zones) == 1 else "UTC")
     return kinds.pop() if len(kinds) == 1 else pa.large_string()
 
 

@@ -50,7 +50,10 @@ def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Recor
 
     with file.whole.open("Parquet") as raw:
         # Without a buffer, a whole row group is read at once.
-        stored = pq.ParquetFile(raw, buffer_size=2**20, pre_buffer=False)
+        # Spark's timestamps overflow silently as nanoseconds, from the year 2262 on.
+        stored = pq.ParquetFile(
+            raw, buffer_size=2**20, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        )
         groups = list(map(stored.metadata.row_group, range(stored.num_row_groups)))
         # A share has that share of the row groups.
         cuts = [at * len(groups) // file.stored_size for at in file.span or ()]

@@ -6,8 +6,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api.types import infer_dtype
 
 from ..._storage.state import fingerprint
 from ..._types import Array
@@ -22,8 +24,16 @@ from .totals import total_columns, without_total_rows
 from .values import Place, as_numbers, first_true
 
 
+def _has_several_zones(values: Any) -> bool:
+    if getattr(values, "dtype", None) != np.dtype(object) or infer_dtype(values) != "datetime":
+        return False
+    return len({str(value.tzinfo) for value in values if pd.notna(value)}) > 1
+
+
 def with_own_type(values: Any) -> pa.Array:
     """Return values as Arrow, and as strings only if they have no type in common."""
+    if _has_several_zones(values):  # Arrow would bring them all to the first one's clock
+        values = [None if pd.isna(value) else str(value) for value in values]
     try:
         return values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, UnicodeError):

@@ -143,8 +143,8 @@ def _check_year_is_last(field: DateField, short: list[str]) -> None:
         return
     mark = short[0][2]
     raise InputError(
-        f"In the field {field.name!r}, {short[0]!r} could have the day or the year first. Say which "
-        f"with time_format (--time-format), such as '%d{mark}{month}{mark}%y' or "
+        f"In the field {field.name!r}, {short[0]!r} could have the day or the year first. Say "
+        f"which with time_format (--time-format), such as '%d{mark}{month}{mark}%y' or "
         f"'%y{mark}{month}{mark}%d'."
     )
 
@@ -242,7 +242,8 @@ def _parse(field: DateField, column: pa.Array) -> tuple[pa.Array, set[str | None
 def _clock_times(dates: pa.Array) -> pa.Array:
     if getattr(dates.type, "tz", None) is None:
         return dates
-    return pc.local_timestamp(dates)
+    # Older versions of Arrow know no zone such as +09:00.
+    return pa.array(dates.to_pandas().dt.tz_localize(None))
 
 
 def _days(dates: pa.Array) -> Array:
@@ -298,7 +299,7 @@ def _finish_piece(field: DateField, placeholders: Array, zone: str | None, piece
     dates = pc.if_else(np.isin(_days(dates), placeholders), pa.scalar(None, dates.type), dates)
     if getattr(dates.type, "tz", None) != zone:
         dates = _clock_times(dates)
-        dates = pc.assume_timezone(dates, zone) if zone else dates
+        dates = pa.array(dates.to_pandas().dt.tz_localize(zone)) if zone else dates
     return _with_column(field, piece, dates, "settled")
 
 

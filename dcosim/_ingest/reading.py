@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import posixpath
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any
@@ -16,10 +18,30 @@ FORM = ("format", "encoding", "delimiter", "decimal", "skip_rows", "sheet", "lay
 CONTENT = ("text", "row", "column", "value")
 NOTES = ("id", "label", "time", "vectors")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
+_SCRIPTS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
 
 
 def listed(names: Any) -> list[Any]:
     return [] if names is None else [names] if isinstance(names, str | int) else list(names)
+
+
+def split_query(location: str) -> tuple[str, str]:
+    """Return a path or URL less its query and fragment, and those.
+
+    Only the web has them. In other names, ? and # are ordinary, but for S3's versions.
+    """
+    found = re.search(r"https?://[^?#]*+(?=.)|(?=\?versionId=)", location)
+    return (location[: found.end()], location[found.end() :]) if found else (location, "")
+
+
+def file_name(location: str) -> str:
+    """Return the name of the file at a path or URL. A script's query may hold it: get?f=a.csv."""
+    path, query = split_query(location)
+    name = posixpath.basename(path.rstrip("/"))
+    if query and posixpath.splitext(name)[1] in _SCRIPTS:
+        asked = re.search(r"[=/]([^=/&]+\.[a-z][a-z\d]{1,7})(?:[&#]|$)", query)
+        return asked[1] if asked else name
+    return name
 
 
 def file_kind(source: Any) -> str | None:
@@ -28,7 +50,7 @@ def file_kind(source: Any) -> str | None:
         source = source[0]
     if not isinstance(source, str | os.PathLike):
         return None
-    path = PurePath(os.fspath(source).lower())
+    path = PurePath(file_name(os.fspath(source)).lower())
     with contextlib.suppress(ValueError):
         path = path.with_suffix("") if path.suffix in _COMPRESSED else path
     return path.suffix
@@ -63,7 +85,12 @@ class Reading:
     def for_readers(self) -> ReadOptions:
         names = (*FORM, *CONTENT, "id", "label")
         carried = tuple(dict.fromkeys([*self.kept, *listed(self["vectors"])])) or None
-        return ReadOptions(**{name: self[name] for name in names}, carried=carried)
+        return ReadOptions(
+            **{name: self[name] for name in names},
+            carried=carried,
+            time=self["time"] if self["time_format"] in (None, "excel") else None,
+            transpose=bool(self["transpose"]),
+        )
 
     def only(self, *names: str) -> dict[str, Any]:
         return {name: self.options[name] for name in names if name in self.options}

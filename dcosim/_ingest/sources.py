@@ -40,6 +40,10 @@ class ReadOptions:
     feature_type: str | Sequence[str] | None = None
     #: The fields that come along with the rows, with their types.
     carried: tuple[str, ...] | None = None
+    #: The carried field in which a workbook's serial numbers are dates.
+    time: str | None = None
+    #: Whether the rows and columns will be swapped after reading.
+    transpose: bool = False
 
 
 @dataclass(frozen=True)

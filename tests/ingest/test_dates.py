@@ -160,6 +160,7 @@ def test_trends_count_by_the_clock_of_the_input(form):
         ([45316, 2958465, 0], "excel"),
         ([datetime.date(2024, 1, 25), datetime.date.max, datetime.date.min], None),
         ([datetime.datetime(2024, 1, 25), datetime.datetime.max], None),
+        ([datetime.datetime(year, 1, 25, tzinfo=datetime.UTC) for year in (2024, 9999)], None),
     ],
 )
 def test_placeholders_are_missing_dates(values, form, caplog):

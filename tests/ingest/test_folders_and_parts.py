@@ -50,6 +50,35 @@ def test_a_delta_table_with_removed_files_is_refused(tmp_path):
         ingest(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("kind", "mark", "content"),
+    [
+        ("Delta", "_delta_log/0.json", '{"remove": {"path": "data/day=1/a.parquet"}}'),
+        ("Delta", "_delta_log/0.json", '{"add": {"path": "data/day=1/b.parquet"}}'),
+        ("Delta", "_delta_log/10.json", '{"add": {"path": "data/day=1/a.parquet"}}'),
+        ("Hudi", ".hoodie/hoodie.properties", ""),
+        ("Iceberg", "metadata/v2.metadata.json", "{}"),
+    ],
+)
+def test_old_versions_of_a_table_are_not_read_by_any_way_in(tmp_path, kind, mark, content):
+    part = write(tmp_path / "t/data/day=1/a.parquet")
+    (tmp_path / "t" / mark).parent.mkdir()
+    (tmp_path / "t" / mark).write_text(content)
+    for way in ("", "t", "t/data", "t/data/day=1", "t/data/*", "t/**/*.parquet"):
+        with pytest.raises(InputError, match=f"{kind} table"):
+            ingest(tmp_path / way)
+    assert ingest(part).shape[0] == 40
+
+
+@pytest.mark.parametrize(("count", "text"), [(20, "red\nwine\n"), (2, "red\n\nwine\n")])
+def test_a_glob_that_may_be_of_documents_is_asked_about(tmp_path, count, text):
+    for number in range(count):
+        (tmp_path / f"{number}.txt").write_text(text)
+    with pytest.raises(InputError, match=r"format='folder'.*format='lines'"):
+        ingest(tmp_path / "*.txt")
+    assert ingest(tmp_path / "*.txt", format="folder").shape[0] == count
+
+
 @pytest.mark.parametrize("name", ["000000_0", "part-0.c000.snappy"])
 def test_parquet_parts_need_no_suffix(tmp_path, name):
     write(tmp_path / name), write(tmp_path / f"z{name}")

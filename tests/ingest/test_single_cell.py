@@ -13,7 +13,7 @@ import scipy.io
 import scipy.sparse
 import zarr
 
-from dcosim import ingest
+from dcosim import SPLBM, ingest
 from dcosim._ingest.readers import sliced
 from dcosim.errors import InputError
 
@@ -104,7 +104,18 @@ def test_samples_with_prefixes(tmp_path):
         ingest(folder(tmp_path, "GSM2_"))
     assert ingest(tmp_path / "GSM2_matrix.mtx", format="10x").shape == (30, 2)
     assert ingest(tmp_path / "GSM1_*").shape == (30, 2)
-    assert ingest(tmp_path / "GSM2_matrix.mtx").shape == (4, 30)
+
+
+@pytest.mark.parametrize("prefix", ["", "GSM1_"])
+def test_a_matrix_beside_its_barcodes_holds_cells(tmp_path, prefix):
+    path = folder(tmp_path, prefix) / f"{prefix}matrix.mtx"
+    assert list(ingest(path).row_names) == CELLS
+    assert ingest(path, format="mtx").shape == (4, 30)
+    assert ingest(path, transpose=True).shape == (30, 4)
+    model = SPLBM(2, random_state=0).fit(ingest(path, transpose=True))
+    assert list(model.predict(path)) == list(model.row_labels_)
+    scipy.io.mmwrite(path, scipy.sparse.coo_array(X))
+    assert ingest(path).shape == (30, 4)
 
 
 @pytest.mark.parametrize("mode", ["r", "r+"])

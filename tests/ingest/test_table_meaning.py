@@ -115,16 +115,82 @@ def test_a_first_field_that_could_be_either_is_asked_about(csv):
 
 
 @pytest.mark.parametrize(
-    ("text", "is_suspect"),
+    ("text", "form"),
     [
-        ('id,text\n1,aa\n2,"open\n3,bb\n4,size 5"\n5,cc\n', True),
-        ('text;label\naa;x\n"open;y\nbb;x\nsize 5";y\n', True),
-        ('id,text\n1,aa\n2,"Dear all,\nthanks, and bye"\n', False),
+        ('id,text\n1,aa\n2,"open\n3,bb\n4,size 5"\n5,cc\n', "csv-unquoted"),
+        ('id, text\nT1, aa\nT2, "open\nT3, size 5"\nT4, bb\n', "csv-unquoted"),
+        ('text;label\naa;x\n"open;y\nbb;x\nsize 5";y\n', "csv-unquoted"),
+        ('id\ttext\na\taa\nb\t"open, wide\nc7\t size 5"\n', "tsv-unquoted"),
     ],
 )
-def test_a_quote_that_swallows_records_is_reported(csv, caplog, text, is_suspect):
-    ingest(csv(text))
-    assert ("line 3: a quoted cell holds lines that look like" in caplog.text) == is_suspect
+def test_a_quote_that_swallows_records_is_refused(csv, text, form):
+    with pytest.raises(InputError, match=f"line 3: a quoted cell holds lines.*{form}"):
+        ingest(csv(text))
+    assert ingest(csv(text), format=form).shape[0] == text.count("\n") - 1
+    assert ingest(csv(text), format="quoted").shape[0] < text.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'id,text\n1,aa\n2,"Dear all,\nthanks, and bye"\n',
+        'id,text\nann,aa\nbob,"Hello\nthanks, and bye"\n',
+        'id,text\nT1,aa\nT2,"12 Main Street\nSpringfield,IL"\n',
+        'id\ttext\nann\taa\nbob\t"def f():\n\treturn"\n',
+    ],
+)
+def test_prose_on_several_lines_is_one_cell(csv, text):
+    assert ingest(csv(text)).shape[0] == 2
+
+
+def test_margins_that_are_means_are_refused(saved):
+    long = SALES.stack().rename_axis(["shop", "item"]).reset_index(name="sold")
+    means = long.pivot_table("sold", "shop", "item", margins=True).rename_axis(index=None)
+    with pytest.raises(InputError, match=r"'All'.*not sums"):
+        ingest(saved(means))
+
+
+@pytest.mark.parametrize("width", [3, 8])
+def test_the_numbers_that_pandas_gives_columns_are_a_header(csv, width):
+    vectors = np.random.default_rng(0).normal(size=(5, width))
+    path = csv(pd.DataFrame(vectors).to_csv(index=False))
+    np.testing.assert_allclose(ingest(["red wine"] * 5, vectors=path).vectors, vectors, 1e-6)
+
+
+def test_two_numbered_columns_are_asked_about(csv):
+    with pytest.raises(InputError, match="format='dense'"):
+        ingest(csv("0,1\n0.5,0.25\n"))
+
+
+def test_decimal_marks_that_start_far_down(csv):
+    top = "name;a;b\n" + "".join(f"r{number};1;2\n" for number in range(1100))
+    with pytest.raises(InputError, match=r"line 1102, column 'a': '1.500'.*--decimal"):
+        ingest(csv(top + "s;1.500;2\n"))
+    assert read(csv(top + "s;1.500;2,5\n"))[2][-1] == [1500, 2.5]
+
+
+def test_a_note_beside_a_table_that_was_saved_as_text(csv):
+    assert read(csv("id,text,,\n1,red,,\n,,,see above\n2,red,,ask\n")) == (
+        [1, 2],
+        ["red"],
+        [[1], [1]],
+    )
+    with pytest.raises(InputError, match="line 2 has 4 cells"):
+        ingest(csv("id,text\n1,red,,wine\n"))
+
+
+@pytest.mark.parametrize(
+    "index", [pd.RangeIndex(5, 8), pd.RangeIndex(6, 0, -2), pd.RangeIndex(3, name="shop")]
+)
+def test_a_range_index_names_the_rows_of_parquet(tmp_path, index):
+    SALES.set_axis(index).to_parquet(tmp_path / "x.parquet", row_group_size=2)
+    assert read(tmp_path / "x.parquet") == listed(SALES.set_axis(index))
+
+
+def test_slices_of_a_table_keep_its_numbers(tmp_path):
+    frame = SALES.reset_index(drop=True)
+    frame[:1].to_parquet(tmp_path / "a.parquet"), frame[1:].to_parquet(tmp_path / "b.parquet")
+    assert read(tmp_path) == listed(frame)
 
 
 def test_a_number_among_the_texts_of_a_table(saved):
@@ -240,3 +306,20 @@ def test_a_json_field_that_starts_with_nulls_keeps_its_numbers(tmp_path, monkeyp
     monkeypatch.setattr(jsonl, "_SAMPLE_RECORDS", 1)
     (tmp_path / "x.jsonl").write_text('{"text": "red", "n": null}\n{"text": "wine", "n": 3}\n')
     assert ingest(tmp_path / "x.jsonl", keep=["n"]).fields["n"].iloc[1] == 3
+
+
+@pytest.mark.parametrize("in_next_file", [False, True])
+def test_json_fields_that_start_late(tmp_path, in_next_file):
+    early, late = '{"text": "red"}\n' * 1100, '{"text": "wine", "label": "x", "Étoiles": 3}\n'
+    (tmp_path / "a.jsonl").write_text(early + late * (not in_next_file), encoding="utf-8")
+    (tmp_path / "b.jsonl").write_text(late * in_next_file, encoding="utf-8")
+    assert list(ingest(tmp_path).labels[-2:]) == [None, "x"]
+    assert ingest(tmp_path, keep="étoiles").fields["étoiles"].iloc[-1] == 3
+    with pytest.raises(InputError, match="no field 'stars'"):
+        ingest(tmp_path, keep="stars")
+
+
+def test_a_late_column_of_a_dense_json_table_is_refused(tmp_path):
+    (tmp_path / "x.jsonl").write_text('{"a": 1, "b": 2}\n' * 1100 + '{"a": 1, "b": 2, "c": 3}\n')
+    with pytest.raises(InputError, match="line 1101 has the field 'c'"):
+        ingest(tmp_path / "x.jsonl")

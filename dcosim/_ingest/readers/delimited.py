@@ -21,15 +21,16 @@ from ..._types import Array
 from ...errors import InputError
 from ..resuming import run_in_order
 from ..sources import ReadOptions, Source
-from .fields import folded, named_fields
+from .fields import named_fields
 from .files import BLOCK_CHARACTERS, File
-from .layout import Layout, Record, csv_reader, extent, find_delimiter, find_layout
+from .layout import Layout, Record, csv_reader, extent, find_decimal, find_delimiter, find_layout
 from .numbered import is_coclust, read_coclust
 from .shares import shares_of
+from .sheets import is_workbook, open_sheets
 from .tables import Records, Table, first_table, table_source
 from .values import DATE, as_numbers, as_typed, fitting_types, is_number, split_lines, trimmed
 
-WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNQUOTED = ("csv-unquoted", "tsv-unquoted")
 
 log = logging.getLogger("dcosim")
 
@@ -39,6 +40,10 @@ _Types = dict[Any, list[pa.DataType]]
 _Read = Callable[[File, int], Iterator[Record]]
 #: Cells, record after record, and the line on which each record starts.
 _Run = tuple[pa.Array, Sequence[int]]
+
+
+def _unquoted(delimiter: str) -> str:
+    return "format='tsv-unquoted'" if delimiter == "\t" else "format='csv-unquoted'"
 
 
 def _text_records(delimiter: str, quotes: bool, file: File, start: int) -> Iterator[Record]:
@@ -56,64 +61,25 @@ def _text_records(delimiter: str, quotes: bool, file: File, start: int) -> Itera
         raise InputError(
             f"{file.at(line)}: a quoted cell is not closed properly ({error}). Check that the file "
             'is not cut off, and write a quote within quotes as "". If quotes in it are plain '
-            "text, give format='tsv-unquoted'."
+            f"text, give {_unquoted(delimiter)}."
         ) from None
 
 
 def _seems_to_hold_records(cells: list[str], delimiter: str) -> bool:
     """Return whether a stray opening quote and a later stray closing one made this one record."""
+
+    def look(line: str) -> tuple[bool, ...]:
+        start = line.partition(delimiter)[0].strip()
+        has_digit = delimiter != "\t" and any(map(str.isdigit, start))  # prose has few tabs
+        return bool(start), start.isdecimal(), has_digit
+
     first, *later = filter(None, delimiter.join(cells).split("\n"))
-    return (
-        first.count(delimiter) >= len(cells) - 1
-        and bool(later)
-        and all(
-            line.count(delimiter) == len(cells) - 1
-            and f"{delimiter} " not in line  # as it is in prose
-            and (line[0].isdecimal() or not cells[0].isdecimal())
-            for line in later[:3]
-        )
-    )
-
-
-def is_workbook(file: File, options: ReadOptions) -> bool:
-    is_text = options.format in ("csv", "tsv", "tsv-unquoted")
-    return options.format == "workbook" or (file.suffix in WORKBOOK_SUFFIXES and not is_text)
-
-
-def _sheet_records(sheet: Any, decimal: str, file: File, start: int) -> Iterator[Record]:
-    """Yield a sheet's rows as the cells that a CSV file would hold."""
-
-    def text(cell: Any) -> str:
-        if not isinstance(cell, float):
-            return str(cell)
-        return str(int(cell)) if cell.is_integer() else repr(cell).replace(".", decimal)
-
-    # The rows count from the sheet's first, though empty columns on the left are skipped.
-    for line, row in enumerate(sheet.iter_rows() if sheet.height else (), 1):
-        if line >= start and any(cell != "" for cell in row):
-            yield line, list(map(text, row))
-
-
-def _open_sheets(file: File, given: str | int | None) -> Iterator[tuple[Any, list[str]]]:
-    """Yield the chosen sheet; or else each visible one in turn, with the names of the others."""
-    from python_calamine import CalamineWorkbook, SheetVisibleEnum
-
-    with file.open("a workbook", "save it as CSV") as raw:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(raw.read()))
-        names = book.sheet_names
-        if given is None:
-            shown = (s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible)
-            for name in shown:
-                yield book.get_sheet_by_name(name), [other for other in names if other != name]
-            return
-        found = [name for name in names if isinstance(given, str) and folded(name) == folded(given)]
-        found += [name for number, name in enumerate(names) if str(number) == str(given)]
-        if not found:
-            raise InputError(
-                f"{file} has no sheet {given!r}. Set sheet (--sheet) to one of {names}, "
-                "or to its number, from 0."
-            )
-        yield book.get_sheet_by_name(found[0]), []
+    if first.count(delimiter) < len(cells) - 1:
+        return False
+    fitting = [line for line in later if line.count(delimiter) == len(cells) - 1]
+    if delimiter != "\t" and not look(first)[2]:
+        fitting = [line for line in fitting if f"{delimiter} " not in line]  # as it is in prose
+    return 2 * len(fitting) > len(later) and look(first) in map(look, fitting)
 
 
 @dataclass(frozen=True)
@@ -140,7 +106,20 @@ class _CellRecords(Records):
             return f"{self.place(record)}, column {self.layout.header.names[fields[field]]!r}"
 
         cells = _take(self.cells, self.layout, fields)
-        return as_numbers(cells, place, self.layout.decimal).reshape(-1, len(fields))
+        decimal = self.layout.decimal
+        if decimal is None and self.layout.delimiter == ";":  # the first records had no marks
+            marked = (
+                np.flatnonzero(pc.match_substring_regex(cells, "[.,]")) if _has_marks(cells) else []
+            )
+            found = ((at, cells[at].as_py().strip()) for at in marked)
+            decimal = find_decimal(found, place)
+        return as_numbers(cells, place, decimal).reshape(-1, len(fields))
+
+
+def _has_marks(cells: pa.Array) -> bool:
+    """Return whether any cell may hold a point or a comma, far sooner than a search of each."""
+    content = cells.buffers()[2].to_pybytes()
+    return b"." in content or b"," in content
 
 
 def _take(cells: pa.Array, layout: Layout, fields: Any) -> pa.Array:
@@ -148,30 +127,41 @@ def _take(cells: pa.Array, layout: Layout, fields: Any) -> pa.Array:
     return cells.take(np.add.outer(starts, fields).ravel())
 
 
-def _runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> Iterator[_Run]:
-    """Yield the records in batches, less blank ones and repeats of the header."""
+def _has_only_a_note_more(record: list[str], layout: Layout) -> bool:
+    """Return whether what lies right of the header is a note, and no cell that slipped there."""
+    next_cell = record[len(layout.header.names)].strip()
+    if layout.delimiter:  # as a sheet is saved: all lines are as long, and a gap sets the note off
+        return len(record) <= layout.n_cells and not next_cell
+    return layout.fields.kind != "rows" or not is_number(next_cell)
+
+
+def _runs(file: File, read: _Read, layout: Layout, is_wary: bool, start: int) -> Iterator[_Run]:
+    """Yield the records in batches, less blank ones, notes, and repeats of the header."""
+    names, delimiter = layout.header.names, layout.delimiter or ""
     width, size, cells, lines = len(names), 0, [], []
-    is_wary = delimiter and width > 1
     last_name = names[-1] if width > 1 and not is_number(str(names[-1])) else None
     for line, record in read(file, start):
-        if not (text := "".join(record)).strip() and (width > 1 or not record):
+        if len(record) > width and (
+            extent(record) <= width or _has_only_a_note_more(record, layout)
+        ):
+            del record[width:]
+        text = "".join(record)
+        own = text if layout.edge is None else "".join(record[: layout.edge])
+        if not own.strip() and (width > 1 or not record):
             continue
         if len(record) != width:
-            if len(record) < width or extent(record) > width:
-                raise InputError(
-                    f"{file.at(line)} has {len(record):,} cells, not {width:,}. Check the header, "
-                    "skip_rows, the delimiter, that cells which hold it are quoted, and that the "
-                    "file is not cut off."
-                )
-            del record[width:]
+            raise InputError(
+                f"{file.at(line)} has {len(record):,} cells, not {width:,}. Check the header, "
+                "skip_rows, the delimiter, that cells which hold it are quoted, and that the "
+                "file is not cut off."
+            )
         if record[-1].strip() == last_name and [c.strip("\ufeff ") for c in record] == names:
             continue
         if is_wary and "\n" in text and _seems_to_hold_records(record, delimiter):
-            is_wary = False
-            log.warning(
-                "%s: a quoted cell holds lines that look like records. If its quote was not "
-                "meant to open a cell, they are lost as rows: double it, and quote the cell",
-                file.at(line),
+            raise InputError(
+                f"{file.at(line)}: a quoted cell holds lines that look like records, which would "
+                f"be lost as rows. If quotes in the file are plain text, give "
+                f"{_unquoted(delimiter)}; if the lines do belong in the cell, give format='quoted'."
             )
         cells += record
         lines.append(line)
@@ -182,30 +172,29 @@ def _runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> It
         yield pa.array(cells, pa.large_string()), lines
 
 
-def _quick_runs(file: File, read: _Read, names: Any, delimiter: Any, start: int) -> Iterator[_Run]:
+def _quick_runs(
+    file: File, read: _Read, layout: Layout, is_wary: bool, start: int
+) -> Iterator[_Run]:
     """Cut many short cells at once, for as long as the lines are unquoted and complete."""
+    names = layout.header.names
     for first, block in file.blocks(BLOCK_CHARACTERS, start):
-        records = pc.split_pattern(split_lines(block.rstrip("\n")), delimiter)
+        records = pc.split_pattern(split_lines(block.rstrip("\n")), layout.delimiter)
         lasts = pc.utf8_trim_whitespace(records.values.take(records.offsets.to_numpy()[1:] - 1))
         is_odd = pc.is_in(lasts, pa.array(["", str(names[-1])])).true_count  # blank, or a header
         if '"' in block or is_odd or (records.value_lengths().to_numpy() != len(names)).any():
-            yield from _runs(file, read, names, delimiter, first)
+            yield from _runs(file, read, layout, is_wary, first)
             return
         yield records.values, range(first, first + len(records))
 
 
-def _table(
-    file: File, read: _Read, delimiter: Any, options: ReadOptions, types: _Types
-) -> Table | None:
-    layout = find_layout(file, read(file.whole, 1 + (options.skip_rows or 0)), delimiter, options)
-    if layout is None:
-        return None
+def _table(file: File, read: _Read, layout: Layout, options: ReadOptions, types: _Types) -> Table:
     # Quick runs keep the spaces before a cell, which only names and numbers lose later.
-    is_quick = delimiter and layout.fields.kind != "text" and not layout.fields.carried
-    runs = _quick_runs if is_quick else _runs
+    is_plain = layout.fields.kind != "text" and not layout.fields.carried and layout.edge is None
+    runs = _quick_runs if layout.delimiter and is_plain else _runs
+    is_wary = bool(layout.delimiter) and len(layout.header.names) > 1 and options.format != "quoted"
 
     def records(share: File) -> Iterator[Records]:
-        for cells, lines in runs(share, read, layout.header.names, delimiter, layout.first_line):
+        for cells, lines in runs(share, read, layout, is_wary, layout.first_line):
             yield _CellRecords(partial(_take, cells, layout), file.on(lines), cells, layout, types)
 
     return Table(layout.header, layout.fields, file, records)
@@ -213,23 +202,25 @@ def _table(
 
 def _open(options: ReadOptions, types: _Types | None, file: File) -> Table | None:
     """Open a file, or its first sheet with a table. Without `types`, this is only a first look."""
+    start = 1 + (options.skip_rows or 0)
     if not is_workbook(file, options):
         delimiter = find_delimiter(file.whole, options)
-        read = partial(_text_records, delimiter, options.format != "tsv-unquoted")
-        return _table(file, read, delimiter, options, types or {})
+        read = partial(_text_records, delimiter, options.format not in _UNQUOTED)
+        layout = find_layout(file, read(file.whole, start), delimiter, options)
+        return layout and _table(file, read, layout, options, types or {})
     faults = []
-    for sheet, others in _open_sheets(file, options.sheet):
+    for sheet, others in open_sheets(file, options):
         note = f"reading the sheet {sheet.name!r}"
         note += f" and leaving out {str(others)[1:-1]}; see sheet (--sheet)" if others else ""
-        read = partial(_sheet_records, sheet, options.decimal or ".")
         try:
-            if table := _table(file, read, None, options, types or {}):
+            if layout := find_layout(file, sheet.filled_rows(start), None, options):
                 if others and types is not None:
                     log.warning("%s: %s", file, note)
-                return table
+                return _table(file, partial(sheet.records, layout), layout, options, types or {})
         except InputError as error:
-            faults.append(InputError(f"{error} This is from {note}."))
-            if sheet.width > 2:  # no cover or page of notes, so it is the one that is meant
+            cause = ", in which some formulas have no saved value" if sheet.unsaved else ""
+            faults.append(InputError(f"{error} This is from {note}{cause}."))
+            if sheet.cells.width > 2:  # no cover or page of notes, so it is the one that is meant
                 raise faults[-1] from None
     if faults:
         raise faults[0]
@@ -272,7 +263,7 @@ def read(files: Sequence[File], options: ReadOptions) -> Source:
         return shares_of(
             files,
             lambda file: is_workbook(file, options) or not quoting(file).isascii(),
-            None if options.format == "tsv-unquoted" else quoting,
+            None if options.format in _UNQUOTED else quoting,
             options.skip_rows or 0,
         )
 

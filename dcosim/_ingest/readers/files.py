@@ -6,6 +6,7 @@ import io
 import lzma
 import os
 import posixpath
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -21,6 +22,7 @@ from ..._storage import remote
 from ..._storage.folders import open_folder, with_slashes
 from ..._types import Array
 from ...errors import DcosimError, InputError
+from ..reading import file_name, split_query
 from ..sources import BATCH_CHARACTERS, MAX_RECORD
 
 #: A cell of two characters takes some twenty times that, on its way to being a number.
@@ -68,16 +70,17 @@ class File:
     first_line: int = 1
 
     def __str__(self) -> str:
-        return self.path
+        return remote.without_secrets(self.path)
 
     @property
     def compression(self) -> str:
-        return next((end for end in _DECOMPRESSORS if self.path.lower().endswith(end)), "")
+        name = file_name(self.path).lower()
+        return next((end for end in _DECOMPRESSORS if name.endswith(end)), "")
 
     @property
     def name(self) -> str:
         """The file's own name, less the suffix of its compression."""
-        name = posixpath.basename(self.path)
+        name = file_name(self.path)
         return name[: len(name) - len(self.compression)]
 
     @property
@@ -89,18 +92,26 @@ class File:
         return self.stored_size * (_EXPANSION if self.compression else 1)
 
     @property
+    def is_on_web(self) -> bool:
+        return self.path.startswith(("http://", "https://"))
+
+    @property
+    def folder(self) -> str:
+        return posixpath.dirname(split_query(self.path)[0])
+
+    @property
     def whole(self) -> "File":
         return replace(self, span=None, first_line=1)
 
     def spans(self) -> list["File"]:
         """Return the stored bytes in runs for one task each. Not every web server gives those."""
-        if self.stored_size <= SPAN_BYTES or self.path.startswith(("http://", "https://")):
+        if self.stored_size <= SPAN_BYTES or self.is_on_web:
             return [self]
         cuts = [*range(0, self.stored_size, SPAN_BYTES), self.stored_size]
         return [replace(self, span=span) for span in pairwise(cuts)]
 
     def at(self, line: int) -> str:
-        return f"{self.path}, line {line}"
+        return f"{self}, line {line}"
 
     def on(self, lines: Any, widths: Any = 1) -> Callable[[int], str]:
         """Return the places of items on these lines, which hold so many each."""
@@ -112,10 +123,11 @@ class File:
 
     def beside(self, *names: str) -> "File | None":
         """Return the first of these files, plain or gzipped, that is in the same folder."""
-        folder = posixpath.dirname(self.path)
-        names = tuple(f"{name}{ending}" for name in names for ending in ("", ".gz"))
-        found = next(filter(open_folder(folder or "/").exists, names), None)
-        return look_up(f"{folder}/{found}", self.encoding) if found else None
+        # A web address's query may be what gives the raw file, or the right to read the folder.
+        query = split_query(self.path)[1] if self.is_on_web else ""
+        names = tuple(f"{name}{ending}{query}" for name in names for ending in ("", ".gz"))
+        found = next(filter(open_folder(self.folder or "/").exists, names), None)
+        return look_up(f"{self.folder}/{found}", self.encoding) if found else None
 
     def is_zarr(self) -> bool:
         marks = (f"{self.path}/{name}" for name in ("zarr.json", ".zgroup", ".zarray"))
@@ -129,9 +141,11 @@ class File:
         except (DcosimError, MemoryError):
             raise
         except Exception as error:
+            has_query = bool(split_query(self.path)[1])  # which the library's message may repeat
+            reason = re.sub(r"\?[^\s'\"]+", "", str(error)) if has_query else error
             raise InputError(
-                f"{self} cannot be read as {what}: {error}. Check that it is whole, or {advice}."
-            ) from error
+                f"{self} cannot be read as {what}: {reason}. Check that it is whole, or {advice}."
+            ) from (None if has_query else error)
 
     @contextlib.contextmanager
     def open(

@@ -19,13 +19,15 @@ from ..._storage import remote
 from ..._storage.folders import open_folder, with_slashes
 from ..._storage.state import fingerprint
 from ...errors import InputError, MissingFileError
+from ..reading import split_query
 from ..sources import Source, in_batches
 from .files import File, described, look_up
 
 #: Hidden files, and what Spark, Hadoop, Office and file managers leave beside the data.
 _LITTER = re.compile(
     r"(^|/)(\.[^/]*|~\$[^/]*|__MACOSX|Thumbs\.db|desktop\.ini|[^/]*_\$folder\$|_SUCCESS|_temporary"
-    r"|_(common_|spark_)?metadata|_(committed|started)_[^/]*|_checkpoints?|_delta_log)(/|$)"
+    r"|_(common_|spark_)?metadata|_(committed|started)_[^/]*|_checkpoints?|_delta_log"
+    r"|_change_data)(/|$)"
 )
 _AZURE = ("az://", "abfs://", "abfss://", "adl://")
 #: What marks a folder that the command wrote its results to.
@@ -33,7 +35,7 @@ _RESULTS = "corpus.zarr/zarr.json"
 
 
 def _below(root: str, file: File) -> File:
-    return replace(file, below=file.path[len(root) :].lstrip("/"))
+    return replace(file, below=split_query(file.path)[0][len(root) :].lstrip("/"))
 
 
 def common_folder(folders: Sequence[str]) -> str:
@@ -77,8 +79,8 @@ def _matches(pattern: str, encoding: str | None) -> list[File]:
 
 def _find(location: str | os.PathLike[str], encoding: str | None) -> list[File]:
     given = os.fspath(location).removeprefix("file://")
-    is_url = remote.is_url(given)
-    pattern = given.rstrip("/") if is_url else with_slashes(os.path.expanduser(given))
+    is_url, (bare, query) = remote.is_url(given), split_query(given)
+    pattern = bare.rstrip("/") + query if is_url else with_slashes(os.path.expanduser(given))
     path = pattern if is_url else os.path.abspath(pattern)
     if not is_url and os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
         raise InputError(
@@ -86,19 +88,23 @@ def _find(location: str | os.PathLike[str], encoding: str | None) -> list[File]:
         )
     if given and (file := look_up(path, encoding)):
         file = _unmasked(file)
-        return [file if file.is_folder else _below(posixpath.dirname(file.path), file)]
-    is_glob = any(sign in given for sign in "*?[")
+        return [file if file.is_folder else _below(file.folder, file)]
+    is_glob = not query and any(sign in given for sign in "*?[")
     if is_glob and (found := _matches(pattern, encoding)):
         return found
     what = "No file matches" if is_glob else "There is no file or folder at"
     advice = " If this is a document, put it in a list." if " " in given else ""
-    raise MissingFileError(f"{what} {given[:200]!r}. Check the path.{advice}")
+    if query:
+        advice = " Its query is not shown; if that is a signature, it may have run out."
+    shown = given if is_glob else remote.without_secrets(bare)
+    raise MissingFileError(f"{what} {shown[:200]!r}. Check the path.{advice}")
 
 
 def find_files(locations: Sequence[str | os.PathLike[str]], encoding: str | None) -> list[File]:
     """Return the file or folder of each name, or else those that it matches as a glob, sorted."""
     found = [file for location in locations for file in _find(location, encoding)]
-    root = common_folder([file.path.removesuffix(file.below).rstrip("/") for file in found])
+    above = (split_query(file.path)[0].removesuffix(file.below) for file in found)
+    root = common_folder([folder.rstrip("/") for folder in above])
     return [_below(root, file) for file in found]
 
 
@@ -152,7 +158,7 @@ def _hashes(files: Sequence[File]) -> list[str]:
 
 def _by_content(files: Sequence[File], meaning: Any) -> str:
     if files and (client := cluster.active_client()) is not None:
-        cluster.check_visible(client, files[0].path, files[0].exists)
+        cluster.check_visible(client, str(files[0]), files[0].exists)
     spans = (span for file in files for span in ([file] if _has_checksum(file) else file.spans()))
     runs = in_batches(spans, lambda file: 2**14 + file.stored_size)
     hashes = run_stage(None, [partial(_hashes, run) for run in runs], 2**25)
@@ -163,7 +169,7 @@ def source_of(
     kind: Any, files: Sequence[File], parts: Sequence[Any], meaning: Any = None, **known: Any
 ) -> Source:
     """Return the source that files make. `meaning` is what their paths add to their content."""
-    name = files[0].path + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")
+    name = str(files[0]) + (f" (and {len(files) - 1:,} more)" if len(files) > 1 else "")
     known = {"name": name, "size": sum(file.size for file in files), **known}
     stored = [file for file in files if not file.is_folder]
     return Source(

@@ -15,14 +15,16 @@ from ..._storage.folders import open_folder
 from ..._storage.record import find_record
 from ...errors import InputError
 from ..names import as_labels
+from ..reading import file_name
 from ..sources import ReadOptions, Source
 from ..store import open_dataset
 from . import delimited, documents, jsonl, matlab, numbered, parquet, single_cell, sliced
-from .delimited import WORKBOOK_SUFFIXES, is_workbook
-from .files import File, look_up
+from .files import File
 from .finding import depending_on, files_beneath, find_files
 from .objects import read_dataset
+from .sheets import WORKBOOK_SUFFIXES, is_workbook
 from .values import NUMBER, as_typed
+from .versioned import refuse_old_versions
 
 _FIELDS = ("text", "id", "label", "row", "column", "value", "carried")
 _DIALECT = ("delimiter", "decimal", "skip_rows")
@@ -50,6 +52,8 @@ _FORMATS = {
     "csv": Format(delimited.read, (".csv",), _FIELDS + _DIALECT, many=True),
     "tsv": Format(delimited.read, (".tsv", ".tab"), _FIELDS + _DIALECT, many=True),
     "tsv-unquoted": Format(delimited.read, (), _FIELDS + _DIALECT, many=True),
+    "csv-unquoted": Format(delimited.read, (), _FIELDS + _DIALECT, many=True),
+    "quoted": Format(delimited.read, (), _FIELDS + _DIALECT, many=True),
     "dense": Format(delimited.read, (), ("id", "label", "carried", *_DIALECT), many=True),
     "grid": Format(delimited.read, (), _DIALECT, many=True),
     "triplets": Format(delimited.read, (), _DIALECT, many=True),
@@ -69,6 +73,7 @@ _FORMATS = {
 _BY_SUFFIX = {suffix: name for name, each in _FORMATS.items() for suffix in each.suffixes}
 _ALIASES = {suffix[1:]: name for suffix, name in _BY_SUFFIX.items()}
 _UNREAD = (".pdf", ".docx", ".doc", ".tar", ".tgz", ".rds", ".loom", ".pkl")
+_TEXT_HEADER = re.compile(r'(?i)(?=.*[,;])([\w "]*[,;])*"?text"?([,;][\w "]*)*')
 _SVMLIGHT_LINE = re.compile(rf"({NUMBER})?(\s+qid:\d+)?(\s+\d+:{NUMBER})*\s*(#.*)?")
 
 
@@ -85,10 +90,14 @@ def _format_of_text(file: File) -> str:
         return "uci"
     is_numbers = all(re.fullmatch(r"[-+.,;\deE\s]+", line) for line in lines[1:])
     is_tabbed = all("\t" in line.strip(" ") for line in lines[len(lines) // 4 :])
-    return "csv" if len(lines) > 1 and (is_numbers or is_tabbed) else "lines"
+    has_header = _TEXT_HEADER.fullmatch(lines[0]) is not None
+    return "csv" if len(lines) > 1 and (is_numbers or is_tabbed or has_header) else "lines"
 
 
 def _format_of(file: File, options: ReadOptions) -> str:
+    # Whoever asks for transpose knows that the file holds genes × cells.
+    if file.suffix == ".mtx" and not options.transpose and single_cell.has_barcodes(file):
+        return "10x"
     if file.suffix in _BY_SUFFIX:
         return _BY_SUFFIX[file.suffix]
     if file.suffix in _UNREAD:
@@ -153,16 +162,6 @@ def _is_10x(files: Sequence[File]) -> bool:
     return "matrix.mtx" in names or (has_barcodes and any(name.endswith(".mtx") for name in names))
 
 
-def _refuse_stale_delta_table(root: File) -> None:
-    history = look_up(f"{root.path}/_delta_log", None)
-    for file in files_beneath(history) if history else ():
-        if file.suffix == ".json" and any('"remove":' in block for _, block in file.blocks()):
-            raise InputError(
-                f"{root} is a Delta table, and may hold files that are no longer part of it. "
-                "Read it with a Delta library, and give the DataFrame."
-            )
-
-
 def _read_folders(found: list[File], options: ReadOptions) -> Source:
     name, root = options.format, found[0]
     is_one = len(found) == 1 and name != "folder"
@@ -170,10 +169,9 @@ def _read_folders(found: list[File], options: ReadOptions) -> Source:
         if name is None and find_record(open_folder(root.path)) is not None:
             return read_dataset(open_dataset(root.path))
         return _read("10x" if name == "10x" else "anndata", found, options)
-    if is_one:
-        _refuse_stale_delta_table(root)
     if not (files := [file for each in found for file in files_beneath(each)]):
         raise InputError(f"The folder {root} holds no files. Check the path.")
+    refuse_old_versions(files)
     if is_one and _is_10x([file for file in files if "/" not in file.below]):
         return _read("10x", found, options)
     others = [file for file in files if file.suffix not in _BY_SUFFIX]
@@ -226,5 +224,8 @@ def read_paths(locations: Sequence[str | os.PathLike[str]], options: ReadOptions
             f"There is no encoding {options.encoding!r}. Try utf-8, cp1252, latin-1 or utf-16."
         ) from None
     found = find_files(locations, options.encoding)
-    has_folders = any(file.is_folder for file in found)
-    return _read_folders(found, options) if has_folders else _read_files(found, options)
+    if any(file.is_folder for file in found):
+        return _read_folders(found, options)
+    if len(found) > 1 or found[0].name != file_name(os.fspath(locations[0])):
+        refuse_old_versions(found)  # but one file that is named outright is meant
+    return _read_files(found, options)

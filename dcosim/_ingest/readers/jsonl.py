@@ -7,7 +7,9 @@ letter cases, so the standard library parses the others.
 import contextlib
 import json
 import logging
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from operator import itemgetter
@@ -19,7 +21,7 @@ import pyarrow.json
 
 from ...errors import InputError
 from ..sources import BATCH_CHARACTERS, ReadOptions, Source, in_batches
-from .fields import Fields, Header, choose_fields, folded
+from .fields import Fields, Header, choose_fields, folded, named_fields
 from .files import File
 from .shares import shares_of
 from .tables import Records, Table, first_table, table_source
@@ -76,41 +78,64 @@ def _column(objects: Sequence[dict[str, Any]], names: Sequence[str], field: int)
     return [each[name] if name in each else in_any_case(each) for each in objects]
 
 
-def _plain_table(block: str, names: Sequence[str]) -> pa.Table | None:
-    """Return these fields if every line has them all, as strings or integers like the first."""
+def _plain_table(
+    block: str, names: Sequence[str], label: str | None = None, are_all: bool = False
+) -> pa.Table | None:
+    """Return these fields if every line has them, as strings or integers like the first.
+
+    Lines may lack the `label` if the first does. `are_all` allows no other fields.
+    """
+    others = "error" if are_all else "ignore"
     # A line that is no object, or a field of another type, raises one of these.
     with contextlib.suppress(ValueError, LookupError, TypeError, RecursionError):
         first = _DECODER.raw_decode(block)[0]
+        is_unlabelled = label is not None and folded(label) not in map(folded, first)
+        first = {label: "", **first} if is_unlabelled else first
         schema = pa.schema({name: _PLAIN_TYPES[type(first[name])] for name in names})
         content = np.frombuffer(block.encode(), np.uint8)
         table = pyarrow.json.read_json(
             pa.BufferReader(pa.py_buffer(content)),
             pyarrow.json.ReadOptions(use_threads=False, block_size=len(content) + 1),
-            pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore"),
+            pyarrow.json.ParseOptions(schema, unexpected_field_behavior=others),
         ).combine_chunks()
         table.validate(full=True)
         # Arrow also takes objects that share a line, or run over several.
         breaks = np.flatnonzero(content[:-1] == ord("\n"))
         is_joint = (content[breaks - 1] == ord("}")) & (content[breaks + 1] == ord("{"))
         is_aligned = len(table) == len(breaks) + 1 and is_joint.all()
-        return table if is_aligned and not any(each.null_count for each in table.columns) else None
+        gapped = {name for name in table.column_names if table[name].null_count}
+        return table if is_aligned and gapped <= ({label} if is_unlabelled else set()) else None
     return None
+
+
+def _check_no_new_column(names: Sequence[str], places: Sequence[str], objects: Any) -> None:
+    exact, known = set(names), set(map(folded, names))
+    for place, record in zip(places, objects, strict=True):
+        if new := [key for key in record.keys() - exact if folded(key) not in known]:
+            raise InputError(
+                f"{place} has the field {min(new)!r}, which the first records lack. "
+                "Give every record of a dense table the same fields."
+            )
 
 
 def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Records]:
     wanted, lacking = {folded(names[field]) for field in fields.content or fields.keys}, 0
+    used, is_dense = [names[field] for field in fields.used], fields.kind == "rows"
+    label = None if fields.label is None else names[fields.label]
 
     def lacks(record: dict[str, Any]) -> bool:
         return wanted.isdisjoint(record) and wanted.isdisjoint(map(folded, record))
 
     for line, block in [(0, "")] if _is_list(file) else file.blocks(BATCH_CHARACTERS):
-        if table := _plain_table(block, [names[field] for field in fields.used]):
+        if table := _plain_table(block, used, label, is_dense):
             columns = {field: table[names[field]].chunk(0) for field in fields.used}
             yield Records(columns.__getitem__, counting(f"{file}, line", line))
             continue
         lines = enumerate(block.split("\n"), line) if line else None
         for batch in in_batches(_objects(file, lines), itemgetter(0)):
             _, places, objects = zip(*batch, strict=True)
+            if is_dense:
+                _check_no_new_column(names, places, objects)
             lacking += sum(map(lacks, objects))
             yield Records(partial(_column, objects, names), places.__getitem__)
     if lacking and all(lacks(record) for *_, record in _objects(file.whole)):
@@ -121,13 +146,39 @@ def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Recor
 
 
 def _table(names: Sequence[str], fields: Fields, file: File) -> Table:
-    return Table(Header(file.path, names), fields, file, partial(_records, names, fields))
+    return Table(Header(str(file), names), fields, file, partial(_records, names, fields))
 
 
-def _sampled_table(options: ReadOptions, file: File) -> Table | None:
+def _first_having(name: str, files: Sequence[File]) -> Iterator[dict[str, Any]]:
+    """Yield the first record with this field, if any. Only blocks that spell it are parsed."""
+    spellings = "|".join(map(re.escape, {name, json.dumps(name)[1:-1]}))
+    key = re.compile(rf'"\s*(?:{spellings})\s*"\s*:', re.IGNORECASE)
+    for file in files:
+        blocks = (each for each in file.blocks() if key.search(each[1]))
+        lines = (each for n, block in blocks for each in enumerate(block.split("\n"), n))
+        for *_, record in _objects(file, None if _is_list(file) else lines):
+            if folded(name) in map(folded, record):
+                yield record
+                return
+
+
+def _sampled_table(options: ReadOptions, files: Sequence[File], file: File) -> Table | None:
     batches = in_batches(islice(_objects(file), _SAMPLE_RECORDS), itemgetter(0))
     if not (sample := [each for *_, each in next(batches, [])]):
         return None
+    with contextlib.suppress(InputError):
+        return _table_like(sample, options, file)
+    # A field may start after the sample, or in a later file.
+    named = named_fields(options) | set(
+        map(folded, [*(options.carried or ()), options.value or ""])
+    )
+    wanted = named - {""} | ({"text"} if options.text is None and options.row is None else set())
+    absent = sorted(wanted - {folded(key) for each in sample for key in each})
+    late = [record for name in absent for record in _first_having(name, files)]
+    return _table_like(sample + late, options, file)
+
+
+def _table_like(sample: Sequence[dict[str, Any]], options: ReadOptions, file: File) -> Table:
     names, known = list(sample[0]), set(map(folded, sample[0]))
     later = {folded(key): key for each in sample for key in each}
     names += [key for fold, key in later.items() if fold not in known]
@@ -138,11 +189,14 @@ def _sampled_table(options: ReadOptions, file: File) -> Table | None:
         is_text = folded(names[field]) == "text" and len(names) < 6
         return 2 * sum(numbers) > len(numbers) and (all(numbers) or not is_text)
 
-    return _table(names, choose_fields(Header(file.path, names, is_numeric), options), file)
+    fields = choose_fields(Header(str(file), names, is_numeric), options)
+    if fields.kind == "text" and fields.label is None:  # labels too may start later
+        names, fields = [*names, "label"], replace(fields, label=len(names))
+    return _table(names, fields, file)
 
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
-    first = first_table(files, partial(_sampled_table, options))
+    first = first_table(files, partial(_sampled_table, options, files))
     opener = partial(_table, first.header.names, first.fields)
     shares = partial(shares_of, files, is_whole=_is_list)
     return table_source(first, files, opener, shares, meaning="jsonl")

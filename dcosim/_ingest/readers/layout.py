@@ -17,7 +17,7 @@ from ..sources import MAX_RECORD, ReadOptions
 from .fields import Fields, Header, choose_fields, folded, is_key_name, long_or_dense, named_fields
 from .files import File
 from .totals import is_total_name
-from .values import is_number
+from .values import Place, is_number
 
 #: In order of preference, for a tie: in 1,5;2,5 the commas are decimal marks.
 _DELIMITERS = ("\t", ";", ",", "|")
@@ -27,6 +27,8 @@ _MISSING = ("", "na", "nan", "n/a", "null", "none", "-", "inf", "-inf")
 _ID_NAME = re.compile(r"(?i)ids?$|index|barcode")
 #: So many rows make it unlikely that counts are all different, or that names are few, by chance.
 _TELLING_ROWS = 20
+#: More columns than this do not count up from 0 by chance.
+_TELLING_COLUMNS = 7
 
 log = logging.getLogger("dcosim")
 
@@ -42,6 +44,10 @@ class Layout(NamedTuple):
     delimiter: str | None
     decimal: str | None
     first_line: int
+    #: How many cells the first record has, with the empty ones at its end.
+    n_cells: int
+    #: The empty column beyond which no field is used, if there is one. Notes may lie there.
+    edge: int | None
 
 
 def extent(cells: Sequence[str]) -> int:
@@ -128,7 +134,13 @@ def _has_header(file: File, sample: list[Record], options: ReadOptions) -> bool:
         return len(sample) > 1 and is_number(below[1 % len(below)])
     if not all(map(is_number, rest or [corner])) or (rest and is_key_name(corner)):
         return True
-    if is_number(corner):
+    if [cell.strip() for cell in top] == list(map(str, range(max(len(top), 2)))):
+        # pandas numbers the columns of a DataFrame that has no names.
+        has_fractions = not all(cell.strip().lstrip("-").isdecimal() for cell in below)
+        if len(top) > (2 if has_fractions else _TELLING_COLUMNS) and not _is_rising(below):
+            return True
+        is_doubtful = has_fractions or (len(rest) > 2 and not _is_rising(below))
+    elif is_number(corner):
         is_doubtful = len(rest) > 2 and _is_rising(top) and not _is_rising(below)
     else:
         is_doubtful = len(set(rest)) == len(rest)
@@ -147,7 +159,25 @@ def _names(top: list[str], records: list[list[str]]) -> list[str]:
     return ["", *names] if is_short and max(map(extent, records)) > len(names) else names
 
 
-def _find_decimal(file: File, sample: list[Record], fields: Fields, delimiter: str) -> str | None:
+def find_decimal(marked: Iterable[tuple[int, str]], place: Place) -> str | None:
+    """Return the decimal mark that numbered cells with points or commas show. None if no cells."""
+    doubtful = None
+    for at, cell in (each for each in marked if is_number(each[1])):
+        if not _THOUSANDS.fullmatch(cell):
+            last = max(".,", key=cell.rfind)
+            return last if cell.count(last) == 1 else ".,".replace(last, "")
+        doubtful = doubtful or (at, cell)
+    if doubtful:
+        raise InputError(
+            f"{place(doubtful[0])}: {doubtful[1]!r} could be a fraction or thousands. "
+            "Give the decimal mark (--decimal): '.' or ','."
+        )
+    return None
+
+
+def _sampled_decimal(
+    file: File, sample: list[Record], fields: Fields, delimiter: str
+) -> str | None:
     """Return the decimal mark, or None for plain numbers, in which a point is the only mark."""
     marked = [
         (line, cell.strip())
@@ -155,17 +185,8 @@ def _find_decimal(file: File, sample: list[Record], fields: Fields, delimiter: s
         for cell in (cells[field] for field in fields.content if field < len(cells))
         if ("," in cell or "." in cell) and is_number(cell)
     ]
-    if not marked or (delimiter != ";" and not any("," in cell for _, cell in marked)):
-        return None
-    for _, cell in marked:
-        if not _THOUSANDS.fullmatch(cell):
-            last = max(".,", key=cell.rfind)
-            return last if cell.count(last) == 1 else ".,".replace(last, "")
-    line, cell = marked[0]
-    raise InputError(
-        f"{file.at(line)}: {cell!r} could be a fraction or thousands. "
-        "Give the decimal mark (--decimal): '.' or ','."
-    )
+    is_plain = delimiter != ";" and not any("," in cell for _, cell in marked)
+    return None if is_plain else find_decimal(marked, file.at)
 
 
 def _is_numeric(names: Sequence[Any], columns: _Columns, first: int, field: int) -> bool:
@@ -221,6 +242,19 @@ def _settle_first_column(header: Header, fields: Fields, columns: _Columns, firs
     return fields
 
 
+def _notes(names: Sequence[Any], columns: _Columns, blank: set[int]) -> set[int]:
+    """Return the columns that an empty one sets off from the table, and that are mostly empty."""
+
+    def is_note(field: int) -> bool:
+        filled = list(filter(None, columns[field]))
+        return 2 * len(filled) <= len(columns[field]) and (
+            names[field] == "" or not any(map(is_number, filled))
+        )
+
+    beside = {field + side for field in blank for side in (-1, 1)} & set(range(len(names)))
+    return set(filter(is_note, beside))
+
+
 def _headless(header: Header, columns: _Columns, options: ReadOptions) -> Fields:
     file, width = header.where, len(header.names)
     if options.carried:
@@ -257,9 +291,10 @@ def find_layout(
     columns = [[c.strip() for c in each[1:] if c is not None] for each in zip_longest(names, *rows)]
     # A sheet's table may start in any column.
     blank = {i for i, name in enumerate(names) if name == "" and not any(columns[i])}
-    first = min(set(range(len(names))) - blank, default=0)
+    aside = blank | _notes(names, columns, blank)
+    first = min(set(range(len(names))) - aside, default=0)
     index = first if names[first] in ("", "Unnamed: 0") else None
-    header = Header(file.path, names, partial(_is_numeric, names, columns, first), index, blank)
+    header = Header(str(file), names, partial(_is_numeric, names, columns, first), index, aside)
     fields = choose_fields(header, options) if has_header else _headless(header, columns, options)
     if has_header and fields.kind == "rows" and options.format != "dense" and options.id is None:
         fields = _settle_first_column(header, fields, columns, first)
@@ -271,5 +306,8 @@ def find_layout(
     if options.decimal is not None:
         check_choice("decimal", options.decimal, (".", ","))
     # A workbook, which has no delimiter, stores numbers as numbers.
-    decimal = options.decimal or (delimiter and _find_decimal(file, body, fields, delimiter))
-    return Layout(header, fields, delimiter, decimal, body[0][0])
+    decimal = options.decimal or (delimiter and _sampled_decimal(file, body, fields, delimiter))
+    edge = min((i for i in blank if i > max(fields.used)), default=None)
+    # A sheet's empty rows below the header may be empty answers.
+    start = sample[0][0] + 1 if has_header and not delimiter else body[0][0]
+    return Layout(header, fields, delimiter, decimal, start, len(top), edge)

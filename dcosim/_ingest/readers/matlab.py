@@ -124,7 +124,7 @@ def read(file: File, options: ReadOptions) -> Source:
     listed, is_hdf5 = _list_variables(file)
     name = _find_matrix(file, listed, options.layer)
     shape: Any = tuple(map(int, listed[name][0]))
-    check_shape(file.path, shape)
+    check_shape(str(file), shape)
     known: dict[str, Any] = {}
     for role, given, usual, size, convert in (
         ("row_names", options.id, _USUAL_IDS, shape[0], as_names),

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import unquote
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -40,10 +41,32 @@ def _rows_per_batch(groups: Sequence[Any], fields: Fields) -> int:
     return max(1, min(BATCH_DOCUMENTS // 8, BATCH_CHARACTERS // (row_bytes + 1)))
 
 
-def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Records]:
-    constants = _folder_fields(file)
+def _range_index(stored: pq.ParquetFile) -> pd.RangeIndex | None:
+    """Return the RangeIndex that pandas saved as a note, unless the note is of another table."""
+    notes = (stored.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    if len(notes) != 1 or not isinstance(note := notes[0], dict):
+        return None
+    index = pd.RangeIndex(note["start"], note["stop"], note["step"], name=note["name"])
+    return index if len(index) == stored.metadata.num_rows else None
 
-    def column(batch: pa.RecordBatch, field: int) -> pa.Array:
+
+def _names_rows(file: File) -> bool:
+    """Return whether a file has a RangeIndex that does more than count its rows."""
+    if not file.stored_size:
+        return False
+    with file.open("Parquet") as raw:
+        index = _range_index(pq.ParquetFile(raw))
+    return index is not None and (index.name, index.start, index.step) != (None, 0, 1)
+
+
+def _records(
+    header: Header, fields: Fields, index: pd.RangeIndex | None, file: File
+) -> Iterator[Records]:
+    names, constants = header.names, _folder_fields(file)
+
+    def column(batch: pa.RecordBatch, start: int, field: int) -> pa.Array:
+        if index is not None and field == header.index:
+            return pa.array(index[start : start + len(batch)])
         if batch.schema.get_all_field_indices(name := names[field]):
             return batch.column(name)
         return as_typed(pa.repeat(pa.scalar(constants[name], pa.large_string()), len(batch)))
@@ -63,11 +86,11 @@ def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Recor
         chosen, start = list(range(first, last)), sum(group.num_rows for group in groups[:first])
         used = [names[field] for field in fields.used if field < len(stored.schema_arrow)]
         for batch in stored.iter_batches(_rows_per_batch(groups, fields), chosen, used, False):
-            yield Records(partial(column, batch), counting(f"{file}, row", start))
+            yield Records(partial(column, batch, start), counting(f"{file}, row", start))
             start += len(batch)
 
 
-def _open(options: ReadOptions, file: File) -> Table | None:
+def _open(options: ReadOptions, uses_range: bool, file: File) -> Table | None:
     if not file.stored_size and not file.suffix:
         return None
     with file.whole.open("Parquet") as raw:
@@ -80,15 +103,20 @@ def _open(options: ReadOptions, file: File) -> Table | None:
     index = next((names.index(name) for name in indexes if name in names), None)
     names += [name for name in _folder_fields(file) if name not in names]
     aside = range(len(types), len(names))
+    if (numbers := _range_index(stored) if uses_range else None) is not None:
+        index = len(names)
+        names.append("" if numbers.name is None or numbers.name in names else numbers.name)
     header = Header(
-        file.path, names, lambda i: i not in aside and is_numeric(types[i]), index, aside
+        str(file), names, lambda i: i < len(types) and is_numeric(types[i]), index, aside
     )
     fields = choose_fields(header, options)
-    return Table(header, fields, file, partial(_records, names, fields))
+    return Table(header, fields, file, partial(_records, header, fields, numbers))
 
 
 def read(files: Sequence[File], options: ReadOptions) -> Source:
-    first = first_table(files, opener := partial(_open, options))
+    # Of a table that was saved in slices, only the first counts from 0.
+    uses_range = any(map(_names_rows, [files[0], *files[1:][-1:]]))
+    first = first_table(files, opener := partial(_open, options, uses_range))
     unused = [first.header.names[i] for i in first.header.aside if i not in first.fields.used]
     if unused and first.fields.kind == "rows":
         log.warning("%s: the folders' fields %s are not columns; see keep", files[0], unused)

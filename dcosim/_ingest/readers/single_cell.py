@@ -16,6 +16,8 @@ import scipy.sparse
 
 from ..._matrix.canonical import canonical
 from ..._runtime.plan import check_result_fits
+from ..._storage.folders import open_folder
+from ..._storage.remote import DeniedError
 from ..._types import Array
 from ...errors import InputError, MissingFileError
 from ..names import as_labels, as_names
@@ -151,35 +153,55 @@ def read_object(data: Any, options: ReadOptions) -> Source:
     return _with_chosen_features(objects.with_fields(source, fields), _feature_types(var), options)
 
 
-def _sample_of(file: File) -> str:
+def _sample_of(name: str) -> str:
     """GEO puts a sample's name around the usual names, as in GSM1_pbmc_barcodes.tsv.gz."""
-    return re.sub(r"matrix|barcodes|features|genes|\.mtx|\.tsv|[-_.]", "", file.name)
+    return re.sub(r"matrix|barcodes|features|genes|\.(mtx|tsv).*|[-_.]", "", name)
 
 
-def _read_10x_files(given: File, options: ReadOptions) -> Source:
-    above = replace(given, path=given.path.rpartition("/")[0], is_folder=True)
-    folder = replace(given if given.is_folder else above, below="")
-    files = [file for file in files_beneath(folder) if "/" not in file.below]
-    matrices = [file for file in files if file.suffix == ".mtx"] if given.is_folder else [given]
+def _member(matrix: File, *words: str) -> File | None:
+    """Return the matrix's file of barcodes or of features: its own sample's, or a shared one."""
+    names = [matrix.name.replace("matrix", word).removesuffix(".mtx") + ".tsv" for word in words]
+    if not matrix.is_on_web:
+        with contextlib.suppress(DeniedError):
+            found = open_folder(matrix.folder or "/").names()
+            names = [name for name in found if re.search(r"\.tsv(\.\w+)?$", name)]
+    own = [n for sample in (_sample_of(matrix.name), "") for n in names if _sample_of(n) == sample]
+    return matrix.beside(*(name for word in words for name in own if word in name))
+
+
+def has_barcodes(matrix: File) -> bool:
+    """Return whether a Matrix Market file has barcodes beside it, and not for its rows."""
+    if (barcodes := _member(matrix, "barcodes")) is None:
+        return False
+    shape: Any = read_mtx(matrix, ReadOptions()).shape
+    return shape[0] == shape[1] or len(barcodes.items()) != shape[0]
+
+
+def _only_matrix(folder: File) -> File:
+    files = files_beneath(replace(folder, below=""))
+    matrices = [file for file in files if "/" not in file.below and file.suffix == ".mtx"]
     matrices = [file for file in matrices if file.name == "matrix.mtx"] or matrices
-    if len(set(map(_sample_of, matrices))) != 1:
+    if len({_sample_of(file.name) for file in matrices}) != 1:
         raise InputError(
             f"{folder} holds the matrices {[file.below for file in matrices[:9]]}, and 10x output "
             "has one. Give one of them, with format='10x'."
         )
+    return matrices[0]
+
+
+def _read_10x_files(given: File, options: ReadOptions) -> Source:
+    matrix = _only_matrix(given) if given.is_folder else given
 
     def member(*words: str) -> File:
-        samples = (_sample_of(matrices[0]), "")
-        own = [f for each in samples for f in files if f.suffix == ".tsv" and _sample_of(f) == each]
-        if found := [file for word in words for file in own if word in file.name]:
-            return replace(found[0], below="")
+        if found := _member(matrix, *words):
+            return found
         raise MissingFileError(
-            f"{folder} lacks {words[0]}.tsv(.gz) for {matrices[0].name}. Give Cell Ranger's whole "
-            "folder; or give the .mtx file itself, to read it as it is stored."
+            f"{matrix.folder} lacks {words[0]}.tsv(.gz) for {matrix.name}. Give Cell Ranger's "
+            "whole folder; or give the .mtx file with format='mtx', to read it as it is stored."
         )
 
     barcodes, features = member("barcodes"), member("features", "genes")
-    stored: Any = read_mtx(matrices[0], options)
+    stored: Any = read_mtx(matrix, options)
     cells = [line.split("\t")[0].strip() for line in barcodes.items(stored.shape[1], "cells")]
     genes = [line.split("\t") for line in features.items(stored.shape[0], "genes")]
     source = replace(

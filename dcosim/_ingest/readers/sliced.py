@@ -84,7 +84,7 @@ class SlicedMatrix:
 
     def source(self, in_one_part: bool = False, **known: Any) -> Source:
         """`in_one_part` is for a compressed stream, which cannot be entered halfway."""
-        check_shape(self.file.path, self.shape)
+        check_shape(str(self.file), self.shape)
         height, width = self.shape[::-1] if self.by_columns else self.shape
         cuts, size = self._sparse_cuts(height) if self.arrays else self._dense_cuts(height, width)
         step = len(cuts) if in_one_part else _BATCHES_PER_PART
@@ -117,7 +117,7 @@ class SlicedMatrix:
         width, what = (self.shape[0], "row") if self.by_columns else (self.shape[1], "column")
         with self.open() as stored:
             if not self.arrays:
-                yield from (canonical(stored[a:b], self.file.path) for a, b in pairwise(cuts))
+                yield from (canonical(stored[a:b], str(self.file)) for a, b in pairwise(cuts))
                 return
             data, indices, indptr = (stored[name] for name in self.arrays)
             all_offsets = np.asarray(indptr[cuts[0] : cuts[-1] + 1], np.int64)
@@ -209,7 +209,7 @@ def read_npz(file: File, options: ReadOptions) -> Source:
             return _dense(file, partial(_open_npz, file, name), in_one_part=True)
         layout = arrays["format"][:1].astype(str)[0]
         shape: Any = tuple(arrays["shape"][:3].tolist())
-    check_shape(file.path, shape)
+    check_shape(str(file), shape)
     if layout in ("csr", "csc"):
         matrix = SlicedMatrix(file, partial(_open_npz, file), shape, layout == "csc", CSR_ARRAYS)
         return matrix.source(in_one_part=True)

@@ -74,6 +74,7 @@ class Records:
             values = self.numbers(fields.content)[:, 0] if fields.content else np.ones(len(rows))
             return Entries(rows, columns, values)
         names, labels = (None if i is None else self.names(i) for i in (fields.id, fields.label))
+        labels = None if labels is None or labels.null_count == len(labels) else labels
         carried = {name: self.carried(field) for name, field in fields.carried.items()}
         table = pa.table(carried) if carried else None
         if fields.kind == "rows":
@@ -112,7 +113,8 @@ class Table:
         if self.fields.kind != "rows":
             return batches
         whole = self.data.whole if isinstance(self.data, File) else self.data
-        return without_total_rows(batches, partial(self.batches_of, whole), self.header.where)
+        last = self.header.names[self.fields.content[-1]]
+        return without_total_rows(batches, partial(self.batches_of, whole), self.header.where, last)
 
     def totals(self) -> list[int]:
         """Return the columns of a dense table that are sums of the others."""

@@ -8,6 +8,7 @@ import numpy as np
 import regex
 import scipy.sparse
 
+from ...errors import InputError
 from ..sources import MatrixRows
 from .values import as_typed
 
@@ -20,6 +21,8 @@ _TOTAL = regex.compile(
     r"|[合总總小][计計]|集計|汇总|总和|[합총소]계|รวม",
     regex.IGNORECASE,
 )
+#: What pandas and Excel call the margins of a pivot table, also if they are means.
+_MARGINS = ("All", "Grand Total")
 
 log = logging.getLogger("dcosim")
 
@@ -84,7 +87,10 @@ def _column_sums(batch: MatrixRows) -> Any:
 
 
 def without_total_rows(
-    batches: Iterable[MatrixRows], whole: Callable[[], Iterable[MatrixRows]], where: str
+    batches: Iterable[MatrixRows],
+    whole: Callable[[], Iterable[MatrixRows]],
+    where: str,
+    last_column: Any = None,
 ) -> Iterator[MatrixRows]:
     """Yield the batches less their totals. If they seem to have some, the `whole` table is read."""
     for number, batch in enumerate(batches):
@@ -94,7 +100,13 @@ def without_total_rows(
             continue
         more = sum(_column_sums(each) for each in whole()) - _column_sums(batch)
         names = batch.names.to_pylist()
-        _tell(where, "row", names, found := _totals(batch.matrix, names, more))
+        found = _totals(batch.matrix, names, more)
+        if not found and names[-1] in _MARGINS and names[-1] == last_column:
+            raise InputError(
+                f"{where} ends in a row and a column named {last_column!r}, like a pivot table's "
+                "margins, but they are not sums. Remove them; or if they are data, rename them."
+            )
+        _tell(where, "row", names, found)
         kept = _others(len(names), found)
         matrix = batch.matrix.tocsr() if scipy.sparse.issparse(batch.matrix) else batch.matrix
         labels, fields = (each and each.take(kept) for each in (batch.labels, batch.fields))

@@ -212,8 +212,9 @@ def _parse_texts(field: DateField, texts: pd.Series) -> tuple[pd.Series, set[str
         return _parse_counts(texts, form).fillna(_as_dates(texts, "ISO8601")), {None}
     is_far = texts.str.match(_FAR_DATE).astype(bool)
     texts = texts.mask(is_far, "")
-    may_have_zones = form is None or "%" not in form or "%z" in form.lower()
-    texts, zones = _without_zones(texts) if may_have_zones else (texts, {None})
+    zones: set[str | None] = {None}
+    if form is None or "%" not in form or "%z" in form.lower():
+        texts, zones = _without_zones(texts)
     if form is not None:
         dates = _as_dates(texts, re.sub(r" ?(?:GMT|UTC)? ?%[zZ]", "", form))
     else:

@@ -93,7 +93,11 @@ class Reading:
         )
 
     def only(self, *names: str) -> dict[str, Any]:
-        return {name: self.options[name] for name in names if name in self.options}
+        """Return those of these options that new rows need, to be read as this corpus was."""
+        # Barcodes beside a new matrix must not turn it, if this one was read as it is stored.
+        is_plain_matrix = self.suffix == ".mtx" and not self.of_cells
+        options = {"format": "mtx"} | self.options if is_plain_matrix else self.options
+        return {name: options[name] for name in names if name in options}
 
     def using(self, options: dict[str, Any]) -> "Reading":
         return replace(self, options=options)

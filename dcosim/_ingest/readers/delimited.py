@@ -107,12 +107,10 @@ class _CellRecords(Records):
 
         cells = _take(self.cells, self.layout, fields)
         decimal = self.layout.decimal
-        if decimal is None and self.layout.delimiter == ";":  # the first records had no marks
-            marked = (
-                np.flatnonzero(pc.match_substring_regex(cells, "[.,]")) if _has_marks(cells) else []
-            )
-            found = ((at, cells[at].as_py().strip()) for at in marked)
-            decimal = find_decimal(found, place)
+        # If the first records had no marks, the later ones must show which is the decimal one.
+        if decimal is None and self.layout.delimiter == ";" and _has_marks(cells):
+            marked = np.flatnonzero(pc.match_substring_regex(cells, "[.,]")).tolist()
+            decimal = find_decimal(((at, cells[at].as_py().strip()) for at in marked), place)
         return as_numbers(cells, place, decimal).reshape(-1, len(fields))
 
 

@@ -128,7 +128,7 @@ class Sheet:
         """Yield a table's rows. Refuse a cell with no value, unless it is only a missing note."""
         fields, used = layout.fields, layout.fields.used
         needed = {*fields.content, *fields.keys, fields.id}
-        time = None if self.epoch is None else fields.carried.get(self.options.time or "")
+        time, epoch = fields.carried.get(self.options.time or ""), self.epoch
         keeps_blanks, blanks = fields.kind == "text" and len(used) == 1, []
         for line, cells in (row for row in self._unmerged_rows() if row[0] >= start):
             if not any(cells):
@@ -138,9 +138,9 @@ class Sheet:
                 if column in needed or cells[column].startswith(("=", _MISTAKEN_TEXT)):
                     raise self._refusal(file, line, column, cells[column])
                 cells[column] = ""
-            if time is not None and _SERIAL_NUMBER.fullmatch(cells[time]):
+            if time is not None and epoch is not None and _SERIAL_NUMBER.fullmatch(cells[time]):
                 milliseconds = round(float(cells[time].replace(",", ".")) * 86_400_000)
-                cells[time] = str(self.epoch + np.timedelta64(milliseconds, "ms"))
+                cells[time] = str(epoch + np.timedelta64(milliseconds, "ms"))
             if keeps_blanks and not cells[used[0]] and len(layout.header.names) == 1:
                 blanks.append((line, cells))  # only a note, which may lie below the last answer
                 continue

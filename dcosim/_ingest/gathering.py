@@ -22,7 +22,7 @@ from .._text.tokens import Tokenizer
 from .._text.vocabulary import TermLimits
 from .._types import Array
 from ..errors import InputError
-from . import from_entries, from_matrix, from_text
+from . import from_matrix, from_text
 from .dataset import Dataset, TextRecipe
 from .pieces import Piece
 from .reading import Reading
@@ -67,7 +67,7 @@ def _spool_part(
 
 
 def _spool_swapped(batches: Iterable[Entries], folder: Folder, part: int) -> list[Any]:
-    return from_entries.spool_entries(map(Entries.swapped, batches), folder, part)
+    return from_matrix.spool_entries(map(Entries.swapped, batches), folder, part)
 
 
 def _all_exist(paths: list[str], options: dict[str, Any]) -> bool:
@@ -139,15 +139,15 @@ def _gather_text(source: Source, treatment: Treatment, run: Run, markers: Marker
 
 
 def _gather_entries(source: Source, treatment: Treatment, run: Run, markers: Markers) -> Contents:
-    spool = _spool_swapped if treatment.transpose else from_entries.spool_entries
+    spool = _spool_swapped if treatment.transpose else from_matrix.spool_entries
     source = _transposed(source) if treatment.transpose else source
 
     def sort() -> tuple[list[Piece], Array | None]:
         spooled = _spool(source, spool, run.work, markers)
         check_not_empty(source.name, source.shape or (len(spooled), 1))
         if source.shape is None:
-            return from_entries.sort_named(spooled, run.work, markers)
-        pieces = from_entries.sort_numbered(spooled, source.shape, run.work, markers)
+            return from_matrix.sort_named(spooled, run.work, markers)
+        pieces = from_matrix.sort_numbered(spooled, source.shape, run.work, markers)
         return pieces, source.column_names
 
     pieces, columns = (markers / "sorted").pieces(sort)

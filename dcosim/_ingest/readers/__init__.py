@@ -12,7 +12,7 @@ import scipy.sparse
 from ...errors import InputError
 from ..dataset import Dataset
 from ..sources import ReadOptions, Source
-from . import frames, objects, single_cell
+from . import objects, single_cell
 from .formats import read_paths
 
 __all__ = ["is_plain_matrix", "open_source"]
@@ -44,7 +44,7 @@ def is_plain_matrix(data: Any) -> bool:
         kinds = data.dtypes if hasattr(data, "iter_columns") else None
         return kinds is not None and all(k.is_numeric() or k.to_python() is bool for k in kinds)
     if isinstance(data, pd.DataFrame):
-        return all(frames.holds_numbers(data, *column) for column in enumerate(data.dtypes))
+        return all(objects.holds_numbers(data, *column) for column in enumerate(data.dtypes))
     if isinstance(data, list | tuple | pd.Series | pd.Index) or (
         isinstance(data, np.ndarray) and data.ndim == 1
     ):
@@ -74,7 +74,7 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     if _comes_from(source, "dask.array"):
         return objects.read_dask_array(source)
     if _comes_from(source, "dask.dataframe"):
-        return frames.read_dask_frame(source, options)
+        return objects.read_dask_frame(source, options)
     if _comes_from(source, "polars") and hasattr(source, "collect"):
         source = source.collect()
     if _comes_from(source, "pyarrow", "polars") and hasattr(source, "to_pandas"):
@@ -82,7 +82,7 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     if not isinstance(source, pd.DataFrame) and is_plain_matrix(source):
         return objects.read_matrix(source)
     if isinstance(source, pd.DataFrame | pd.Series):
-        return frames.read_frame(source, options)
+        return objects.read_frame(source, options)
     # A set has no order, and a dict would give its keys.
     is_unfit = isinstance(source, Mapping | set | frozenset | bytes)
     if isinstance(source, Iterable) and not is_unfit:

@@ -1,5 +1,6 @@
 """The files of an input: finding them from a path, glob or URL, and knowing them by content."""
 
+import contextlib
 import glob
 import hashlib
 import os
@@ -10,6 +11,7 @@ from dataclasses import replace
 from functools import partial
 from os.path import commonprefix
 from typing import Any
+from urllib.parse import unquote
 
 import xxhash
 
@@ -17,6 +19,7 @@ from ..._runtime import cluster
 from ..._runtime.stage import run_stage
 from ..._storage import remote
 from ..._storage.folders import open_folder, with_slashes
+from ..._storage.remote import DeniedError
 from ..._storage.state import fingerprint
 from ...errors import InputError, MissingFileError
 from ..reading import split_query
@@ -32,6 +35,8 @@ _LITTER = re.compile(
 _AZURE = ("az://", "abfs://", "abfss://", "adl://")
 #: What marks a folder that the command wrote its results to.
 _RESULTS = "corpus.zarr/zarr.json"
+#: So many folders are asked whether they hold a table with versions. Each costs some requests.
+_MOST_FOLDERS = 100
 
 
 def _below(root: str, file: File) -> File:
@@ -188,3 +193,51 @@ def depending_on(source: Source, *files: File | None) -> Source:
     return replace(
         source, identify=lambda: fingerprint([source.identify(), _by_content(present, roles)])
     )
+
+
+def _folders_above(file: File) -> Iterator[str]:
+    """Yield the folders that could be the root of the file's table. A partition cannot."""
+    folder = file.folder
+    while "/" in folder and not folder.endswith(("/", ":")):
+        if "=" not in posixpath.basename(folder):
+            yield folder
+        folder = folder.rpartition("/")[0]
+
+
+def _are_current(log: File, files: Sequence[File]) -> bool:
+    """Return whether a Delta log is whole, removes nothing, and added each of these files."""
+    commits = [file for file in files_beneath(log) if re.fullmatch(r"\d+\.json", file.below)]
+    added: set[str] = set()
+    for _, block in (block for commit in commits for block in commit.blocks()):
+        if re.search(r'"remove"\s*:\s*\{', block):
+            return False
+        added.update(map(unquote, re.findall(r'"path"\s*:\s*"(?:[^"]*/)?([^"/]*)"', block)))
+    is_whole = any(int(commit.below.removesuffix(".json")) == 0 for commit in commits)
+    return is_whole and (not added or all(file.name in added for file in files))
+
+
+def _stale_kind(folder: str, files: Sequence[File]) -> str | None:
+    if log := look_up(f"{folder}/_delta_log", None):
+        own = [file for file in files if file.path.startswith(f"{folder}/")]
+        return None if _are_current(log, own) else "a Delta"
+    if look_up(f"{folder}/.hoodie", None):
+        return "a Hudi"
+    notes = f"{posixpath.dirname(folder)}/metadata"
+    if folder.endswith("/data") and (found := look_up(notes, None)) and found.is_folder:
+        is_iceberg = any(".metadata.json" in name for name in open_folder(notes).names())
+        return "an Iceberg" if is_iceberg else None
+    return None
+
+
+def refuse_old_versions(files: Sequence[File]) -> None:
+    """Refuse Parquet files of a Delta, Hudi or Iceberg table, unless they are all current."""
+    files = [file for file in files if file.suffix == ".parquet" and not file.is_on_web]
+    one_of_each = {file.folder: file for file in files}.values()
+    folders = {folder for file in one_of_each for folder in _folders_above(file)}
+    for folder in sorted(folders, key=lambda path: (path.count("/"), path))[:_MOST_FOLDERS]:
+        with contextlib.suppress(DeniedError):  # the right to read may end below this folder
+            if kind := _stale_kind(folder, files):
+                raise InputError(
+                    f"{folder} belongs to {kind} table, and may hold files that are no longer "
+                    "part of it. Read the table with its own library, and give the DataFrame."
+                )

@@ -20,11 +20,10 @@ from ..sources import ReadOptions, Source
 from ..store import open_dataset
 from . import delimited, documents, jsonl, matlab, numbered, parquet, single_cell, sliced
 from .files import File
-from .finding import depending_on, files_beneath, find_files
+from .finding import depending_on, files_beneath, find_files, refuse_old_versions
 from .objects import read_dataset
 from .sheets import WORKBOOK_SUFFIXES, is_workbook
 from .values import NUMBER, as_typed
-from .versioned import refuse_old_versions
 
 _FIELDS = ("text", "id", "label", "row", "column", "value", "carried")
 _DIALECT = ("delimiter", "decimal", "skip_rows")

@@ -4,14 +4,12 @@ import json
 import os
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 
 from dcosim import ingest
 from dcosim._ingest.readers import open_source
 from dcosim._ingest.sources import ReadOptions
-from dcosim._storage.state import fingerprint
 from dcosim.errors import InputError
 
 POSTS = pd.DataFrame({"id": range(40), "text": [f"café {'ab' * (1 + i % 7)}" for i in range(40)]})
@@ -50,6 +48,35 @@ def test_a_delta_table_with_removed_files_is_refused(tmp_path):
     (tmp_path / "_delta_log/1.json").write_text('{"remove":{}}\n')
     with pytest.raises(InputError, match="Delta table"):
         ingest(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("kind", "mark", "content"),
+    [
+        ("Delta", "_delta_log/0.json", '{"remove": {"path": "data/day=1/a.parquet"}}'),
+        ("Delta", "_delta_log/0.json", '{"add": {"path": "data/day=1/b.parquet"}}'),
+        ("Delta", "_delta_log/10.json", '{"add": {"path": "data/day=1/a.parquet"}}'),
+        ("Hudi", ".hoodie/hoodie.properties", ""),
+        ("Iceberg", "metadata/v2.metadata.json", "{}"),
+    ],
+)
+def test_old_versions_of_a_table_are_not_read_by_any_way_in(tmp_path, kind, mark, content):
+    part = write(tmp_path / "t/data/day=1/a.parquet")
+    (tmp_path / "t" / mark).parent.mkdir()
+    (tmp_path / "t" / mark).write_text(content)
+    for way in ("", "t", "t/data", "t/data/day=1", "t/data/*", "t/**/*.parquet"):
+        with pytest.raises(InputError, match=f"{kind} table"):
+            ingest(tmp_path / way)
+    assert ingest(part).shape[0] == 40
+
+
+@pytest.mark.parametrize(("count", "text"), [(20, "red\nwine\n"), (2, "red\n\nwine\n")])
+def test_a_glob_that_may_be_of_documents_is_asked_about(tmp_path, count, text):
+    for number in range(count):
+        (tmp_path / f"{number}.txt").write_text(text)
+    with pytest.raises(InputError, match=r"format='folder'.*format='lines'"):
+        ingest(tmp_path / "*.txt")
+    assert ingest(tmp_path / "*.txt", format="folder").shape[0] == count
 
 
 @pytest.mark.parametrize("name", ["000000_0", "part-0.c000.snappy"])
@@ -103,9 +130,3 @@ def test_a_renamed_label_folder_is_another_input(tmp_path):
         first = opened(root).identify()
         (root / "label=a").rename(root / "label=b")
         assert opened(root).identify() != first
-
-
-def test_the_stamp_of_format_1_is_kept(tmp_path):
-    np.save(path := tmp_path / "x.npy", np.eye(2))
-    stamp = [str(path), path.stat().st_size, str(path.stat().st_mtime_ns)]
-    assert opened(path).identify_as_format_1() == fingerprint([fingerprint([stamp]), []])

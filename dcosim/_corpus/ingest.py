@@ -18,10 +18,10 @@ from .._runtime.plan import Plan
 from .._storage import remote
 from .._storage.folders import Folder, open_folder
 from .._storage.reach import refuse_own_input
-from .._storage.record import find_record, refuse_foreign
+from .._storage.record import refuse_foreign
 from .._storage.state import fingerprint, summarise
 from .._text.encoders import Encoder
-from .._text.tokens import TOKENS_VERSION, Tokenizer
+from .._text.tokens import Tokenizer
 from .._text.vocabulary import TermLimits
 from .._types import Location
 from ..errors import InputError
@@ -134,26 +134,14 @@ def ingest(
     if store is not None:
         refuse_foreign(open_folder(store))
         _refuse_rewriting(dataset_of(source) if isinstance(source, Corpus) else source, store)
-    call = _prepare(source, store, options)
+    call = _prepare(source, options)
     _warn_of_own_encoder(call.treatment, store, overwrite)
     return Corpus(build_dataset(call.source, call.treatment, store, call.parameters, overwrite))
 
 
-def ingest_as_format_1(source: Any, n_texts: int) -> Dataset:
-    """Ingest texts with the default tokens and limits of dcosim 0.1.0."""
-    call = _prepare(source, None, ingest.__kwdefaults__ or {})
-    tokenizer = Tokenizer.checked(None, True, "english", (1, 1), False, version=1)
-    limits = TermLimits(1, 1.0) if n_texts < 100 else TermLimits(2 if n_texts < 2000 else 5, 0.5)
-    treatment = replace(call.treatment, tokenizer=tokenizer, limits=limits)
-    try:
-        return build_dataset(call.source, treatment)
-    except InputError:  # where its limits left no term, it kept them all
-        return build_dataset(call.source, replace(treatment, limits=TermLimits(1, 1.0)))
-
-
 def plan_of_ingest(source: Any, store: Location, options: dict[str, Any]) -> Plan:
     """Return the plan that `ingest` would follow with these options."""
-    call = _prepare(source, store, (ingest.__kwdefaults__ or {}) | options)
+    call = _prepare(source, (ingest.__kwdefaults__ or {}) | options)
     return plan_ingest(call.source, store, call.treatment)
 
 
@@ -180,14 +168,6 @@ def reading_options(options: dict[str, Any]) -> dict[str, Any]:
     return {name: plain(value) for name, value in given.items()}
 
 
-def _tokenizer(options: dict[str, Any], store: Location | None) -> Tokenizer:
-    """Return the tokenizer, under the older rules if that is how the store was made."""
-    found = None if store is None or options["overwrite"] else find_record(open_folder(store))
-    is_old = found is not None and found.complete and found.parameters.get("version") is None
-    settings = {name: options[name] for name in _TOKENS}
-    return Tokenizer.checked(**settings, version=1 if is_old else TOKENS_VERSION)
-
-
 def _refuse_clashes(options: dict[str, Any]) -> None:
     if options["encoder"] not in (None, False) and options["vectors"] is not None:
         raise InputError("Give an encoder or vectors, not both.")
@@ -199,7 +179,7 @@ def _refuse_clashes(options: dict[str, Any]) -> None:
 
 def _refuse_token_options(source: Source, tokenizer: Tokenizer) -> None:
     stop_words = "english" if tokenizer.stop_words else None
-    usual = Tokenizer.checked(None, True, stop_words, (1, 1), False, version=tokenizer.version or 1)
+    usual = Tokenizer.checked(None, True, stop_words, (1, 1), False)
     if source.kind != "text" and tokenizer != usual:
         raise InputError(
             f"{source.name} holds numbers, not text, so the options for tokens "
@@ -207,10 +187,10 @@ def _refuse_token_options(source: Source, tokenizer: Tokenizer) -> None:
         )
 
 
-def _prepare(source: Any, store: Location | None, options: dict[str, Any]) -> _Call:
+def _prepare(source: Any, options: dict[str, Any]) -> _Call:
     _refuse_clashes(options)
     limits = TermLimits(options["min_df"], options["max_df"], options["max_features"])
-    tokenizer = _tokenizer(options, store)
+    tokenizer = Tokenizer.checked(**{name: options[name] for name in _TOKENS})
     reading = Reading(reading_options(options), file_kind(source))
     if options["format"] is None and is_store(source):
         source = open_dataset(source)

@@ -1,6 +1,6 @@
 """What every estimator shares: fitting as a planned run, saving and loading."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -12,9 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import seed_of
-from .._corpus.coerce import is_corpus
 from .._corpus.columns import Columns
-from .._corpus.ingest import ingest_as_format_1
 from .._display.notebook import estimator_html
 from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields, beside
@@ -103,11 +101,6 @@ class Estimator(BaseEstimator):
         if self.store is not None:
             refuse_foreign(open_folder(self.store))
         job = self._with_plain_numbers()._job(X, y)
-        is_raw_text = (
-            job.data.is_text and not is_corpus(X) and not isinstance(X, Iterator | Mapping)
-        )
-        if is_raw_text and self._resumes_format_1():
-            job = self._with_plain_numbers()._job(ingest_as_format_1(X, job.data.shape[0]), y)
         plan = make_plan(job.steps, self.store, job.notes)
         plan._check()
         parameters = self._with_plain_numbers()._plain_parameters(job.data, seed)
@@ -180,13 +173,6 @@ class Estimator(BaseEstimator):
         if not are_strings(self._columns.names):
             raise AttributeError("feature_names_in_ needs columns whose names are strings.")
         return np.asarray(self._columns.names, object)
-
-    def _resumes_format_1(self) -> bool:
-        """Return whether the store is from dcosim 0.1.0, whose default terms were others."""
-        if self.store is None or self.overwrite:
-            return False
-        found = find_record(open_folder(self.store))
-        return found is not None and found.format_version == 1
 
     def _with_fields(self, table: pd.DataFrame) -> pd.DataFrame:
         """Return a table that has a line for each training row, with their kept fields after it."""

@@ -61,14 +61,6 @@ def plan_ingest(source: Source, store: Location | None, treatment: Treatment | N
     return replace(plan, _in_memory=worst._in_memory and source.size_is_known)
 
 
-def _identify(source: Source, found: Record | None) -> str:
-    """Return the source's digest, or its older stamp if the store knows it by that."""
-    is_old = found is not None and found.format_version == 1 and found.complete
-    if found and is_old and source.identify_as_format_1 is not None:
-        return found.input if found.input == source.identify_as_format_1() else source.identify()
-    return source.identify()
-
-
 def _write(source: Source, treatment: Treatment, run: Run) -> dict[str, Any]:
     try:
         contents = attach(gather(source, treatment, run), treatment, source.name, run)
@@ -155,7 +147,7 @@ def build_dataset(
     found = None if store is None else find_record(open_folder(store))
 
     def record() -> Record:
-        return Record(CORPUS, parameters or {}, _identify(source, None if overwrite else found))
+        return Record(CORPUS, parameters or {}, source.identify())
 
     if store is not None and overwrite and found and (found.complete or found.kind != CORPUS):
         data = _rebuild(source, treatment, plan, open_folder(store), record())

@@ -52,20 +52,16 @@ def _is_language(name: str) -> bool:
     return name in published.AVAILABLE_LANGUAGES
 
 
-def _words_of(language: str, version: int) -> Iterable[str]:
-    if version == 1 and language == "english":
-        from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-        return ENGLISH_STOP_WORDS
+def _words_of(language: str) -> Iterable[str]:
     if language == "english":
         return (_ENGLISH + _CONTRACTIONS).split()
     words = published.get_stop_words(language)
-    if version > 1 and language == "turkish":
+    if language == "turkish":
         return [word.translate(_TURKISH_LETTERS) for word in words]
     return words
 
 
-def stop_words_of(choice: str | Iterable[str] | None, version: int) -> set[str]:
+def stop_words_of(choice: str | Iterable[str] | None) -> set[str]:
     """Return the stop words for None, "english", "english,german", or languages and words."""
     if choice is None or choice is False:
         return set()
@@ -81,10 +77,10 @@ def stop_words_of(choice: str | Iterable[str] | None, version: int) -> set[str]:
         raise InputError(
             f"stop_words must be a list of words, None, or some of {known}; not {choice!r}."
         )
-    # In a list that holds plain words, "polish" is a word too.
-    if not isinstance(choice, str) and (version == 1 or languages != set(items)):
-        if version > 1 and languages and items[0] in languages:
+    if not isinstance(choice, str) and languages != set(items):
+        # In a list that holds plain words, "polish" is a word too.
+        if items[0] in languages:
             log.warning("%r is taken as a stop word, for its list holds other words too", items[0])
         languages = set()
     words = {str(item) for item in items} - languages
-    return words.union(*(_words_of(language, version) for language in languages))
+    return words.union(*(_words_of(language) for language in languages))

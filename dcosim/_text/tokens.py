@@ -92,13 +92,8 @@ class Tokenizer:
         *,
         strip: bool | str | Iterable[str] | None = False,
         tokenizer: Callable[[str], Iterable[str]] | None = None,
-        version: int = TOKENS_VERSION,
     ) -> Self:
-        """Return the tokenizer for the arguments of `ingest`, or say which of them is wrong.
-
-        Version 1, with scikit-learn's stop list, stumps and bare stems, is for a call that is to
-        match a store of dcosim 0.1.0.
-        """
+        """Return the tokenizer for the arguments of `ingest`, or say which of them is wrong."""
         _check_pattern(token_pattern, tokenizer)
         if np.shape(ngram_range) != (2,) or not 1 <= ngram_range[0] <= ngram_range[1]:
             raise InputError(f"ngram_range must be a pair such as (1, 2), not {ngram_range!r}.")
@@ -108,9 +103,9 @@ class Tokenizer:
             raise InputError(f"stem must be True or one of {languages}; not {stem!r}.")
         lengths = (int(ngram_range[0]), int(ngram_range[1]))
         name = None if tokenizer is None else _name_of(tokenizer)
-        options = (version if version > 1 else None, checked_parts(strip) or None, name, tokenizer)
+        options = (TOKENS_VERSION, checked_parts(strip) or None, name, tokenizer)
         plain = cls(token_pattern, bool(lowercase), (), lengths, language, *options)
-        unwanted = plain._splitter().as_tokens(stop_words_of(stop_words, version))
+        unwanted = plain._splitter().as_tokens(stop_words_of(stop_words))
         return replace(plain, stop_words=tuple(sorted(unwanted)))
 
     def stripped(self, texts: pa.Array) -> pa.Array:

@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -17,7 +18,7 @@ from dcosim._storage.folders import open_folder
 from dcosim._storage.state import load_state, save_state
 from dcosim._text import strings, vocabulary
 from dcosim._text.spelling import caseless
-from dcosim._text.tokens import TOKENS_VERSION, Tokenizer
+from dcosim._text.tokens import Tokenizer
 from dcosim._text.vocabulary import TermLimits, choose_vocabulary, merge_term_counts
 from dcosim.errors import InputError
 
@@ -63,9 +64,7 @@ def bags(tokenizer, texts):
 
 
 def made(stop_words=None, stem=False, ngrams=(1, 1), lowercase=True, **more):
-    return Tokenizer.checked(
-        None, lowercase, stop_words, ngrams, stem, version=TOKENS_VERSION, **more
-    )
+    return Tokenizer.checked(None, lowercase, stop_words, ngrams, stem, **more)
 
 
 def tallied(tokenizer, texts):
@@ -90,14 +89,14 @@ def test_tokens_are_those_of_scikit_learn(pattern, texts, lowercase, ngrams):
     analyse = CountVectorizer(
         token_pattern=pattern, lowercase=lowercase, stop_words=["the"], ngram_range=ngrams
     ).build_analyzer()
-    tokenizer = Tokenizer.checked(pattern, lowercase, ["the"], ngrams, False, version=2)
+    tokenizer = Tokenizer.checked(pattern, lowercase, ["the"], ngrams, False)
     assert bags(tokenizer, texts) == [sorted(analyse(text)) for text in texts]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [None, 2])
 @given(TEXTS, st.booleans())
 def test_the_fast_path_agrees_with_the_plain_one(version, texts, lowercase):
-    tokenizer = Tokenizer.checked(None, lowercase, "english", (1, 1), False, version=version)
+    tokenizer = replace(made("english", lowercase=lowercase), version=version)
     analyse = tokenizer._splitter().analyser()
     key = caseless if lowercase and version == 2 else str
     found = [sorted(map(key, bag)) for bag in bags(tokenizer, texts)]

@@ -13,6 +13,7 @@ from test_cli import printed_table, run
 from test_coclustering import little_texts
 
 import dcosim
+from dcosim._text.encoders import _PROBES, Encoder
 from dcosim.errors import InputError, StoreError
 
 TEXTS = little_texts(0)[0]
@@ -36,12 +37,14 @@ def vectors_of(texts):
 
 
 class Recorder:
-    """An encoder that notes its texts, and is interrupted after `patience` calls."""
+    """An encoder that notes the rows' texts, and is interrupted after `patience` calls."""
 
     def __init__(self, patience=np.inf):
         self.seen, self.patience = [], patience
 
     def encode(self, texts):
+        if tuple(texts) == _PROBES:
+            return vectors_of(texts)
         self.patience -= 1
         if self.patience < 0:
             raise KeyboardInterrupt
@@ -171,17 +174,17 @@ def test_new_rows_need_vectors_like_the_given_ones():
 
 
 def test_the_command_with_a_real_model():
-    from dcosim._text.encoders import Encoder
-
     try:
-        encoder = Encoder.checked(MODEL)
+        encoder = Encoder.checked(MODEL, "mean")
     except dcosim.errors.DcosimError as error:
         unavailable(str(error))
     FRAME.to_csv("a.csv", index=False)
     assert "--encoder" in run("cocluster", "a.csv", "-k", 3, "-o", "out").stderr
-    tight = ("ingest", "a.csv", "c", "--dry-run", "--memory-limit", "560MB", "--encoder", MODEL)
+    assert "--pooling" in run("ingest", "a.csv", "c", "--encoder", MODEL, status=2).stderr
+    choice = ("--encoder", MODEL, "--pooling", "mean")
+    tight = ("ingest", "a.csv", "c", "--dry-run", "--memory-limit", "560MB", *choice)
     assert "'encode' needs" in run(*tight, status=2).stderr  # it would fit, but for the weights
-    options = ("-o", "out", "--overwrite", "--encoder", MODEL)
+    options = ("-o", "out", "--overwrite", *choice)
     assert "--encoder" not in run("cocluster", "a.csv", "-k", 2, *options).stderr
     assert "Encoding" not in run("cocluster", "a.csv", "-k", 3, *options).stderr
     assert MODEL in run("info", "out/corpus.zarr").stdout

@@ -87,6 +87,7 @@ _TERMS = (
         metavar="[NAME]",
         help="Give texts their meaning by a sentence model: the default one, a name or a folder.",
     ),
+    Option(["--pooling"], metavar="mean|cls|max", help="For an encoder that does not say."),
     Option(
         ["--strip"],
         is_flag=False,

@@ -214,11 +214,17 @@ class Columns:
     def _with_vectors(self, data: Dataset) -> Dataset:
         """Encode a corpus's texts, unless its vectors were given, or made as the fitted ones."""
         encoder, own, strip = self._encoder, data.reading.encoder, _stripped_by(self.recipe)
-        is_alike = own is None or (own == encoder and _stripped_by(data.recipe) == strip)
-        if encoder is None or data.texts is None or (data.vectors and is_alike):
+        if encoder is None or data.texts is None or (data.vectors and own is None):
             return data
-        # After `load`, only the corpus has a user's own object.
-        encoder = own if own == encoder and vars(encoder)["instance"] is None else encoder
+        if own is not None and own.is_like(encoder):
+            if data.vectors and _stripped_by(data.recipe) == strip:
+                return data
+            encoder = encoder if encoder.is_at_hand else own
+        elif own is not None and not encoder.is_at_hand:
+            raise InputError(
+                f"The corpus's encoder, {own.name}, gives other vectors than the {encoder.name} "
+                "of the fit, which is not at hand. Ingest the new texts with that very model."
+            )
         tokenizer = replace(_PLAIN_WORDS, strip=strip)
         no_terms = np.array([""], object)
         treatment = Treatment(tokenizer, reading=Reading(encoder=encoder), vocabulary=no_terms)

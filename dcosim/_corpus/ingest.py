@@ -1,6 +1,5 @@
 """`ingest` and `open_corpus`: from files, objects or a store to a corpus."""
 
-import logging
 import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._ingest.dataset import Dataset
+from .._ingest.encoding import gives_vectors_of
 from .._ingest.pipeline import Treatment, build_dataset, plan_ingest
 from .._ingest.readers import open_source
 from .._ingest.reading import CONTENT, FORM, NOTES, Reading, file_kind, listed
@@ -18,17 +18,16 @@ from .._runtime.plan import Plan
 from .._storage import remote
 from .._storage.folders import Folder, open_folder
 from .._storage.reach import refuse_own_input
-from .._storage.record import refuse_foreign
+from .._storage.record import find_record, refuse_foreign
 from .._storage.state import fingerprint, summarise
 from .._text.encoders import Encoder
 from .._text.tokens import Tokenizer
 from .._text.vocabulary import TermLimits
 from .._types import Location
-from ..errors import InputError
+from ..errors import InputError, StoreError
 from .corpus import Corpus, dataset_of
 from .given_vectors import is_field_name, read_vectors
 
-log = logging.getLogger("dcosim")
 _TOKENS = ("token_pattern", "lowercase", "stop_words", "ngram_range", "stem", "strip", "tokenizer")
 
 
@@ -57,6 +56,7 @@ def ingest(
     time_format: str | None = None,
     keep: str | Sequence[str] | None = None,
     encoder: Any = None,
+    pooling: str | None = None,
     vectors: Any = None,
     row: str | None = None,
     column: str | None = None,
@@ -102,6 +102,8 @@ def ingest(
     encoder
         Gives each text a vector: True for the default sentence model, a model's name or folder,
         or an object with `encode(texts)`. Nothing is downloaded without it.
+    pooling
+        "mean", "cls" or "max", for a sentence model whose files do not say how it pools.
     vectors
         Your own vector for each row: an array, a file, a field, or a key of AnnData's `obsm`.
     row, column, value
@@ -135,8 +137,10 @@ def ingest(
         refuse_foreign(open_folder(store))
         _refuse_rewriting(dataset_of(source) if isinstance(source, Corpus) else source, store)
     call = _prepare(source, options)
-    _warn_of_own_encoder(call.treatment, store, overwrite)
-    return Corpus(build_dataset(call.source, call.treatment, store, call.parameters, overwrite))
+    parameters, chosen = call.parameters, call.treatment.reading.encoder
+    if chosen and store is not None and not overwrite:
+        parameters = parameters | _recorded_encoder(chosen, store)
+    return Corpus(build_dataset(call.source, call.treatment, store, parameters, overwrite))
 
 
 def plan_of_ingest(source: Any, store: Location, options: dict[str, Any]) -> Plan:
@@ -171,6 +175,8 @@ def reading_options(options: dict[str, Any]) -> dict[str, Any]:
 def _refuse_clashes(options: dict[str, Any]) -> None:
     if options["encoder"] not in (None, False) and options["vectors"] is not None:
         raise InputError("Give an encoder or vectors, not both.")
+    if options["encoder"] in (None, False) and options["pooling"] is not None:
+        raise InputError("pooling says how a sentence model is run. Name one with encoder.")
     if options["time_format"] is not None and options["time"] is None:
         raise InputError("time_format says how to read dates. Name their field with time.")
     if len(listed(options["time"])) > 1:
@@ -198,28 +204,45 @@ def _prepare(source: Any, options: dict[str, Any]) -> _Call:
     opened = open_source(source, reading.for_readers)
     _refuse_token_options(opened, tokenizer)
     if options["encoder"] not in (None, False):
-        reading = replace(reading, encoder=Encoder.checked(options["encoder"]))
+        reading = replace(reading, encoder=Encoder.checked(options["encoder"], options["pooling"]))
     vectors = read_vectors(options["vectors"])
     parent = source if isinstance(source, Dataset) and not options["transpose"] else None
     given = asdict(reading.for_readers) | asdict(limits) | asdict(tokenizer)
     given["stop_words"] = fingerprint(tokenizer.stop_words)
     given |= {name: reading[name] for name in ("transpose", "time", "time_format")}
     given["vectors"] = vectors.matrix.fingerprint if vectors else reading["vectors"]
-    given["encoder"] = reading.encoder and "@".join(
-        filter(None, [reading.encoder.name, reading.encoder.revision])
-    )
+    given["encoder"] = reading.encoder and _label_of(reading.encoder)
+    if reading.encoder:
+        given["encoder_content"] = reading.encoder.content
     parameters = {k: summarise(list(v) if isinstance(v, tuple) else v) for k, v in given.items()}
     return _Call(opened, Treatment(tokenizer, limits, reading, None, vectors, parent), parameters)
 
 
-def _warn_of_own_encoder(treatment: Treatment, store: Location | None, overwrite: bool) -> None:
-    encoder = treatment.reading.encoder
-    if encoder and encoder.source == "object" and not overwrite and store and is_store(store):
-        log.warning(
-            "%s knows your encoder only by its class, %s. If it is another model than before, "
-            "use a new store",
-            *(store, encoder.name),
+def _label_of(encoder: Encoder) -> str:
+    return "@".join(filter(None, [encoder.name, encoder.revision]))
+
+
+def _recorded_encoder(encoder: Encoder, store: Location) -> dict[str, Any]:
+    """Return what the store's record says of its encoder, if that is this one by any name."""
+    found = find_record(open_folder(store))
+    if found is None or found.parameters.get("encoder") is None:
+        return {}
+    recorded = {name: found.parameters.get(name) for name in ("encoder", "encoder_content")}
+    is_same = encoder.has_content(recorded["encoder_content"])
+    # A digest cannot tell if there is none, or if it may be of the hub's other kind of weights.
+    is_open = recorded["encoder_content"] is None or (
+        encoder.source == "hub" and recorded["encoder"] == _label_of(encoder)
+    )
+    # Two objects may agree on the probes, and not on the corpus's own texts.
+    if found.complete and (encoder.source == "object" if is_same else is_open):
+        is_same = gives_vectors_of(encoder, open_dataset(store))
+    if found.complete and not is_same:
+        raise StoreError(
+            f"{open_folder(store)} holds another run: its encoder was {recorded['encoder']}, and "
+            f"{encoder.name} as it is now gives other vectors. Choose another store, or pass "
+            "overwrite=True (--overwrite) to start again."
         )
+    return recorded if is_same else {}
 
 
 def open_corpus(store: Location) -> Corpus:

@@ -12,10 +12,11 @@ from .._runtime.stage import run_stage
 from .._storage.arrays import ChunkedArray
 from .._storage.folders import Folder
 from .._storage.state import fingerprint
-from .._text.encoders import ENCODING_MEMORY, Encoder
+from .._text.encoders import ENCODING_MEMORY, SAME_VECTORS, Encoder
 from .._text.tokens import Tokenizer
 from .._types import Array
 from ..errors import InputError
+from .dataset import Dataset
 from .sources import BATCH_CHARACTERS
 from .texts import KeptTexts, readable
 
@@ -23,6 +24,7 @@ ENCODING_TASK_MEMORY = ENCODING_MEMORY + 6 * BATCH_CHARACTERS
 #: A task's texts: few in a small corpus, to keep every core busy, and more in a large one.
 _FEWEST_TEXTS, _MOST_TEXTS, _ENOUGH_TASKS = 128, 2048, 256
 _DIGEST_BYTES = 12
+_CHECKED_TEXTS = 8
 
 _Reader = Callable[[], pa.Array]
 
@@ -31,6 +33,10 @@ def _digests(read: _Reader, tokenizer: Tokenizer) -> Array:
     texts = readable(read(), tokenizer).cast(pa.large_binary()).to_pylist()
     digests = (hashlib.blake2b(text, digest_size=_DIGEST_BYTES).digest() for text in texts)
     return np.frombuffer(b"".join(digests), f"S{_DIGEST_BYTES}")
+
+
+def _texts_of(readers: list[_Reader], tokenizer: Tokenizer) -> list[str]:
+    return [text for read in readers for text in readable(read(), tokenizer).to_pylist()]
 
 
 def _encode_chunk(
@@ -44,8 +50,7 @@ def _encode_chunk(
     """Write chunk `n` of the vectors, unless an earlier try did, and return their width."""
     if folder.exists(name := f"c.{n}.0"):
         return len(folder.read(name)) // (4 * step)
-    texts = [text for read in readers for text in readable(read(), tokenizer).to_pylist()]
-    vectors = encoder.encode(texts)
+    vectors = encoder.encode(_texts_of(readers, tokenizer))
     shape = (step, vectors.shape[1])
     ChunkedArray(folder, shape, shape, "float32").write_chunk((n, 0), vectors)
     return shape[1]
@@ -81,3 +86,14 @@ def encode_texts(
     if len(distinct) == len(digests):
         return vectors
     return vectors.take(np.searchsorted(distinct, firsts)[copies])
+
+
+def gives_vectors_of(encoder: Encoder, data: Dataset) -> bool:
+    """Return whether the encoder gives a few of an encoded corpus's texts the vectors they have."""
+    assert data.texts and data.vectors and data.recipe and data.recipe.tokenizer
+    rows = np.unique(np.linspace(0, data.shape[0] - 1, _CHECKED_TEXTS).astype(np.int64))
+    readers, places = data.texts.take(rows).in_use()
+    found = encoder.encode(_texts_of(readers, data.recipe.tokenizer))
+    found = found if places is None else found[places]
+    held = data.vectors.fetched(rows).to_scipy().toarray()
+    return found.shape == held.shape and np.linalg.norm(found - held, axis=1).max() <= SAME_VECTORS

@@ -124,10 +124,14 @@ def _rebuild(
 
 
 def _with_live_objects(data: Dataset, treatment: Treatment) -> Dataset:
-    """Return the dataset with the user's own encoder and tokenizer, which no store holds."""
+    """Return the dataset with the call's encoder, which may have moved, and its tokenizer.
+
+    No store holds a user's own objects.
+    """
     parent = treatment.parent
-    encoder = treatment.reading.encoder or (parent.reading.encoder if parent else None)
-    if encoder is not None and encoder == data.reading.encoder:
+    inherited = parent.reading.encoder if parent else None
+    encoder = treatment.reading.encoder or (inherited == data.reading.encoder and inherited)
+    if encoder:
         data = replace(data, reading=replace(data.reading, encoder=encoder))
     tokenizer = parent.recipe.tokenizer if parent and parent.recipe else treatment.tokenizer
     if data.recipe is not None and tokenizer is not None and tokenizer == data.recipe.tokenizer:

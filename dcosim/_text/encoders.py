@@ -1,28 +1,42 @@
 """From texts to vectors, by a sentence model."""
 
+import contextlib
 import os
 import threading
-from collections.abc import Sequence
-from dataclasses import InitVar, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import InitVar, dataclass, replace
 from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from dask.base import tokenize
 
+from .._checks import check_choice
 from .._storage.state import stored
 from .._types import Array
 from ..errors import InputError
-from .hub import hub_folder
-from .sentence_model import SentenceModel
+from .model_files import DEFAULT_MODEL, ModelFiles, hub_folder
+from .sentence_model import POOLINGS, SentenceModel
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+#: Unit vectors this near come from one model, run on other hardware or in half precision.
+SAME_VECTORS = 0.05
 #: What a call of `Encoder.encode` needs besides its texts, its result and the model itself.
 ENCODING_MEMORY = 128 * 2**20
 _PACKAGES = ("huggingface_hub", "onnxruntime", "safetensors", "tokenizers")
 #: Texts that are tokenized, or given to a user's object, at a time.
 _WINDOW = 4096
+#: A user's object is known by its vectors for these texts, so they are part of the store format.
+_PROBES = (
+    "Please send a new card to my home address, for the old one does not work any more.",
+    "The study found that cells grow faster in water than the model had predicted.",
+    "Error 404: the server could not open the file (version 2.1).",
+    "good food, high price, great people",
+    "Das Wetter ist gut. Le train est en retard. ¿Dónde está mi pedido?",
+    "Спасибо за помощь. 今天天气很好。 شكرا جزيلا",
+)
+_PROBE_NUMBERS = 8
 
 _loading = threading.Lock()
 #: Nothing says that threads may share a user's object, and those of transformers may not.
@@ -37,29 +51,63 @@ def _require_packages() -> None:
         )
 
 
-@lru_cache(maxsize=2)
-def _load(name: str, source: str, revision: str | None) -> SentenceModel:
-    _require_packages()
-    folder = hub_folder(name, revision) if source == "hub" else Path(name)
-    if not folder.is_dir():
-        raise InputError(
-            f"The encoder's folder {name} does not exist. Put the model there, on every worker."
-        )
+@contextlib.contextmanager
+def _explaining_failure(name: str) -> Iterator[None]:
     try:
-        return SentenceModel(name, folder)
+        yield
     except InputError:
         raise
+    except KeyError as error:
+        raise InputError(
+            f"The encoder {name} lacks the weight or setting {error}. Choose another model, or "
+            "load this one yourself and pass an object with encode(texts)."
+        ) from error
     except Exception as error:  # these libraries' errors have no narrower base in common
         raise InputError(
-            f"The encoder in {folder} cannot be loaded ({type(error).__name__}: {error}). "
+            f"The encoder {name} cannot be loaded ({type(error).__name__}: {error}). "
             "If its files are damaged, delete them and fetch them again."
         ) from error
+
+
+def _files_of(encoder: "Encoder", is_format_2: bool = False) -> ModelFiles:
+    _require_packages()
+    name, given = encoder.name, encoder.pooling
+    is_hub = encoder.source == "hub"
+    folder = hub_folder(name, encoder.revision, is_format_2) if is_hub else Path(name)
+    if not folder.is_dir():
+        raise InputError(
+            f"The encoder's folder {name} does not exist. Put the model there, on every worker; "
+            "or give a fitted estimator ingest(texts, encoder=...) with the model's new place."
+        )
+    files = ModelFiles.read(name, folder, is_format_2)
+    if given and files.pooling not in (None, given):
+        raise InputError(
+            f"The encoder {name} says that it pools by {files.pooling}, not {given}. "
+            "Leave out pooling."
+        )
+    return replace(files, pooling=files.pooling or given)
+
+
+@lru_cache(maxsize=2)
+def _load(encoder: "Encoder") -> SentenceModel:
+    with _explaining_failure(encoder.name):
+        files = _files_of(encoder, is_format_2=encoder.content is None)
+        # The hub's commit vouches for its files, of which a cache may hold either kind of weights.
+        if encoder.source == "folder" and encoder.content not in (None, files.digest()):
+            raise InputError(
+                f"The model in {encoder.name} has changed since these vectors were made. Put the "
+                "earlier files back, on every worker, or ingest and fit again."
+            )
+        model = SentenceModel(files)
+    if encoder.pooling and model.pools_itself:
+        raise InputError(f"The encoder {encoder.name} does its own pooling. Leave out pooling.")
+    return model
 
 
 @stored("encoder")
 @dataclass(frozen=True)
 class Encoder:
-    """The name of a sentence model. Each process loads the model when it first needs it."""
+    """A sentence model's place and content. Each process loads the model when it needs it."""
 
     #: A name on the hub, the absolute path of a folder, or the class of a user's object.
     name: str
@@ -67,6 +115,10 @@ class Encoder:
     source: str = "hub"
     #: The hub's commit.
     revision: str | None = None
+    #: The pooling that was given, for a model whose files state none.
+    pooling: str | None = None
+    #: A digest of the files, or a sketch of an object's vectors. Format 2 has None.
+    content: str | tuple[float, ...] | None = None
     #: A user's object. It is no field, so it is pickled for workers but never stored.
     instance: InitVar[Any] = None
 
@@ -74,7 +126,7 @@ class Encoder:
         object.__setattr__(self, "instance", instance)
 
     @classmethod
-    def checked(cls, choice: Any) -> Self:
+    def checked(cls, choice: Any, pooling: str | None = None) -> Self:
         """Return the encoder for True, a hub name, a folder, or an object with `encode(texts)`.
 
         A model is downloaded now, unless it is cached.
@@ -84,20 +136,48 @@ class Encoder:
         if choice is True:
             choice = DEFAULT_MODEL
         if not isinstance(choice, str | bytes | os.PathLike | type) and hasattr(choice, "encode"):
-            return cls(type(choice).__qualname__, "object", None, choice)
+            if pooling is not None:
+                raise InputError("Your own encoder does its own pooling. Leave out pooling.")
+            own = cls(type(choice).__qualname__, "object", instance=choice)
+            return replace(own, content=own._sketch(), instance=choice)
         if not isinstance(choice, str | os.PathLike) or not choice:
             raise InputError(
                 "encoder must be True, a model's name or folder, or an object with "
                 f"encode(texts); not {choice!r}."
             )
+        if pooling is not None:
+            check_choice("pooling", pooling, POOLINGS)
         _require_packages()
         if os.path.isdir(folder := os.path.expanduser(choice)) or not isinstance(choice, str):
-            encoder = cls(os.path.abspath(folder), "folder")
+            encoder = cls(os.path.abspath(folder), "folder", None, pooling)
         else:
             name, _, revision = choice.partition("@")
-            encoder = cls(name, "hub", hub_folder(name, revision or None).name)
+            encoder = cls(name, "hub", hub_folder(name, revision or None).name, pooling)
+        with _explaining_failure(encoder.name):
+            encoder = replace(encoder, content=_files_of(encoder).digest())
         encoder._model()
         return encoder
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether it can run here: no store holds an object, and a folder may have moved."""
+        if self.source == "object":
+            return vars(self)["instance"] is not None
+        return self.source == "hub" or os.path.isdir(self.name)
+
+    def has_content(self, content: str | Sequence[float] | None) -> bool:
+        """Return whether this is the model with that `content`, wherever it lies."""
+        if content is None or self.content is None:
+            return False
+        if isinstance(content, str) or isinstance(self.content, str):
+            return content == self.content
+        return bool(np.linalg.norm(np.subtract(content, self.content)) <= SAME_VECTORS)
+
+    def is_like(self, other: "Encoder") -> bool:
+        """Return whether both give the same vectors. Format 2 knows an object by its class."""
+        if self.source == "object" and None in (self.content, other.content):
+            return (self.name, self.source) == (other.name, other.source)
+        return self == other or self.has_content(other.content)
 
     def weight_bytes(self) -> int:
         """Return the size of the model's weights, or 0 for a user's object."""
@@ -119,7 +199,23 @@ class Encoder:
 
     def _model(self) -> SentenceModel:
         with _loading:
-            return _load(self.name, self.source, self.revision)
+            if _load(self).is_stale:
+                _load.cache_clear()
+            return _load(self)
+
+    def _sketch(self) -> str | tuple[float, ...]:
+        """Return a projection of an object's vectors for the probes, which keeps distances.
+
+        An object that cannot tell the probes apart, such as a table of its own words, is known
+        by a digest of its attributes.
+        """
+        with contextlib.suppress(Exception):
+            vectors = self._unit_vectors(list(_PROBES))
+            if np.ptp(vectors, axis=0).max() > 1e-4:
+                # RandomState's numbers are the same in every release of NumPy.
+                axes = np.random.RandomState(0).normal(size=(_PROBE_NUMBERS, vectors.size))
+                return tuple((axes @ vectors.ravel() / _PROBE_NUMBERS**0.5).round(3).tolist())
+        return tokenize(self.name, getattr(vars(self)["instance"], "__dict__", None))
 
     def _unit_vectors(self, texts: list[str]) -> Array:
         found = self._ask_object(texts) if self.source == "object" else self._model().encode(texts)

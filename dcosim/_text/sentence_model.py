@@ -1,57 +1,158 @@
-"""A sentence model in memory: its tokenizer, its network and its pooling."""
+"""A sentence model in memory: its tokenizer, its network and its pooling.
 
-import json
+A network takes a batch of texts of one length, so there is no padding and no mask.
+"""
+
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from .._kernels.layers import add_and_gelu, layer_norm, softmax
 from .._types import Array
 from ..errors import InputError
-from .hub import choose_weights, files_in
-from .networks import BertNetwork, OnnxNetwork, first_position, is_bert
+from .model_files import BERT_FAMILY, ModelFiles, first_position, unsupported
 
 #: Tokens in one run of the network. More would be no faster.
 BATCH_TOKENS = 1024
-#: Attention's memory grows with the square of the length, so no model reads more than this.
-MOST_TOKENS = 512
+POOLINGS: dict[str, Callable[[Array], Array]] = {
+    "mean": lambda states: states.mean(1),
+    "cls": lambda states: states[:, 0],
+    "max": lambda states: states.max(1),
+}
 #: A long text is cut to this many characters for each token before it is tokenized.
 _TOKEN_CHARACTERS = 32
-#: By sentence-transformers' names, old and new.
-_POOLINGS: dict[str, Callable[[Array], Array]] = {
-    **dict.fromkeys(["mean", "mean_tokens", "mean_sqrt_len_tokens"], lambda each: each.mean(1)),
-    **dict.fromkeys(["cls", "cls_token"], lambda each: each[:, 0]),
-    **dict.fromkeys(["max", "max_tokens"], lambda each: each.max(1)),
-}
+#: The outputs of an ONNX graph that are embeddings, in order of preference: a text's, or each
+#: token's. BERT's pooler_output is none, for it is trained for another task, or not at all.
+_OUTPUTS = (
+    *("sentence_embedding", "sentence_embeddings", "text_embeds"),
+    *("last_hidden_state", "token_embeddings", "embeddings", "embedding"),
+)
 
 
-def _settings(path: Path) -> Any:
-    return json.loads(path.read_bytes()) if path.exists() else {}
+class OnnxNetwork:
+    """An ONNX graph of any architecture, run on the calling thread."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        providers = ["CPUExecutionProvider"]
+        self._session = onnxruntime.InferenceSession(files.weights, options, providers)
+        self._inputs = [each.name for each in self._session.get_inputs()]
+        outputs = [each.name for each in self._session.get_outputs()]
+        usable = outputs if files.is_format_2 else [name for name in _OUTPUTS if name in outputs]
+        if not usable:
+            raise InputError(
+                f"The encoder {files.name} gives {', '.join(outputs)}, and no embedding. Choose a "
+                "sentence model, whose output is named sentence_embedding or last_hidden_state."
+            )
+        self._output = usable[0]
+        self.weight_bytes = sum(file.stat().st_size for file in files.weight_files())
+
+    def __call__(self, ids: Array) -> Array:
+        known = {
+            "input_ids": ids,
+            "attention_mask": np.ones_like(ids),
+            "token_type_ids": np.zeros_like(ids),
+        }
+        given = {name: values for name, values in known.items() if name in self._inputs}
+        return self._session.run([self._output], given)[0]
 
 
-def _unsupported(name: str, what: str) -> InputError:
-    return InputError(
-        f"The encoder {name} {what}, which dcosim cannot run. Choose another model, or load "
-        "this one with sentence-transformers and pass the object."
-    )
+def _usual_name(name: str) -> str:
+    """Return a weight's name without the prefix of a task, or the terms of early checkpoints."""
+    name = name.removeprefix("bert.").removeprefix("roberta.")
+    return name.replace(".gamma", ".weight").replace(".beta", ".bias")
 
 
-def _pooling(name: str, folder: Path) -> Callable[[Array], Array]:
-    modes = ["mean"]
-    for module in _settings(folder / "modules.json"):
-        kind = module["type"].rpartition(".")[2]
-        if kind == "Pooling":
-            config = json.loads((folder / module["path"] / "config.json").read_bytes())
-            flags = [k.removeprefix("pooling_mode_") for k, on in config.items() if on is True]
-            modes = np.ravel(config.get("pooling_mode", flags)).tolist()
-            modes = [mode for mode in modes if mode != "include_prompt"]
-        elif kind not in ("Transformer", "Normalize"):
-            raise _unsupported(name, f"has a {kind} module")
-    if len(modes) != 1 or modes[0] not in _POOLINGS:
-        raise _unsupported(name, f"pools by {' and '.join(modes)}")
-    return _POOLINGS[modes[0]]
+def _from_bfloat16(tensor: Any) -> Array:
+    """Return a raw tensor as float32, of which a bfloat16 is the upper half. NumPy has none."""
+    halves = np.frombuffer(tensor["data"], "<u2").astype(np.uint32)
+    return (halves << 16).view(np.float32).reshape(tensor["shape"])
+
+
+def _read_safetensors(path: Path) -> dict[str, Array]:
+    from safetensors import deserialize, safe_open
+    from safetensors.numpy import load_file
+
+    with safe_open(path, "numpy") as file:
+        names = file.keys()
+        if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
+            return {
+                name: _from_bfloat16(raw) if raw["dtype"] == "BF16" else file.get_tensor(name)
+                for name, raw in deserialize(path.read_bytes())
+            }
+    # While a mapped file is copied it counts twice as memory. Older releases can only map.
+    options: Any = {"backend": "pread"} if "backend" in signature(load_file).parameters else {}
+    return load_file(path, **options)
+
+
+class BertNetwork:
+    """The forward pass of BERT, RoBERTa or XLM-R, from a safetensors file."""
+
+    def __init__(self, files: ModelFiles) -> None:
+        self._config = config = files.config
+        if (
+            config.get("model_type") not in BERT_FAMILY
+            or config.get("hidden_act") != "gelu"
+            or config.get("position_embedding_type", "absolute") != "absolute"
+        ):
+            kind = config.get("model_type")
+            raise unsupported(files.name, f"has no ONNX file, and is of type {kind}")
+        self._weights = {
+            _usual_name(name): values.astype(np.float32, copy=False)
+            for name, values in _read_safetensors(files.weights).items()
+        }
+        self.weight_bytes = sum(values.nbytes for values in self._weights.values())
+
+    def __call__(self, ids: Array) -> Array:
+        words, positions, kinds = (
+            self._weights[f"embeddings.{name}_embeddings.weight"]
+            for name in ("word", "position", "token_type")
+        )
+        states = words[ids] + (positions[first_position(self._config) :][: ids.shape[1]] + kinds[0])
+        states = self._normalised("embeddings", states.reshape(ids.size, -1))
+        for number in range(self._config["num_hidden_layers"]):
+            layer = f"encoder.layer.{number}"
+            attended = self._attend(f"{layer}.attention.self", states, ids.shape)
+            states = self._output(f"{layer}.attention.output", attended, states)
+            inner = states @ self._weights[f"{layer}.intermediate.dense.weight"].T
+            add_and_gelu(inner, self._weights[f"{layer}.intermediate.dense.bias"])
+            states = self._output(f"{layer}.output", inner, states)
+        return states.reshape(*ids.shape, -1)
+
+    def _linear(self, name: str, rows: Array) -> Array:
+        result = rows @ self._weights[f"{name}.weight"].T
+        result += self._weights[f"{name}.bias"]
+        return result
+
+    def _normalised(self, name: str, rows: Array) -> Array:
+        scale, shift = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
+        layer_norm(rows, scale, shift, self._config.get("layer_norm_eps", 1e-12))
+        return rows
+
+    def _output(self, name: str, rows: Array, residual: Array) -> Array:
+        result = self._linear(f"{name}.dense", rows)
+        result += residual
+        return self._normalised(name, result)
+
+    def _attend(self, name: str, states: Array, shape: tuple[int, ...]) -> Array:
+        by_head = (*shape, self._config["num_attention_heads"], -1)
+        query, key, value = (
+            self._linear(f"{name}.{part}", states).reshape(by_head).swapaxes(1, 2)
+            for part in ("query", "key", "value")
+        )
+        query *= query.shape[-1] ** -0.5
+        scores = np.ascontiguousarray(query @ key.swapaxes(2, 3))
+        rows = scores.reshape(-1, shape[1])
+        softmax(rows, rows.max(axis=1))
+        return (scores @ value).swapaxes(1, 2).reshape(states.shape)
 
 
 def _subword_tokenizer(path: Path, most: int) -> Any:
@@ -67,29 +168,35 @@ def _subword_tokenizer(path: Path, most: int) -> Any:
 
 
 class SentenceModel:
-    """The model in a folder, laid out as sentence-transformers does. Threads may share one."""
+    """A model that is ready to run. Threads may share one."""
 
-    def __init__(self, name: str, folder: Path) -> None:
-        weights = folder / choose_weights(name, files_in(folder))
-        # Large ONNX weights lie in a second file, named after the first.
-        files = (weights, *weights.parent.glob(f"{weights.name}?data"))
-        self.weight_bytes = sum(file.stat().st_size for file in files)
-        config = _settings(folder / "config.json")
-        own = _settings(folder / "sentence_bert_config.json")
-        stated = _settings(folder / "tokenizer_config.json").get("model_max_length", MOST_TOKENS)
-        positions = config.get("max_position_embeddings", np.inf) - first_position(config)
-        self.most_tokens = int(min(own.get("max_seq_length") or stated, positions, MOST_TOKENS))
-        self._lowercase = own.get("do_lower_case", False)
-        self._pool = _pooling(name, folder)
-        self._tokenizer = _subword_tokenizer(folder / "tokenizer.json", self.most_tokens)
-        self._network: Callable[[Array], Array]
-        if weights.suffix == ".onnx":
-            self._network = OnnxNetwork(weights)
-        elif is_bert(config):
-            self._network = BertNetwork(weights, config)
-        else:
-            raise _unsupported(name, f"has no ONNX file, and is of type {config.get('model_type')}")
-        self.width = self._run([self._ids("a")]).shape[1]
+    def __init__(self, files: ModelFiles) -> None:
+        self._files, name = files, files.name
+        self._tokenizer = _subword_tokenizer(files.tokenizer, files.most_tokens)
+        self._network: OnnxNetwork | BertNetwork
+        self._network = (OnnxNetwork if files.weights.suffix == ".onnx" else BertNetwork)(files)
+        self.weight_bytes = self._network.weight_bytes
+        self._mapped = {file: file.stat().st_mtime_ns for file in files.weight_files()[1:]}
+        states = self._network(self._ids("a")[None].astype(np.int64))
+        self.width = states.shape[-1]
+        #: Whether the graph gives a vector for the text, through all of the model's modules.
+        self.pools_itself = states.ndim == 2
+        if self.pools_itself:
+            return
+        if files.further_modules:
+            raise unsupported(name, f"has a {files.further_modules[0]} module")
+        if files.pooling is None:
+            raise InputError(
+                f"The encoder {name} does not say how its tokens' vectors are pooled. Look on the "
+                "model's page, and give pooling (--pooling): 'mean', 'cls' or 'max'."
+            )
+        if files.pooling not in POOLINGS:
+            raise unsupported(name, f"pools by {files.pooling}")
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether weights beside an ONNX graph were rewritten. They are mapped, not copied."""
+        return any(f.exists() and f.stat().st_mtime_ns != at for f, at in self._mapped.items())
 
     def encode(self, texts: Sequence[str]) -> Array:
         """Return a pooled vector for each text. Only texts of equal length share a batch."""
@@ -105,11 +212,11 @@ class SentenceModel:
         return vectors
 
     def _ids(self, text: str) -> Array:
-        text = text.strip()[: self.most_tokens * _TOKEN_CHARACTERS]
-        encoding = self._tokenizer.encode(text.lower() if self._lowercase else text)
+        files = self._files
+        text = (files.prompt + text.strip())[: files.most_tokens * _TOKEN_CHARACTERS]
+        encoding = self._tokenizer.encode(text.lower() if files.lowercase else text)
         return np.array(encoding.ids, np.int32)
 
     def _run(self, ids: list[Array]) -> Array:
         states = self._network(np.array(ids, np.int64))
-        # Some ONNX graphs do their own pooling.
-        return self._pool(states) if states.ndim == 3 else states
+        return states if self.pools_itself else POOLINGS[str(self._files.pooling)](states)

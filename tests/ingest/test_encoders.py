@@ -3,6 +3,7 @@
 import json
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +19,7 @@ from dcosim._storage.folders import open_folder
 from dcosim._storage.state import load_state, save_state
 from dcosim._text import encoders
 from dcosim._text.encoders import Encoder
-from dcosim._text.hub import files_in, hub_folder
+from dcosim._text.model_files import hub_folder
 from dcosim.errors import InputError
 
 TEXTS = [
@@ -36,9 +37,9 @@ SUBJECTS = [
 ]
 
 
-def real(choice):
+def real(choice, pooling=None):
     try:
-        return Encoder.checked(choice)
+        return Encoder.checked(choice, pooling)
     except InputError as error:
         if "pip install" not in str(error) and "could not be downloaded" not in str(error):
             raise
@@ -58,9 +59,8 @@ def folder(default, tmp_path):
     hf_hub_download(default.name, "model.safetensors", revision=default.revision)
     cached = hub_folder(default.name, default.revision)
     (tmp_path / "1_Pooling").mkdir()
-    for name in files_in(cached):
-        if "onnx" not in name:
-            (tmp_path / name).symlink_to(cached / name)
+    for file in [*cached.glob("*.json"), *cached.glob("1_*/*"), cached / "model.safetensors"]:
+        (tmp_path / file.relative_to(cached)).symlink_to(file)
     return tmp_path
 
 
@@ -83,7 +83,7 @@ def test_gelu_is_exact_to_single_precision():
 
 
 def test_safetensors_give_the_vectors_of_the_onnx_export(folder):
-    expected = real("Xenova/all-MiniLM-L6-v2").encode(TEXTS)
+    expected = real("Xenova/all-MiniLM-L6-v2", "mean").encode(TEXTS)
     np.testing.assert_allclose(Encoder.checked(folder).encode(TEXTS), expected, atol=5e-6)
 
 
@@ -189,6 +189,38 @@ def test_offline_a_cached_model_works_and_another_is_refused(default):
     )
     assert done.stdout == "(1, 384)\n"
     assert "InputError: The encoder 'nobody/nothing' is not a folder, is not cached" in done.stderr
+
+
+def test_bfloat16_weights_are_read(folder, default):
+    from safetensors.numpy import load_file, save
+
+    weights = load_file(folder / "model.safetensors")
+    halves = {
+        name: ((values.view(np.uint32) + 0x8000) >> 16).astype(np.uint16)
+        if values.dtype == np.float32
+        else values
+        for name, values in weights.items()
+    }
+    content = save(halves)
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = content[8:end].replace(b'"U16"', b'"BF16"')
+    (folder / "model.safetensors").unlink()
+    (folder / "model.safetensors").write_bytes(
+        len(header).to_bytes(8, "little") + header + content[end:]
+    )
+    cosines = (Encoder.checked(folder).encode(TEXTS) * default.encode(TEXTS)).sum(axis=1)
+    assert cosines.min() > 0.999
+
+
+@pytest.mark.parametrize(
+    "lacking", [["modules.json", "1_Pooling", "sentence_bert_config.json"], ["sentence_bert*"]]
+)
+def test_a_cache_that_another_library_began_is_completed(default, tmp_path, monkeypatch, lacking):
+    whole = hub_folder(default.name, default.revision)
+    begun = tmp_path / whole.relative_to(whole.parents[2])
+    shutil.copytree(whole, begun, ignore=shutil.ignore_patterns(*lacking))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    assert Encoder.checked(f"{default.name}@{default.revision}").content == default.content
 
 
 @pytest.mark.usefixtures("default")

@@ -213,6 +213,42 @@ def test_a_series_of_vectors_is_matched_by_its_index():
     np.testing.assert_array_equal(dcosim.ingest(FRAME, vectors=backwards).vectors, VECTORS)
 
 
+SHUFFLED = FRAME.assign(emb=list(VECTORS)).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("form", [pd.Series, lambda s: pd.DataFrame(np.stack(s), s.index)])
+@pytest.mark.parametrize(
+    ("table", "vectors"),
+    [
+        (table := SHUFFLED.assign(id=range(30)), table["emb"]),
+        (table := SHUFFLED.assign(id=range(1, 31)), table["emb"]),
+        (table := SHUFFLED.reset_index(drop=True).assign(id=SHUFFLED.index), table["emb"]),
+        (table, table.set_index("id")["emb"].sort_index()),
+        (table := table.rename(columns={"id": "no"}), table.set_index("no")["emb"].sort_index()),
+        (SHUFFLED, SHUFFLED["emb"][::-1]),
+        (SHUFFLED[:20], SHUFFLED["emb"].sort_index()),
+        (SHUFFLED[:20], SHUFFLED["emb"][:20].reset_index(drop=True)),
+        (SHUFFLED.sort_index().assign(id=range(30)), SHUFFLED["emb"]),
+    ],
+)
+def test_each_row_of_a_table_gets_its_own_vector(table, vectors, form):
+    corpus = dcosim.ingest(table.drop(columns="emb"), text="text", vectors=form(vectors))
+    assert_vectors(corpus.vectors, np.stack(table["emb"]))
+
+
+def test_an_index_that_could_mean_two_things_is_refused():
+    numbered = SHUFFLED.drop(columns="emb").assign(id=range(30))
+    numbered.to_csv("a.csv", index=False)
+    for source, vectors in (
+        ("a.csv", SHUFFLED["emb"]),
+        (numbered, SHUFFLED["emb"][::-1]),
+        (SHUFFLED["text"], SHUFFLED["emb"].sort_index()),
+        (SHUFFLED["text"].reset_index(drop=True), SHUFFLED["emb"]),
+    ):
+        with pytest.raises(InputError, match="more than one way"):
+            dcosim.ingest(source, vectors=vectors)
+
+
 def test_a_corpus_is_encoded_again_if_it_was_stripped_otherwise():
     pages = [f"<p>{text}</p>" for text in TEXTS]
     NeedsVectors(3).fit(dcosim.ingest(pages, strip=True, encoder=Recorder())).save("model")

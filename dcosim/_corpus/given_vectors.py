@@ -1,18 +1,21 @@
 """What the option `vectors` names: a field, or an array or file that is read here."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._ingest.dataset import Dataset
-from .._ingest.names import index_names
+from .._ingest.names import as_names, index_names, match_names
 from .._ingest.pipeline import Treatment, build_dataset
 from .._ingest.readers import open_source
 from .._ingest.sources import ReadOptions
+from .._ingest.vectors import ambiguous_index, field_named
 from .._matrix.matrix import BlockMatrix
 from .._storage import remote
+from .._types import Array
 from ..errors import InputError
 
 _FILE_ENDINGS = (".npy", ".npz", ".csv", ".tsv", ".parquet", ".zarr", ".gz")
@@ -37,14 +40,78 @@ def _from_array(given: Any) -> Dataset:
             "vectors must hold a row of numbers for each row of the input, but it has the shape "
             f"{array.shape} and the type {array.dtype}."
         )
-    names = index_names(given.index) if isinstance(given, pd.Series) else None
+    names = None
+    if isinstance(given, pd.Series):
+        names = index_names(given.index) if given.index.name is None else as_names(given.index)
     return Dataset(BlockMatrix.of_vectors(array), row_names=names)
 
 
-def read_vectors(vectors: Any) -> Dataset | None:
-    """Return the vectors of an array or a file, with their names. A field is left to the reader."""
+def _is_numbering(index: pd.Index) -> bool:
+    """Return whether an index may be no more than the numbers that pandas gave the rows."""
+    return index.name is None and index.dtype.kind in "iu"
+
+
+def _places_in(index: pd.Index, table: pd.DataFrame | pd.Series, id_field: Any) -> Array | None:
+    """Return where each row of a table is in the vectors' index, if the table itself tells."""
+
+    def find(keys: Any) -> Array:
+        return match_names(keys.to_numpy(), index.to_numpy())
+
+    fields = list(table.columns) if table.ndim == 2 else []
+    if index.name is not None and index.name in fields:
+        places = find(keys := table.iloc[:, fields.index(index.name)])
+        if places.min(initial=0) < 0:
+            raise InputError(
+                f"vectors has no row named {str(keys.iloc[places.argmin()])!r}. Add it, or give "
+                "an array whose rows are in the order of the input's."
+            )
+        return places
+    if index.equals(table.index):
+        return np.arange(len(index))
+    is_plain, has_plain = index_names(index) is None, index_names(table.index) is None
+    if has_plain and (len(index) != len(table) or not _is_numbering(index)):
+        return None
+    if (places := find(table.index)).min(initial=0) < 0:
+        return None
+    if not _is_numbering(index):
+        return places
+    # Numbers that are the table's index could also be its ids, or be left from before a sort.
+    names = [str(field) for field in fields]
+    if not is_plain and (name := field_named(names, str(id_field or "id"))) is not None:
+        by_id = find(table.iloc[:, names.index(name)])
+        if by_id.min() >= 0:
+            if not np.array_equal(by_id, places):
+                raise ambiguous_index()
+            return places
+    if len(index) == len(table) and (is_plain or has_plain):
+        raise ambiguous_index()
+    return places
+
+
+def _has_own_ids(vectors: pd.DataFrame | pd.Series) -> bool:
+    return vectors.ndim == 2 and (
+        field_named([str(name) for name in vectors.columns], "id") is not None
+        or not all(map(pd.api.types.is_numeric_dtype, vectors.dtypes))
+    )
+
+
+def read_vectors(vectors: Any, table: Any = None, id_field: Any = None) -> Dataset | None:
+    """Return the vectors of an array or a file, with their names. A field is left to the reader.
+
+    `table` is the source, if it has a line for each row. Where it and the vectors are of pandas
+    and share an index, the vectors come in its order, with no names.
+    """
     if vectors is None or is_field_name(vectors):
         return None
+    if not isinstance(vectors, pd.DataFrame | pd.Series) or _has_own_ids(vectors):
+        return _read(vectors)
+    is_table = isinstance(table, pd.DataFrame | pd.Series)
+    if is_table and (places := _places_in(vectors.index, table, id_field)) is not None:
+        return _read(vectors.iloc[places].reset_index(drop=True))
+    return replace(_read(vectors), is_frame=_is_numbering(vectors.index))
+
+
+def _read(vectors: Any) -> Dataset:
     is_read_in_parts = any(hasattr(vectors, name) for name in ("columns", "chunks", "nnz"))
     if not isinstance(vectors, str | os.PathLike) and not is_read_in_parts:
         return _from_array(vectors)

@@ -205,7 +205,8 @@ def _prepare(source: Any, options: dict[str, Any]) -> _Call:
     _refuse_token_options(opened, tokenizer)
     if options["encoder"] not in (None, False):
         reading = replace(reading, encoder=Encoder.checked(options["encoder"], options["pooling"]))
-    vectors = read_vectors(options["vectors"])
+    table = None if options["transpose"] or opened.kind == "entries" else source
+    vectors = read_vectors(options["vectors"], table, options["id"])
     parent = source if isinstance(source, Dataset) and not options["transpose"] else None
     given = asdict(reading.for_readers) | asdict(limits) | asdict(tokenizer)
     given["stop_words"] = fingerprint(tokenizer.stop_words)

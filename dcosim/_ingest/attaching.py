@@ -17,10 +17,10 @@ from .dates import DateField, parse_dates
 from .encoding import encode_texts
 from .fields import KeptFields
 from .gathering import Treatment
-from .names import match_names
+from .names import are_positions, match_names
 from .pieces import Piece
 from .store import TEXTS, Contents
-from .vectors import field_named, write_field_of_vectors, write_vectors
+from .vectors import ambiguous_index, field_named, write_field_of_vectors, write_vectors
 
 #: The part of a run's work that outlives a failure.
 ENCODED = "encoded"
@@ -67,6 +67,10 @@ def _in_row_order(vectors: Dataset, contents: Contents) -> BlockMatrix:
     if names is not None and vectors.row_names is not None:
         places = match_names(names, vectors.row_names[:])
         if places.min() >= 0:
+            # A sorted frame keeps its old row numbers, which ids from 0 match by accident.
+            is_stale = vectors.is_frame and are_positions(vectors.row_names[:])
+            if is_stale and len(places) == vectors.shape[0] and (np.diff(places) != 1).any():
+                raise ambiguous_index()
             return vectors.matrix.take(places)
         if places.max() >= 0:
             raise InputError(

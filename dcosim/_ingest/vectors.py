@@ -31,6 +31,15 @@ def field_named(names: Sequence[str], wanted: str) -> str | None:
     return wanted if wanted in names else next(alike, None)
 
 
+def ambiguous_index() -> InputError:
+    return InputError(
+        "The vectors' index holds numbers that could be matched to the rows in more than one way. "
+        "If they are in the order of the rows, give vectors.to_numpy(); if the numbers are ids, "
+        "name the index, as in vectors.rename_axis('id'); if they are the table's own index, give "
+        "vectors.loc[table.index]."
+    )
+
+
 def _as_matrix(lists: pa.Array, name: str) -> Array:
     """Return a field of lists as rows. Delimited files hold such lists as JSON."""
     try:

@@ -1,4 +1,6 @@
+import gc
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,12 @@ from sklearn.feature_extraction.text import TfidfTransformer
 
 import dcosim
 from dcosim._corpus.corpus import dataset_of
+from dcosim._runtime import plan
 from dcosim._storage import arrays
 from dcosim._storage.csr import StoredCSR
 from dcosim._storage.folders import MemoryFolder
 from dcosim.datasets import make_corpus
+from dcosim.errors import PlanError, StoreError
 from dcosim.metrics import accuracy, coherence
 
 
@@ -113,3 +117,36 @@ def test_a_permutation_reads_each_stored_row_a_few_times_at_any_size(tmp_path, m
         monkeypatch.setattr(StoredCSR, "read", counted)
         corpus.select_rows(np.random.default_rng(0).permutation(4000)).to_scipy()
     assert 4000 <= sum(rows_read) <= 4 * 4000
+
+
+@pytest.mark.parametrize("name", ["x.csv", "x.TSV.gz", "x.h5ad", "x.parquet/", "x.npz"])
+def test_a_store_is_not_named_like_a_file(tmp_path, name):
+    with pytest.raises(StoreError, match=r"Zarr folder.*\.zarr"):
+        dcosim.ingest(dcosim.ingest(np.eye(3)).weighted(), f"{tmp_path}/{name}")
+    assert not list(tmp_path.iterdir())
+    assert dcosim.ingest(np.eye(3), tmp_path / "x.csv.zarr").nnz == 3
+
+
+@pytest.mark.parametrize("keep", [deepcopy, pickle.dumps])
+def test_a_pickle_outlives_the_scratch_of_its_corpus(tmp_path, keep):
+    texts, vectors = ["oak elm", "elm fir fir", "cod"] * 20, np.arange(120.0).reshape(60, 2)
+    with dcosim.config(scratch=str(tmp_path)):
+        view = dcosim.ingest(iter(texts), vectors=vectors).select_rows([4, 2, 0]).weighted()
+        [first], expected = tmp_path.iterdir(), view.to_scipy().toarray()
+        kept = keep(view)
+        del view
+        gc.collect()
+        assert not first.exists()
+        twin = pickle.loads(kept) if isinstance(kept, bytes) else kept
+    np.testing.assert_array_equal(twin.to_scipy().toarray(), expected)
+    np.testing.assert_array_equal(twin.vectors, vectors[[4, 2, 0]])
+    assert dataset_of(dcosim.ingest(twin)).texts.sizes == [3]
+
+
+def test_a_pickle_too_large_for_memory_asks_for_a_store(tmp_path):
+    stored, unnamed = (dcosim.ingest(iter(["oak elm"] * 99), place) for place in (tmp_path, None))
+    with dcosim.config(memory_limit=plan.BASE_MEMORY + 1000):
+        content = pickle.dumps(stored)
+        with pytest.raises(PlanError, match="give ingest a store"):
+            pickle.dumps(unnamed)
+    assert pickle.loads(content).to_scipy().sum() == 198

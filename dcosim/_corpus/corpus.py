@@ -1,11 +1,15 @@
 """`Corpus`: the public value that holds a matrix and its names."""
 
+import io
+import pickle
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 
@@ -15,11 +19,54 @@ from .._ingest.dataset import Dataset
 from .._ingest.names import find_names
 from .._matrix.selection import RULES, choose_columns
 from .._matrix.steps import WEIGHTINGS, ColumnMap, Weighting
+from .._runtime.plan import check_result_fits
+from .._runtime.run import scratch_folder
+from .._storage.folders import Folder
+from .._storage.reach import folders_in
 from .._types import Array, Sparse
 from ..errors import InputError
 
 if TYPE_CHECKING:
     import dask.array
+
+
+class _Packer(cloudpickle.Pickler):
+    """Pickles a value and gathers the files that it has in scratch, which goes with its process."""
+
+    def __init__(self, stream: io.BytesIO) -> None:
+        super().__init__(stream)
+        self.files: dict[str, Array] = {}
+        self._size = 0
+
+    def persistent_id(self, value: Any) -> str | None:
+        if not isinstance(value, Folder) or value.owner is None:
+            return None
+        # By its whole path, so that folders that lie in one another share their files.
+        place = "/".join(re.findall(r"[\w.-]+", value.path))
+        for name in value.files():
+            if (path := f"{place}/{name}") not in self.files:
+                self.files[path] = value.get(name)
+                self._size += len(self.files[path])
+                advice = "give ingest a store, and pickle that corpus"
+                check_result_fits("A pickle of this corpus, so far,", 2 * self._size, advice)
+        return place
+
+
+class _Unpacker(pickle.Unpickler):
+    def __init__(self, content: bytes, files: dict[str, Array]) -> None:
+        super().__init__(io.BytesIO(content))
+        self._files = files
+
+    @cached_property
+    def _scratch(self) -> Folder:
+        root = scratch_folder()
+        for path, content in self._files.items():
+            folder, _, name = path.rpartition("/")
+            (root / folder).put(name, [content])
+        return root
+
+    def persistent_load(self, place: str) -> Folder:
+        return self._scratch / place
 
 
 class Corpus:
@@ -124,6 +171,19 @@ class Corpus:
             raise InputError("select_columns needs at least one column, and none of them twice.")
         view = data.through(ColumnMap.keeping(chosen, self.shape[1]))
         return Corpus(replace(view, column_names=self.column_names[chosen]))
+
+    def __copy__(self) -> "Corpus":
+        return Corpus(self._dataset)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if all(folder.owner is None for folder in folders_in(self._dataset)):
+            return vars(self)
+        packer = _Packer(stream := io.BytesIO())
+        packer.dump(self._dataset)
+        return {"content": stream.getvalue(), "files": packer.files}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._dataset = state["_dataset"] if "_dataset" in state else _Unpacker(**state).load()
 
     def __repr__(self) -> str:
         n_rows, n_columns = self.shape

@@ -22,6 +22,11 @@ from .reading import Reading
 from .texts import KeptTexts
 
 
+def are_counts(values: Array) -> bool:
+    """Return whether these are whole numbers of at least 0, as counts and their sums are."""
+    return bool(((values >= 0) & (values == np.floor(values))).all())
+
+
 @stored("text_recipe")
 @dataclass(frozen=True, eq=False)
 class TextRecipe:
@@ -79,10 +84,12 @@ class Dataset:
     #: Each row's whole text, from which a model counts its own terms.
     texts: KeptTexts | None = None
     reading: Reading = Reading()  # noqa: RUF009  (it is frozen)
-    #: From a format such as svmlight, whose columns end with the last one in use.
+    #: From a format such as svmlight or a long table, which shows only the columns in use.
     may_be_wider: bool = False
     #: How many rows fewer a view has than the corpus behind it.
     rows_left_out: int = 0
+    #: Cells whose values are not counts, though the user did not choose their layer.
+    is_normalised: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -119,7 +126,18 @@ class Dataset:
             rows_left_out=max(self.rows_left_out + self.shape[0] - len(chosen), 0),
         )
 
+    def refuse_normalised(self, user: str) -> None:
+        if self.is_normalised:
+            raise InputError(
+                f"{user} needs the cells' raw counts, but these values are not whole numbers, so "
+                "they seem to be normalised, logged or scaled. Name the layer of counts with "
+                "layer (--layer), or read the cells from before that step. To use the values as "
+                "they are, give layer='X'."
+            )
+
     def refuse_negatives(self, user: str) -> None:
+        """Refuse values that a model of counts cannot take: negative ones, and normalised cells."""
+        self.refuse_normalised(user)
         if (place := self.matrix.profile.first_negative) is not None:
             row = named(place[0], None if self.row_names is None else self.row_names[:])
             raise InputError(

@@ -89,11 +89,13 @@ def encode_texts(
 
 
 def gives_vectors_of(encoder: Encoder, data: Dataset) -> bool:
-    """Return whether the encoder gives a few of an encoded corpus's texts the vectors they have."""
-    assert data.texts and data.vectors and data.recipe and data.recipe.tokenizer
+    """Return whether the encoder gives a few of a corpus's texts the vectors they have."""
+    tokenizer = data.recipe.tokenizer if data.recipe else None
+    if data.texts is None or data.vectors is None or tokenizer is None:
+        return False
     rows = np.unique(np.linspace(0, data.shape[0] - 1, _CHECKED_TEXTS).astype(np.int64))
     readers, places = data.texts.take(rows).in_use()
-    found = encoder.encode(_texts_of(readers, data.recipe.tokenizer))
+    found = encoder.encode(_texts_of(readers, tokenizer))
     found = found if places is None else found[places]
     held = data.vectors.fetched(rows).to_scipy().toarray()
     return found.shape == held.shape and np.linalg.norm(found - held, axis=1).max() <= SAME_VECTORS

@@ -22,7 +22,7 @@ from .dataset import Dataset
 from .encoding import ENCODING_TASK_MEMORY
 from .gathering import Treatment, gather, task_memory
 from .sources import BATCH_ENTRIES, Source, Texts, check_shape
-from .store import open_dataset, read_dataset, write_dataset
+from .store import open_dataset, read_dataset, refuse_file_name, write_dataset
 from .texts import KeptTexts
 
 __all__ = ["Treatment", "build_dataset", "plan_ingest", "recount"]
@@ -64,6 +64,8 @@ def plan_ingest(source: Source, store: Location | None, treatment: Treatment | N
 def _write(source: Source, treatment: Treatment, run: Run) -> dict[str, Any]:
     try:
         contents = attach(gather(source, treatment, run), treatment, source.name, run)
+        if source.kind == "entries" and source.shape is None:
+            contents = replace(contents, may_be_wider=True)
         return write_dataset(contents, run.root)
     except InputError as error:
         # A full disk or a store out of reach is an interruption, and the next try resumes.
@@ -147,6 +149,8 @@ def build_dataset(
     overwrite: bool = False,
 ) -> Dataset:
     """Ingest a source. If that fails, a finished store that was to be overwritten is unchanged."""
+    if store is not None:
+        refuse_file_name(store)
     plan = plan_ingest(source, store, treatment)
     found = None if store is None else find_record(open_folder(store))
 

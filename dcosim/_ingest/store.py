@@ -13,6 +13,7 @@ from .._matrix.lengths import Lengths
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import Profile, take_profile
 from .._matrix.rows import StoredRows, blocks_of, cut_by_entries
+from .._matrix.steps import Weighting
 from .._runtime import settings
 from .._storage.arrays import ChunkedArray, create_group, dtype_for
 from .._storage.csr import StoredCSR, offsets_of
@@ -22,7 +23,7 @@ from .._storage.state import fingerprint, has_state, load_state, save_state
 from .._text.tokens import Tokenizer
 from .._types import Array, Location
 from ..errors import StoreError
-from .dataset import Dataset, TextRecipe
+from .dataset import Dataset, TextRecipe, are_counts
 from .fields import write_fields
 from .names import as_names, decode_labels, merge_spellings
 from .packing import anndata_type, new_column, pack, write_column
@@ -36,6 +37,11 @@ _INDEX = "_index"
 _RECIPE = "var/_recipe"
 #: The state of `Dataset.fields`, `texts` and `reading`, and the folder of the texts' parts.
 _ROWS, TEXTS = "obs/_rows", "obs/_texts"
+_FILE_ENDINGS = """
+    csv tsv tab txt json jsonl ndjson xml html htm parquet pq parq feather arrow xlsx xlsm xls xlsb
+    ods mtx mm npy npz mat svm svmlight libsvm h5 hdf5 h5ad loom rds pkl pickle joblib sqlite
+    zip tar tgz gz bz2 xz zst
+"""
 
 
 @dataclass
@@ -213,6 +219,10 @@ def read_dataset(root: Folder, details: dict[str, Any]) -> Dataset:
     df, totals = column("var/df")[:], column("var/total")[:]
     profile = Profile(lengths.n_rows, lengths.empty_rows, df, totals, negative)
     vectors = details.get("vectors")
+    state = load_state(root, root / _ROWS) if has_state(root / _ROWS) else {}
+    reading = state.get("reading", Reading())
+    is_weighted = recipe is not None and any(isinstance(step, Weighting) for step in recipe.steps)
+    wants_counts = reading.of_cells and reading["layer"] is None and not is_weighted
     return Dataset(
         BlockMatrix(rows, lengths, partial(str, details["fingerprint"]), profile),
         row_names=column(f"obs/{_INDEX}") if details["has_row_names"] else None,
@@ -222,7 +232,8 @@ def read_dataset(root: Folder, details: dict[str, Any]) -> Dataset:
         vectors=BlockMatrix.of_vectors(column(VECTORS), vectors) if vectors else None,
         recipe=recipe,
         may_be_wider=details.get("may_be_wider", False),
-        **(load_state(root, root / _ROWS) if has_state(root / _ROWS) else {}),
+        is_normalised=wants_counts and not are_counts(totals),
+        **state,
     )
 
 
@@ -231,6 +242,17 @@ def is_store(data: Any) -> bool:
     if not isinstance(data, str | os.PathLike) or any(sign in os.fspath(data) for sign in "*?\n"):
         return False
     return find_record(open_folder(data)) is not None
+
+
+def refuse_file_name(store: Location) -> None:
+    """Refuse to make a store under the name of a data file, which no other program could open."""
+    root = open_folder(store)
+    ending = os.path.splitext(root.path)[1].lower()
+    if ending[1:] in _FILE_ENDINGS.split() and find_record(root) is None:
+        raise StoreError(
+            f"A store is a Zarr folder, but {root} is named like a {ending} file. End its name "
+            "with .zarr. To write a file, save what to_scipy() or row_table() returns."
+        )
 
 
 def open_dataset(store: Location) -> Dataset:

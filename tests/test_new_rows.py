@@ -203,3 +203,43 @@ def test_svmlight_columns_keep_their_numbers_with_or_without_column_0():
     for form in ("one.svm", dcosim.ingest("one.svm", "stored")):
         assert rows_for(model.fit("zero.svm"), form)[0].tolist() == [0, 3, 2, 0]
     assert rows_for(model.fit("one.svm"), "zero.svm")[:2].tolist() == [[2, 0, 0], [0, 4, 1]]
+
+
+@pytest.mark.parametrize("kind", [dcosim.Coclustering, dcosim.SPLBM])
+def test_a_table_that_lacks_fitted_columns_is_refused(kind):
+    table = named_counts()
+    kind(3, random_state=0).fit(table).save("model")
+    model, half = dcosim.load("model"), table.iloc[:, :30]
+    half.to_csv("half.csv")
+    for form in (half, half.assign(other=1), "half.csv", dcosim.ingest(table, max_features=30)):
+        with pytest.raises(InputError, match=r"lack 30 of the columns.*reindex"):
+            model.predict(form)
+    if kind is dcosim.Coclustering:
+        with pytest.raises(InputError, match="lack 30"):
+            model.partial_fit(half)
+    assert len(model.predict(half.reindex(columns=model.column_names_, fill_value=0))) == len(half)
+
+
+def test_columns_that_the_fit_did_not_use_may_be_missing(caplog):
+    table = named_counts().assign(never=0)
+    model = dcosim.SPLBM(3, random_state=0).fit(table)
+    assert model.predict(table.iloc[:, :-1]).tolist() == model.row_labels_.tolist()
+    chosen = list(table.columns[::3][:20])
+    view = dcosim.ingest(table).select_columns(chosen)
+    np.testing.assert_array_equal(
+        rows_for(model.fit(view), table[chosen], is_raw=True), table[chosen]
+    )
+    assert not caplog.records
+    with pytest.raises(InputError, match="lack 10"):
+        rows_for(model, table[chosen[10:]], is_raw=True)
+
+
+def test_a_log_or_a_few_rows_name_only_the_columns_that_they_use():
+    table = named_counts()
+    some = table[:2].loc[:, table[:2].any()]
+    assert some.shape[1] < table.shape[1]
+    model = dcosim.SPLBM(3, random_state=0).fit(table)
+    np.testing.assert_array_equal(rows_for(model, some), table[:2])
+    log = table.iloc[:, :5].stack().rename_axis(["row", "column"]).reset_index(name="value")
+    for form in (log, dcosim.ingest(log, "log"), "log"):
+        assert rows_for(model, form).sum(axis=0).tolist() == [*table.sum()[:5], *[0] * 55]

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._ingest.dataset import Dataset, TextRecipe
+from .._ingest.dataset import Dataset, TextRecipe, are_counts
 from .._ingest.names import are_positions, are_strings, match_names
 from .._ingest.pieces import as_text
 from .._ingest.pipeline import Treatment, build_dataset, recount
@@ -26,10 +26,14 @@ from .coerce import as_dataset, from_memory, is_corpus, is_ready
 from .corpus import dataset_of
 from .given_vectors import read_vectors
 from .ingest import ingest, reading_options
-from .rereading import names_fields_of, reopen
+from .rereading import is_anndata, names_fields_of, reopen
 
 #: A list of texts within both limits is counted at once, with no plan, store or stage.
 _FEW_TEXTS, _FEW_CHARACTERS = 64, 2**17
+
+#: The share of the fitted entries whose columns new rows may lack. Samples of cells differ more,
+#: by their filters and their gene names, and thousands of genes tell each type apart.
+_MISSING_COLUMNS, _MISSING_GENES = 0.01, 0.1
 
 _PLAIN_WORDS = Tokenizer(None, True, (), (1, 1), None)
 
@@ -69,12 +73,25 @@ class Columns:
     #: The length of the vectors that the estimator was fitted on, if it used any.
     vector_width: int | None = None
     may_be_wider: bool = False
+    #: The share of the fitted rows that use each column, unless the columns are a text's terms.
+    usage: Array | None = None
+    #: Whether the fitted values were counts, or weights of them. If not, cells are read from X.
+    of_counts: bool = False
 
     @classmethod
     def of(cls, data: Dataset, uses_vectors: bool = False) -> Self:
         width = data.vectors.shape[1] if uses_vectors and data.vectors else None
-        return cls(
+        known = cls(
             data.shape[1], data.column_names, data.recipe, data.reading, width, data.may_be_wider
+        )
+        if data.is_text:
+            return known
+        profile, reading = data.matrix.profile, data.reading
+        is_default = reading.of_cells and reading["layer"] is None
+        return replace(
+            known,
+            usage=(profile.df / data.shape[0]).astype(np.float32),
+            of_counts=not data.is_normalised if is_default else are_counts(profile.column_totals),
         )
 
     @property
@@ -104,7 +121,13 @@ class Columns:
         else:
             data = self._from_source(rows, user, options or {}, is_raw)
         self._check_vectors(data, user)
-        return data
+        if self.of_counts:
+            data.refuse_normalised(f"This {user}")
+        return replace(data, is_normalised=False) if data.is_normalised else data
+
+    @property
+    def _names_or_numbers(self) -> Array:
+        return np.arange(self.count) if self.names is None else self.names
 
     @property
     def _tokenizer(self) -> Tokenizer | None:
@@ -137,6 +160,8 @@ class Columns:
         fitted = self.reading
         if not self.vector_width:
             fitted = fitted.using({k: v for k, v in fitted.options.items() if k != "vectors"})
+        if not self.of_counts and is_anndata(rows):
+            fitted = fitted.using({"layer": "X"} | fitted.options)
         vectors = read_vectors(given.get("vectors"))
         source, reading = reopen(rows, fitted, reading_options(given))
         if source.kind == "text":
@@ -187,7 +212,10 @@ class Columns:
         if any(isinstance(step, Weighting) for step in own.steps):
             return self._by_name(data, user)
         names = None if self.names is None else recipe.vocabulary
-        raw = replace(self, count=len(recipe.vocabulary), names=names)
+        usage = self._usage()
+        if any(isinstance(step, ColumnMap) for step in recipe.steps):
+            usage = np.append(usage, 0)[match_names(recipe.vocabulary, self._names_or_numbers)]
+        raw = replace(self, count=len(recipe.vocabulary), names=names, usage=usage)
         return self._through_steps(raw._by_name(data, user))
 
     def _renumbered(self, data: Dataset) -> Dataset:
@@ -244,8 +272,7 @@ class Columns:
             )
 
     def _by_name(self, data: Dataset, user: str) -> Dataset:
-        given = data.column_names
-        known = np.arange(self.count) if self.names is None else self.names
+        given, known = data.column_names, self._names_or_numbers
         if given is None and data.is_frame and are_positions(self.names):
             given = data.column_names_or_numbers
         if given is None and data.may_be_wider and known.dtype.kind in "iu":
@@ -269,7 +296,48 @@ class Columns:
                 f"None of the columns of X, such as {str(given[0])!r}, is among those that {user} "
                 f"was fitted on, such as {str(known[0])!r}. Check the names, and transpose."
             )
+        self._check_missing(data, targets, user)
         return self._onto_known(data, given, targets, user)
+
+    def _usage(self) -> Array:
+        """Return `usage`, with 0 for columns that came after the fit.
+
+        Format 2 has none: then a table's columns all count, and genes, which are mostly rare, not.
+        """
+        if self.usage is None:
+            return np.full(self.count, float(not self.reading.of_cells))
+        return np.pad(self.usage.astype(float), (0, self.count - len(self.usage)))
+
+    def _check_missing(self, data: Dataset, targets: Array, user: str) -> None:
+        """Refuse rows that lack more of the fitted columns than can be taken for zeros.
+
+        Texts and logs name only what occurs in them, so what they lack is zero.
+        """
+        is_log = self.may_be_wider or self.reading["column"] is not None
+        if data.is_text or data.may_be_wider or is_log or self._tokenizer is not None:
+            return
+        usage = self._usage()
+        is_missing = usage > 0
+        is_missing[targets[targets >= 0]] = False
+        if not is_missing.any():
+            return
+        # A table of a few rows may well leave out a rare column, as pandas.crosstab does.
+        weights, chances = usage / usage.sum(), (1 - usage) ** data.shape[0]
+        by_chance = weights @ chances + 3 * np.sqrt(weights**2 @ (chances * (1 - chances)))
+        commonest = str(self._names_or_numbers[np.argmax(usage * is_missing)])
+        lack = (
+            f"The new rows lack {is_missing.sum():,} of the columns that {user} was fitted on, "
+            f"such as {commonest!r}"
+        )
+        are_cells = self.reading.of_cells or data.reading.of_cells
+        allowed = _MISSING_GENES if are_cells else _MISSING_COLUMNS
+        if (share := weights[is_missing].sum()) > by_chance + allowed:
+            raise InputError(
+                f"{lack}. They held {share:.0%} of its entries. If they are zero, add them, as "
+                "table.reindex(columns=model.column_names_, fill_value=0) does. If they were not "
+                "measured, fit on the columns that both have: see Corpus.select_columns."
+            )
+        log.warning("%s. They count as zero", lack)
 
     def _onto_known(self, data: Dataset, given: Array, targets: Array, user: str) -> Dataset:
         if unknown := int((targets < 0).sum()):

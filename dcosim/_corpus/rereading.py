@@ -44,10 +44,16 @@ def _opens(rows: Any, options: _Options) -> bool:
     return True
 
 
+def is_anndata(rows: Any) -> bool:
+    return hasattr(type(rows), "obs") or file_kind(rows) in (".h5ad", ".zarr")
+
+
 def _applicable(rows: Any, fitted: Reading, given: _Options) -> _Options:
     """Return the given options, with as many of the fitted ones as the rows can be opened with."""
     is_alike = fitted.suffix is not None and file_kind(rows) == fitted.suffix
     form = fitted.only(*FORM) if is_alike else {}
+    if is_anndata(rows):
+        form = fitted.only("layer", "feature_type") | form
     content = {} if set(given) & set(CONTENT) else fitted.only(*CONTENT)
     notes = fitted.only(*NOTES, "keep")
     everything = form | content | notes | given

@@ -4,7 +4,7 @@ import contextlib
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from ..._matrix.canonical import canonical
 from ..._runtime.plan import check_result_fits
 from ..._types import Array
 from ...errors import InputError, MissingFileError
+from ..dataset import are_counts
 from ..names import as_labels, as_names
 from ..reading import listed
 from ..sources import BATCH_ENTRIES, Batch, Entries, Partition, ReadOptions, Source
@@ -30,6 +31,10 @@ from .sliced import CSR_ARRAYS, SlicedMatrix, choose_layer, is_array, open_node
 from .tables import with_own_type
 
 _GENES = {"gene expression", "gex", "rna"}
+#: Other layers of whole numbers, such as "unspliced" and "spliced_counts", hold only a part.
+_COUNTS = re.compile(r"(?i)(x_|rna_)?((raw|umi)[_. ]?)?(counts?|umis?|raw)(_raw|_rna)?")
+#: So many values, from the start of a matrix, show whether it holds counts.
+_SAMPLE = 2**18
 
 log = logging.getLogger("dcosim")
 
@@ -102,6 +107,29 @@ def _feature_types(var: pd.DataFrame) -> Any:
     return next((var[name] for name in var if folded(name).rstrip("s") == "feature_type"), None)
 
 
+def _choose_cells(
+    where: Any, names: Collection[str], given: str | None, sample: Callable[[str], Array]
+) -> str:
+    """Return the given layer, or else X; or, if X is normalised, the layer that has the counts."""
+    chosen = choose_layer(where, names, given or "X")
+    # raw comes last, for it is as often normalised as not, and may have other genes.
+    others = sorted(filter(_COUNTS.fullmatch, names), key=lambda name: (name == "raw", name))
+    if given or not others or are_counts(sample(chosen)):
+        return chosen
+    if (found := next((name for name in others if are_counts(sample(name))), None)) is not None:
+        log.info("%s: X does not hold counts, so reading %r; see layer", where, found)
+    return found or chosen
+
+
+def _first_values(matrix: Any) -> Array:
+    """Return the first values of a matrix: in memory, lazy, or a node of a file."""
+    if not hasattr(matrix, "shape"):
+        return matrix["data"][:_SAMPLE]
+    height, width = (max(_SAMPLE // max(side, 1), 1) for side in matrix.shape[::-1])
+    part = matrix[:, :width] if getattr(matrix, "format", "") == "csc" else matrix[:height]
+    return canonical(part.compute() if hasattr(part, "compute") else part, "The input").data
+
+
 def _stored_matrix(file: File, root: Any, path: str) -> SlicedMatrix:
     node, opener = root[path] if path else root, partial(open_node, file, path)
     if is_array(node):
@@ -120,7 +148,7 @@ def _read_anndata(file: File, root: Any, options: ReadOptions) -> Source:
     # Some versions of anndata write a missing X as an array with no shape.
     shapes = {n: getattr(root[path], "shape", (1,)) for n, path in paths.items() if path in root}
     found = [name for name, shape in shapes.items() if shape]
-    path = paths[choose_layer(file, found, options.layer or "X")]
+    path = paths[_choose_cells(file, found, options.layer, lambda n: _first_values(root[paths[n]]))]
     matrix = _stored_matrix(file, root, path)
     check_result_fits(f"The names in {file}", 64 * sum(matrix.shape), "check the file's header")
     obs, var = read_elem(root["obs"]), read_elem(root["raw/var" if path == "raw/X" else "var"])
@@ -135,8 +163,8 @@ def read_object(data: Any, options: ReadOptions) -> Source:
         layers["X"] = data.X
     layers |= {name: data.layers[name] for name in data.layers if name}  # None stands for X
     layers = {name: x for name, x in layers.items() if getattr(x, "shape", None)}
-    matrix = layers[choose_layer(where, layers, options.layer or "X")]
-    is_raw = options.layer == "raw" and "raw" not in data.layers
+    chosen = _choose_cells(where, layers, options.layer, lambda name: _first_values(layers[name]))
+    matrix, is_raw = layers[chosen], chosen == "raw" and "raw" not in data.layers
     tables = (data.obs, (data.raw if is_raw else data).var)
     obs, var = (each if isinstance(each, pd.DataFrame) else each.to_memory() for each in tables)
     known = _notes("the AnnData", obs, data.obsm, var, lambda held: held, options)
@@ -203,7 +231,7 @@ def _read_10x_hdf5(file: File, root: Any, options: ReadOptions) -> Source:
     found = [name for name in root if not is_array(root[name]) and "barcodes" in root[name]]
     if not found:
         raise InputError(f"{file} is HDF5, but holds neither 10x output nor AnnData.")
-    group = root[name := choose_layer(file, found, options.layer)]
+    group = root[name := choose_layer(file, found, None if options.layer == "X" else options.layer)]
     shape = tuple(group["shape"][:2].tolist()[::-1])
     genes = _strings(group["features/name" if "features" in group else "gene_names"])
     matrix = SlicedMatrix(file, partial(open_node, file, name), shape, arrays=CSR_ARRAYS)

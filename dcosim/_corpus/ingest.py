@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._ingest.dataset import Dataset
-from .._ingest.encoding import gives_vectors_of
 from .._ingest.pipeline import Treatment, build_dataset, plan_ingest
 from .._ingest.readers import open_source
 from .._ingest.reading import CONTENT, FORM, NOTES, Reading, file_kind, listed
 from .._ingest.sources import Source
 from .._ingest.store import is_store, open_dataset
+from .._ingest.vectors import gives_vectors_of
 from .._runtime.plan import Plan
 from .._storage import remote
 from .._storage.folders import Folder, open_folder

@@ -14,13 +14,18 @@ from .._storage.folders import Folder
 from ..errors import InputError
 from .dataset import Dataset
 from .dates import DateField, parse_dates
-from .encoding import encode_texts
 from .fields import KeptFields
 from .gathering import Treatment
 from .names import are_positions, match_names
 from .pieces import Piece
 from .store import TEXTS, Contents
-from .vectors import ambiguous_index, field_named, write_field_of_vectors, write_vectors
+from .vectors import (
+    ambiguous_index,
+    encode_texts,
+    field_named,
+    write_field_of_vectors,
+    write_vectors,
+)
 
 #: The part of a run's work that outlives a failure.
 ENCODED = "encoded"

@@ -19,11 +19,11 @@ from .._types import Location
 from ..errors import InputError, StoreError
 from .attaching import ENCODED, attach
 from .dataset import Dataset
-from .encoding import ENCODING_TASK_MEMORY
 from .gathering import Treatment, gather, task_memory
 from .sources import BATCH_ENTRIES, Source, Texts, check_shape
 from .store import open_dataset, read_dataset, refuse_file_name, write_dataset
 from .texts import KeptTexts
+from .vectors import ENCODING_TASK_MEMORY
 
 __all__ = ["Treatment", "build_dataset", "plan_ingest", "recount"]
 

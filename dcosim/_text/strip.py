@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import InputError
-from .strings import in_python
+from .splitting import in_python
 
 PARTS = ("headers", "quotes", "markup")
 

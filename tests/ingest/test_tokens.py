@@ -16,7 +16,7 @@ from dcosim import ingest
 from dcosim._ingest import from_text
 from dcosim._storage.folders import open_folder
 from dcosim._storage.state import load_state, save_state
-from dcosim._text import strings, vocabulary
+from dcosim._text import splitting, vocabulary
 from dcosim._text.spelling import caseless
 from dcosim._text.tokens import Tokenizer
 from dcosim._text.vocabulary import TermLimits, choose_vocabulary, merge_term_counts
@@ -163,7 +163,7 @@ def test_a_bad_option_is_named(options):
 @pytest.fixture
 def many_pieces(monkeypatch):
     monkeypatch.setattr(from_text, "BATCH_CHARACTERS", 400)
-    monkeypatch.setattr(strings, "_PYTHON_BYTES", 50)
+    monkeypatch.setattr(splitting, "_PYTHON_BYTES", 50)
 
 
 @pytest.mark.usefixtures("many_pieces")
@@ -192,7 +192,7 @@ def test_common_terms_survive_a_flood_of_rare_ones(monkeypatch, caplog):
 @given(st.lists(st.lists(st.text("ab\0é", min_size=1, max_size=20), max_size=30), max_size=5))
 def test_the_kernel_counts_as_split_does(rows):
     texts = pa.array([" ".join(row * 2) for row in rows], pa.large_string())
-    words, counts = strings.count_runs(texts, bytes(range(256)))
+    words, counts = splitting.count_runs(texts, bytes(range(256)))
     assert sorted(words.to_pylist()) == sorted({word for row in rows for word in row})
     expected = [[2 * row.count(word) for word in words.to_pylist()] for row in rows]
     assert counts.toarray().tolist() == expected

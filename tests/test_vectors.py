@@ -13,6 +13,7 @@ from test_cli import printed_table, run
 from test_coclustering import little_texts
 
 import dcosim
+from dcosim._text.encoders import _PROBES, Encoder
 from dcosim.errors import InputError, StoreError
 
 TEXTS = little_texts(0)[0]
@@ -36,12 +37,14 @@ def vectors_of(texts):
 
 
 class Recorder:
-    """An encoder that notes its texts, and is interrupted after `patience` calls."""
+    """An encoder that notes the rows' texts, and is interrupted after `patience` calls."""
 
     def __init__(self, patience=np.inf):
         self.seen, self.patience = [], patience
 
     def encode(self, texts):
+        if tuple(texts) == _PROBES:
+            return vectors_of(texts)
         self.patience -= 1
         if self.patience < 0:
             raise KeyboardInterrupt
@@ -171,17 +174,17 @@ def test_new_rows_need_vectors_like_the_given_ones():
 
 
 def test_the_command_with_a_real_model():
-    from dcosim._text.encoders import Encoder
-
     try:
-        encoder = Encoder.checked(MODEL)
+        encoder = Encoder.checked(MODEL, "mean")
     except dcosim.errors.DcosimError as error:
         unavailable(str(error))
     FRAME.to_csv("a.csv", index=False)
     assert "--encoder" in run("cocluster", "a.csv", "-k", 3, "-o", "out").stderr
-    tight = ("ingest", "a.csv", "c", "--dry-run", "--memory-limit", "560MB", "--encoder", MODEL)
+    assert "--pooling" in run("ingest", "a.csv", "c", "--encoder", MODEL, status=2).stderr
+    choice = ("--encoder", MODEL, "--pooling", "mean")
+    tight = ("ingest", "a.csv", "c", "--dry-run", "--memory-limit", "560MB", *choice)
     assert "'encode' needs" in run(*tight, status=2).stderr  # it would fit, but for the weights
-    options = ("-o", "out", "--overwrite", "--encoder", MODEL)
+    options = ("-o", "out", "--overwrite", *choice)
     assert "--encoder" not in run("cocluster", "a.csv", "-k", 2, *options).stderr
     assert "Encoding" not in run("cocluster", "a.csv", "-k", 3, *options).stderr
     assert MODEL in run("info", "out/corpus.zarr").stdout
@@ -208,6 +211,42 @@ def test_the_command_prints_only_the_largest_of_many_clusters(capsys):
 def test_a_series_of_vectors_is_matched_by_its_index():
     backwards = pd.Series(list(VECTORS), FRAME["id"])[::-1]
     np.testing.assert_array_equal(dcosim.ingest(FRAME, vectors=backwards).vectors, VECTORS)
+
+
+SHUFFLED = FRAME.assign(emb=list(VECTORS)).sample(frac=1, random_state=0)
+
+
+@pytest.mark.parametrize("form", [pd.Series, lambda s: pd.DataFrame(np.stack(s), s.index)])
+@pytest.mark.parametrize(
+    ("table", "vectors"),
+    [
+        (table := SHUFFLED.assign(id=range(30)), table["emb"]),
+        (table := SHUFFLED.assign(id=range(1, 31)), table["emb"]),
+        (table := SHUFFLED.reset_index(drop=True).assign(id=SHUFFLED.index), table["emb"]),
+        (table, table.set_index("id")["emb"].sort_index()),
+        (table := table.rename(columns={"id": "no"}), table.set_index("no")["emb"].sort_index()),
+        (SHUFFLED, SHUFFLED["emb"][::-1]),
+        (SHUFFLED[:20], SHUFFLED["emb"].sort_index()),
+        (SHUFFLED[:20], SHUFFLED["emb"][:20].reset_index(drop=True)),
+        (SHUFFLED.sort_index().assign(id=range(30)), SHUFFLED["emb"]),
+    ],
+)
+def test_each_row_of_a_table_gets_its_own_vector(table, vectors, form):
+    corpus = dcosim.ingest(table.drop(columns="emb"), text="text", vectors=form(vectors))
+    assert_vectors(corpus.vectors, np.stack(table["emb"]))
+
+
+def test_an_index_that_could_mean_two_things_is_refused():
+    numbered = SHUFFLED.drop(columns="emb").assign(id=range(30))
+    numbered.to_csv("a.csv", index=False)
+    for source, vectors in (
+        ("a.csv", SHUFFLED["emb"]),
+        (numbered, SHUFFLED["emb"][::-1]),
+        (SHUFFLED["text"], SHUFFLED["emb"].sort_index()),
+        (SHUFFLED["text"].reset_index(drop=True), SHUFFLED["emb"]),
+    ):
+        with pytest.raises(InputError, match="more than one way"):
+            dcosim.ingest(source, vectors=vectors)
 
 
 def test_a_corpus_is_encoded_again_if_it_was_stripped_otherwise():

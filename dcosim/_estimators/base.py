@@ -1,6 +1,6 @@
 """What every estimator shares: fitting as a planned run, saving and loading."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib import import_module
@@ -11,9 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._checks import seed_of
-from .._corpus.coerce import is_corpus
 from .._corpus.columns import Columns
-from .._corpus.ingest import ingest_as_format_1
 from .._ingest.dataset import Dataset
 from .._ingest.names import are_strings
 from .._results.clusters import names_and_fields
@@ -101,11 +99,6 @@ class Estimator(BaseEstimator):
         if self.store is not None:
             refuse_foreign(open_folder(self.store))
         job = self._with_plain_numbers()._job(X, y)
-        is_raw_text = (
-            job.data.is_text and not is_corpus(X) and not isinstance(X, Iterator | Mapping)
-        )
-        if is_raw_text and self._resumes_format_1():
-            job = self._with_plain_numbers()._job(ingest_as_format_1(X, job.data.shape[0]), y)
         plan = make_plan(job.steps, self.store, job.notes)
         plan._check()
         parameters = self._with_plain_numbers()._plain_parameters(job.data, seed)
@@ -182,13 +175,6 @@ class Estimator(BaseEstimator):
             raise AttributeError("feature_names_in_ needs columns whose names are strings.")
         return np.asarray(self._columns.names, object)
 
-    def _resumes_format_1(self) -> bool:
-        """Return whether the store is from dcosim 0.1.0, whose default terms were others."""
-        if self.store is None or self.overwrite:
-            return False
-        found = find_record(open_folder(self.store))
-        return found is not None and found.format_version == 1
-
     @property
     def _history(self) -> tuple[str, ...]:
         """What was done to the model since its fit."""
@@ -196,10 +182,8 @@ class Estimator(BaseEstimator):
 
     def _describe_input(self, data: Dataset) -> dict[str, Any]:
         """Return the fitted attributes that come from the input alone."""
-        names, columns = (
-            names_and_fields(replace(data, fields=None))[0],
-            Columns.of(data, self._USES_VECTORS),
-        )
+        names = names_and_fields(replace(data, fields=None))[0]
+        columns = Columns.of(data, self._USES_VECTORS)
         return {"_n_rows": data.shape[0], "_row_names": names, "_columns": columns}
 
     def _with_plain_numbers(self) -> Self:

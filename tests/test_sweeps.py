@@ -1,7 +1,5 @@
 """How a pass over the rows is shared out, and that the sums do not depend on it."""
 
-import shutil
-
 import dask.config
 import numpy as np
 import pytest
@@ -9,14 +7,10 @@ import scipy.sparse
 
 import dcosim
 from dcosim._blockmodel.layout import SweepLayout
-from dcosim._blockmodel.pairs import in_pairs
-from dcosim._blockmodel.statistics import Scales, Statistics
 from dcosim._kernels.cluster_sums import add_members
 from dcosim._kernels.memberships import best_rows
 from dcosim._matrix.matrix import BlockMatrix
 from dcosim._matrix.sweep import Slicing
-from dcosim._runtime.stage import run_here
-from dcosim._storage.folders import LocalFolder, MemoryFolder, RemoteFolder
 
 
 def matrix_of_lengths(lengths):
@@ -53,77 +47,16 @@ def test_spans_are_equal_shares_of_the_work(lengths, count):
     assert max(work) < 1.03 * min(work)
 
 
-def job_counting_rows(n_spans, claims):
-    """Return the job, and the list to which each of its sweeps adds its number of rows."""
-    with dcosim.config(block_size=32):
-        slicing, counts = Slicing(matrix_of_lengths([64] * 32 * 12), 256), []
-
-    def count(spans):
-        counts.append(sum(span.stop - span.start for span in spans))
-        statistics = Statistics.zeros(1, 1, 1, Scales(1, 1, 1))
-        statistics.sums[:] = counts[-1]
-        return statistics
-
-    spans = slicing.spans(n_spans)
-    return in_pairs(count, slicing, spans, claims, lambda total: total.sums.item()), counts
-
-
-def rows_swept(job, counts):
-    """Run the tasks one after another, as if each were far quicker than the next."""
-    counts.clear()
-    assert run_here([job]) == [32 * 12]
-    return counts
-
-
-def test_a_quick_task_takes_up_to_half_of_its_partners_rows():
-    claims = MemoryFolder()
-    assert rows_swept(*job_counting_rows(3, claims)) == [192, 64, 128]
-    job, counts = job_counting_rows(2, claims)
-    assert rows_swept(job, counts) == [288, 96]
-    # Repeated, both find the block at which they met claimed, and leave it to the merge.
-    assert rows_swept(job, counts) == [256, 96, 32]
-
-
-def test_one_merge_repairs_every_pair_and_changes_no_part():
-    job, counts = job_counting_rows(6, MemoryFolder())
-    rows_swept(job, counts)
-    parts = [task() for task in job.tasks]
-    assert sum(part.stop - part.start for part in parts) < 32 * 12
-    assert [job.finish(job.merge(*parts)) for _ in range(2)] == [32 * 12] * 2
-
-
-def test_a_task_that_outlives_its_run_writes_nothing(tmp_path):
-    job, counts = job_counting_rows(2, LocalFolder(f"{tmp_path}/run/claims"))
-    shutil.rmtree(tmp_path / "run")
-    assert rows_swept(job, counts) == [96, 96, 192]
-    assert not list(tmp_path.iterdir())
-
-
-def test_nothing_is_claimed_in_an_object_store():
-    assert rows_swept(*job_counting_rows(2, RemoteFolder("nowhere://claims"))) == [192, 192]
-
-
 @pytest.mark.parametrize("threads", [2, 3, 6])
-@pytest.mark.parametrize("chance", [0, 0.2, 1])
-def test_the_fit_is_the_same_whatever_the_claims_say(threads, chance, monkeypatch):
+def test_the_fit_is_the_same_in_any_spans(threads):
     X = dcosim.datasets.make_corpus(3000, 60, 3, random_state=0).weighted().to_scipy()
     model = dcosim.SPLBM(3, init="random", n_init=2, max_iter=4, random_state=0)
-    exists, random, asked = MemoryFolder.exists, np.random.default_rng(0), []
-
-    def lying(folder, name):
-        if "claims" not in folder.path or name == "open":
-            return exists(folder, name)
-        asked.append(name)
-        return random.random() < chance
 
     def history(n_threads):
         with dcosim.config(block_size=32), dask.config.set(num_workers=n_threads):
             return model.fit(X).criterion_history_
 
-    alone = history(1)
-    monkeypatch.setattr(MemoryFolder, "exists", lying)
-    assert np.array_equal(history(threads), alone)
-    assert asked
+    assert np.array_equal(history(threads), history(1))
 
 
 def test_slices_are_no_taller_than_their_tables_need():

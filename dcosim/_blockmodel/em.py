@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues, window
@@ -20,7 +19,6 @@ from .._storage.folders import Folder
 from .._types import Array
 from ..errors import InputError
 from .layout import SweepLayout
-from .pairs import in_pairs
 from .schedule import Schedule, Start, stop_the_hopeless
 from .scorer import Scorer
 from .statistics import Scales, Statistics
@@ -32,9 +30,8 @@ _CACHED_BLOCKS = 16
 #: Beyond one for each cluster, a start may refill this often; then it is left to converge.
 _SPARE_REFILLS = 5
 
-_Finish = Callable[[Statistics], Any]
-#: Makes one team's pass over the spans.
-_Job = Callable[[list[Span], range, _Finish], Reduction]
+#: Returns the task that sums a span of rows for a team of starts.
+_MakeTask = Callable[[range, Span], Task]
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +74,9 @@ def _scaled(matrix: BlockMatrix, scale: float) -> BlockMatrix:
     return matrix if scale == 1 else matrix.through(Scaling(scale))
 
 
-def _summing_labels(
-    spans: list[Span], labels: list[RowValues], update: Update, scales: Scales, finish: _Finish
-) -> Reduction:
-    def task(span: Span) -> Task:
-        readers = [window(each, span.start, span.stop) for each in labels]
-        return partial(sweep_labels, span, readers, update, scales)
-
-    return Reduction(list(map(task, spans)), Statistics.plus, finish, is_exact=True)
+def _summing_labels(labels: list[RowValues], update: Update, scales: Scales, span: Span) -> Task:
+    readers = [window(each, span.start, span.stop) for each in labels]
+    return partial(sweep_labels, span, readers, update, scales)
 
 
 class _Loop:
@@ -99,16 +91,18 @@ class _Loop:
     def checkpoint(self, start: Start, iteration: int) -> Folder:
         return self.run.work / f"state-{start.number}-{iteration}"
 
-    def claims(self, iteration: int) -> Folder:
-        return self.run.work / f"claims-{iteration}"
-
     def _may_refill(self, start: Start) -> bool:
         return len(start.refills) < self.update.shape[0] + _SPARE_REFILLS
 
-    def _pass(self, turns: list[Turn], layout: SweepLayout, job: _Job) -> list[Report]:
+    def _pass(self, turns: list[Turn], layout: SweepLayout, task: _MakeTask) -> list[Report]:
         teams, spans = layout.share_out(len(turns))
         jobs = [
-            job(spans, team, partial(self.update.finish, [turns[s] for s in team]))
+            Reduction(
+                [task(team, span) for span in spans],
+                Statistics.plus,
+                partial(self.update.finish, [turns[s] for s in team]),
+                is_exact=True,
+            )
             for team in teams
         ]
         memory = layout.task_memory(teams)
@@ -120,12 +114,11 @@ class _Loop:
             Turn(None, self.checkpoint(s, 0), key=self.run.key("em", s.number)) for s in starts
         ]
 
-        def job(spans: list[Span], team: range, finish: _Finish) -> Reduction:
-            labels = [seeds.labels[s] for s in team]
-            return _summing_labels(spans, labels, self.update, self.scales, finish)
+        def task(team: range, span: Span) -> Task:
+            return _summing_labels([seeds.labels[s] for s in team], self.update, self.scales, span)
 
         layout = SweepLayout(_scaled(seeds.matrix, self.scale), self.update.shape[1])
-        self._pass(turns, layout, job)
+        self._pass(turns, layout, task)
         return starts
 
     def advance(self, starts: list[Start], iteration: int) -> None:
@@ -140,12 +133,10 @@ class _Loop:
             for start in starts
         ]
 
-        def job(spans: list[Span], team: range, finish: _Finish) -> Reduction:
-            work = partial(sweep, [turns[s] for s in team], self.update, self.scales)
-            claims = self.claims(iteration) / team.start
-            return in_pairs(work, self.layout.slicing, spans, claims, finish)
+        def task(team: range, span: Span) -> Task:
+            return partial(sweep, [turns[s] for s in team], self.update, self.scales, span)
 
-        reports = self._pass(turns, self.layout, job)
+        reports = self._pass(turns, self.layout, task)
         for start, turn, report in zip(starts, turns, reports, strict=True):
             start.record(report, self.schedule, turn.may_refill)
 
@@ -159,7 +150,8 @@ def sums_by_label(matrix: BlockMatrix, labels: RowValues, update: Update) -> Arr
     scale = update.scale(matrix)
     layout, scales = SweepLayout(_scaled(matrix, scale), update.shape[1]), Scales.of(matrix, scale)
     teams, spans = layout.share_out(1)
-    job = _summing_labels(spans, [labels], update, scales, _sums_alone)
+    tasks = [_summing_labels([labels], update, scales, span) for span in spans]
+    job = Reduction(tasks, Statistics.plus, _sums_alone, is_exact=True)
     return run_stage(None, [job], layout.task_memory(teams))[0]
 
 
@@ -189,7 +181,7 @@ def run_em(
                 for start, iterations in zip(active, held, strict=True)
                 for old in iterations - {start.current, start.best}
             ]
-            discard(loop.claims(iteration), *spent)
+            discard(*spent)
             advance(1)
     winner = max(starts, key=lambda start: start.merit)
     best = loop.checkpoint(winner, winner.best)

@@ -75,11 +75,6 @@ class Statistics:
         sums, tallies, entropies = map(_added, self._arrays, *(each._arrays for each in others))
         return Statistics(sums, tallies, entropies, self.scales)
 
-    def __imul__(self, factor: int) -> Self:
-        for own in self._arrays:
-            own *= factor
-        return self
-
     def take_in(self, block: Sparse, memberships: Array, tallies: Array, entropies: Array) -> None:
         """Add some rows, given their memberships as starts × clusters × rows."""
         self.tallies[:] += np.rint(tallies * self.scales.tallies).astype(np.int64)

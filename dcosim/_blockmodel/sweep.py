@@ -1,6 +1,6 @@
 """The row step: one pass over a span of rows, shared by a team of starts."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -42,12 +42,10 @@ def _side_by_side(team: Sequence[Turn], update: Update) -> tuple[Array, list[tup
     return panel, [(scorer.offsets, scorer.rates, splits) for scorer, splits in scorers]
 
 
-def sweep(
-    team: Sequence[Turn], update: Update, scales: Scales, spans: Iterable[Span]
-) -> Statistics:
+def sweep(team: Sequence[Turn], update: Update, scales: Scales, span: Span) -> Statistics:
     (panel, rules), count = _side_by_side(team, update), update.shape[0]
     total = Statistics.zeros(len(team), count, panel.shape[1], scales)
-    for first, block in (each for span in spans for each in span.slices()):
+    for first, block in span.slices():
         totals, tallies = update.row_totals(block), np.zeros(total.tallies.shape)
         # The memberships take the place of the evidence, which is in the cache.
         scores = times(block, panel, len(team) * count).reshape(len(team), count, -1)

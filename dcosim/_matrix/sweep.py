@@ -57,10 +57,6 @@ class Span:
     def stop(self) -> int:
         return int(self.reads[-1])
 
-    def part(self, start: int, stop: int) -> "Span":
-        reads, cuts = (_within(each, start, stop) for each in (self.reads, self.cuts))
-        return Span(self.rows.window(start - self.start, stop - self.start), reads, cuts)
-
     def slices(self) -> Iterator[tuple[int, Sparse]]:
         """Yield each slice's first row, and its rows in single precision."""
         for low, high in pairwise(self.reads.tolist()):
@@ -106,12 +102,19 @@ class Slicing:
         return len(self.cuts) - 1
 
     @cached_property
-    def _whole(self) -> Span:
+    def _whole(self) -> Rows:
         """The rows where workers can read them. Asking the workers takes a while, so ask once."""
-        return Span(self.matrix.whole(), self.reads, self.cuts)
+        return self.matrix.whole()
 
     def between(self, borders: Array) -> list[Span]:
-        return [self._whole.part(start, stop) for start, stop in pairwise(borders.tolist())]
+        return [
+            Span(
+                self._whole.window(start, stop),
+                _within(self.reads, start, stop),
+                _within(self.cuts, start, stop),
+            )
+            for start, stop in pairwise(borders.tolist())
+        ]
 
     def spans(self, count: int) -> list[Span]:
         """Return at most so many spans of about equal work. Their slices are always the same."""

@@ -281,7 +281,7 @@ def test_what_reaches_the_driver_in_em_does_not_grow_with_the_rows(shared, monke
     for n_rows in (100, 1600):
         stages.clear()
         workloads.fit(dcosim.SPLBM, counts(0, (n_rows, 40)), init="random", n_init=1, max_iter=2)
-        iterations.append(next(stage for stage in stages if "dcosim_sweep_side" in stage[0]))
+        iterations.append(next(stage for stage in stages if "dcosim_sweep" in stage[0]))
     (_, few_tasks, _, few_bytes), (_, many_tasks, _, many_bytes) = iterations
     assert many_tasks > few_tasks
     assert many_bytes == few_bytes < 1000

@@ -41,8 +41,9 @@ def config(
     scratch
         A folder or URL for data that has no named store. The default is the temporary folder.
     storage_options
-        Options for fsspec, such as `endpoint_url`, or a dict of them for each protocol, as in
-        `{"s3": {...}, "https": {...}}`. Credentials among them stay in this process.
+        Options for fsspec, such as `endpoint_url`, or a dict for each protocol or server, as in
+        `{"s3": {...}, "https://example.org": {...}}`. A web server's credentials must be under
+        its address, and go to no other. All credentials stay in this process.
     progress
         Whether to show progress on standard error.
     worker_timeout

@@ -23,7 +23,8 @@ from .._types import Array, Location
 from ..errors import StoreError
 from . import listing, remote
 from .remote import DeniedError
-from .remote import without_secrets as without_secrets
+from .urls import WEB, protocol_of
+from .urls import without_secrets as without_secrets
 
 _CHECKSUM_BYTES = 4
 
@@ -244,6 +245,10 @@ class LocalFolder(Folder):
 class RemoteFolder(Folder):
     #: The storage options that are no secret, for workers that were not given them.
     options: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        # Elsewhere a ? or an @ is a part of the name, by which the folder is opened again.
+        return without_secrets(self.path) if protocol_of(self.path) in WEB else self.path
 
     def _call(self, method: str, name: str, *arguments: Any, **keywords: Any) -> Any:
         return remote.call(f"{self.path}/{name}", self.options, method, *arguments, **keywords)

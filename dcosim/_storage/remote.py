@@ -1,7 +1,6 @@
 """Reaching object stores: credentials stay in their process, and passing faults are retried."""
 
 import errno
-import re
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -12,8 +11,10 @@ import tenacity
 
 from .._extras import install_advice
 from ..errors import InputError, StoreError
-from .options import PASSWORD, Options, options_for
+from .options import Options, options_for
 from .options import public_options as public_options
+from .urls import PASSWORD, WEB, protocol_of, without_secrets, without_secrets_in
+from .urls import is_url as is_url
 
 #: How long a fault may last before it is given up on.
 PATIENCE_SECONDS = 120.0
@@ -39,20 +40,6 @@ class UnsupportedError(StoreError):
     """The object store does not know this kind of request."""
 
 
-def is_url(location: str) -> bool:
-    return "://" in location and not location.startswith("file://")
-
-
-def without_secrets(location: str) -> str:
-    """Return a path or URL less any user, password, query and fragment, to show or to keep."""
-    if not is_url(location):
-        return location  # in a file's name, ? # and @ are ordinary characters
-    # A chain, such as zip://a.csv::https://host/all.zip, has a URL in each link.
-    links = re.split(r"::(?=[a-zA-Z][\w+.-]*://)", PASSWORD.sub("://", location))
-    bare = (re.split(r"[?#]", link)[0] for link in links)
-    return "::".join(re.sub(r"://[^/]*@", "://", link) for link in bare)
-
-
 def filesystem(url: str, options: Options | None = None) -> tuple[Any, str]:
     """Return a URL's fsspec file system, with this process's credentials, and its path."""
     if not is_url(url):
@@ -62,13 +49,17 @@ def filesystem(url: str, options: Options | None = None) -> tuple[Any, str]:
             "The URL holds a password, which would reach logs and workers. "
             "Give credentials in the environment, or in config(storage_options=...)."
         )
+    shown = without_secrets(url)
     try:
         return fsspec.url_to_fs(url, **options_for(url, options or {}))
+    except InputError:
+        raise
     except ImportError as error:
         advice = install_advice("s3") if url.startswith(("s3:", "s3a:")) else f"{error}."
-        raise InputError(f"Reaching {url} needs a package that is missing. {advice}") from None
+        raise InputError(f"Reaching {shown} needs a package that is missing. {advice}") from None
     except ValueError as error:
-        raise InputError(f"Cannot open {url}: {error}. Check the URL.") from None
+        reason = without_secrets_in(error)
+        raise InputError(f"Cannot open {shown}: {reason}. Check the URL.") from None
 
 
 def _s3_code(error: BaseException) -> str | None:
@@ -114,11 +105,11 @@ def _patiently(
 def _unreachable(url: str, error: Exception) -> StoreError:
     is_denied = isinstance(error, PermissionError) and _s3_code(error) not in _BAD_CREDENTIALS
     kind = DeniedError if is_denied else UnsupportedError if _is_unsupported(error) else StoreError
-    reason = PASSWORD.sub("://", str(error)).rstrip(".")
+    reason = without_secrets_in(error).rstrip(".")
     rights = ", with the rights to list, read, write and delete there" if is_denied else ""
     return kind(
-        f"Cannot reach {url}: {reason}. Check the address, and that every process has "
-        f"credentials in its environment{rights}; then repeat the call to resume."
+        f"Cannot reach {without_secrets(url)}: {reason}. Check the address, and that every process "
+        f"has credentials in its environment{rights}; then repeat the call to resume."
     )
 
 
@@ -132,6 +123,14 @@ def _request(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> 
         raise
 
 
+def _read_from_web(url: str, read: Callable[..., bytes], *size: int) -> bytes:
+    """Read once, for a stream that broke cannot go on. aiohttp's errors hold the whole URL."""
+    try:
+        return read(*size)
+    except Exception as error:
+        raise _unreachable(url, error) from None
+
+
 def call(url: str, options: Options, method: str, *arguments: Any, **keywords: Any) -> Any:
     """Call a method of the URL's file system on its path."""
     system, path = filesystem(url, options)
@@ -141,8 +140,10 @@ def call(url: str, options: Options, method: str, *arguments: Any, **keywords: A
     except FileNotFoundError as error:
         if method == "pipe_file":  # what is missing is the bucket
             raise _unreachable(url, error) from None
-        raise
-    if method == "open" and url.split("://")[0] in _OBJECT_STORES:
+        raise FileNotFoundError(without_secrets_in(error)) from None
+    if method == "open" and protocol_of(url) in WEB:
+        result.read = partial(_read_from_web, url, result.read)
+    elif method == "open" and protocol_of(url) in _OBJECT_STORES:
         # Each read is a request of its own, and one that fails leaves the position as it was.
         result.read = partial(patiently, result.read)
     return result

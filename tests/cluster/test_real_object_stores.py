@@ -177,7 +177,7 @@ def web(tmp_path):
 def test_each_protocol_gets_its_own_options(web):
     url, heard = web
     for_s3 = {"key": "dummy", "secret": "dummy", "endpoint_url": url, "region_name": "eu-west-1"}
-    options = for_s3 | {"http": {"headers": {"X-Team": "ours"}}}
+    options = for_s3 | {url.rpartition("/")[0]: {"headers": {"X-Team": "ours"}}}
     with dcosim.config(storage_options=options):
         assert dcosim.ingest(url).shape[0] == 50
     assert {headers.get("X-Team") for headers in heard} == {"ours"}
@@ -188,7 +188,7 @@ def test_each_protocol_gets_its_own_options(web):
     [
         ({"endpoint_url": "e", "anon": True}, "http://h/a", {}),
         ({"client_kwargs": {"region_name": "r"}}, "https://h/a", {}),
-        ({"headers": {"a": "b"}}, "https://h/a", {"headers": {"a": "b"}}),
+        ({"headers": {"Accept": "b"}}, "https://h/a", {"headers": {"Accept": "b"}}),
         ({"client_kwargs": {"trust_env": 1}}, "http://h/a", {"client_kwargs": {"trust_env": 1}}),
         ({"key": "k", "secret": "s", "token": "t"}, "memory://a", {}),
         ({"https": {"headers": {}}}, "memory://a", {}),
@@ -209,7 +209,7 @@ def test_options_that_name_no_protocol_go_where_they_belong(given, url, expected
 
 def test_dask_hands_no_credential_to_the_workers_that_it_starts():
     secrets = {"secret": "dummy-1", "client_kwargs": {"aws_session_token": "dummy-2"}}
-    others = {"https": {"headers": {"Authorization": "dummy-3"}}, "endpoint_url": "http://store"}
+    others = {"https://h": {"headers": {"X-Key": "dummy-3"}}, "endpoint_url": "http://store"}
     with dcosim.config(storage_options=secrets | others):
         # As SSHCluster writes it on a command line.
         handed = base64.urlsafe_b64decode(dask.config.serialize(dask.config.global_config))

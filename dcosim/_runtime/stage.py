@@ -15,7 +15,7 @@ import threadpoolctl
 
 from .. import __version__
 from .._storage import remote
-from . import cluster, settings
+from . import cluster, relay, settings
 from .machine import (
     BASE_MEMORY,
     memory_in_use,
@@ -143,7 +143,7 @@ class _OnWorker:
         reuse_free_memory()
         limit = worker.memory_manager.memory_limit or settings.memory_limit()
         with _GATE.admit(self.memory, cluster.WORKER_MEMORY_SHARE * limit - BASE_MEMORY):
-            return self.function(*inputs)
+            return relay.call_listening(self.function, inputs)
 
 
 def _halves(items: Sequence[Any]) -> list[Sequence[Any]]:
@@ -261,6 +261,7 @@ def run_stage(label: str | None, jobs: Sequence[Job], task_memory: int = 0) -> l
     """Run the jobs and return their results, in order. Every task must be safe to repeat.
 
     `task_memory` is what one task needs at most; it decides only how many run at once.
+    Warnings from a cluster's tasks are given here, each distinct one once.
     """
     if not jobs:
         return []
@@ -270,7 +271,7 @@ def run_stage(label: str | None, jobs: Sequence[Job], task_memory: int = 0) -> l
         on_worker = partial(_OnWorker, memory=task_memory, version=__version__)
         graph, keys = _graph(jobs, on_worker)
         with progress(label, len(keys)) as advance:
-            return cluster.compute(client, graph, keys, advance)
+            return relay.repeating_warnings(partial(cluster.compute, client, graph, keys, advance))
 
     is_lone = len(jobs) == len(getattr(jobs[0], "tasks", jobs)) == 1
     if is_lone and not isinstance(jobs[0], WithInputs | OnPartition):
@@ -283,7 +284,7 @@ def run_stage(label: str | None, jobs: Sequence[Job], task_memory: int = 0) -> l
     with (
         progress(label, len(graph)) as advance,
         single_threaded_blas(),
-        ThreadPoolExecutor(threads, "dcosim") as pool,
+        ThreadPoolExecutor(threads, "dcosim", relay.HEARD.set, (relay.HEARD.get(),)) as pool,
     ):
         after_each = (None, None, None, lambda *_: advance(1), None)
         return list(dask.threaded.get(graph, keys, pool=pool, callbacks=[after_each]))

@@ -1,12 +1,14 @@
 """The memory, the threads and the workers decide how fast a run is, and nothing else."""
 
 import contextlib
+import logging
 import os
 import pickle
 import platform
 import resource
 import sys
 import threading
+import warnings
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -156,6 +158,44 @@ def test_inputs_that_jobs_share_are_made_once(shared, n_jobs):
         assert list(map(len, made)) == [8, 4]
 
 
+def test_each_warning_of_the_tasks_reaches_the_driver_once(shared, caplog):
+    def task(number):
+        logging.getLogger("dcosim").warning("%d%% of the rows are odd", number % 2)
+        warnings.warn("A column is rare", FutureWarning, stacklevel=1)
+        return number
+
+    def nested():
+        return run_stage(None, [partial(task, 3), partial(task, 5)])
+
+    resized(shared, 2)
+    tasks = [partial(task, number) for number in range(10)]
+    for jobs, results, shares in (
+        (tasks, list(range(10)), [0, 1]),
+        ([Reduction(tasks, max, str), partial(abs, -1)], ["9", 1], [0, 1]),
+        ([nested], [[3, 5]], [1]),
+    ):
+        caplog.clear()
+        with pytest.warns(FutureWarning, match="A column is rare") as caught:
+            assert run_stage(None, jobs) == results
+        assert len(caught.list) == 1
+        logged = [record.message for record in caplog.records if record.name == "dcosim"]
+        assert logged == [f"{share}% of the rows are odd" for share in shares]
+
+
+def test_a_task_that_fails_is_heard_too(shared):
+    class Unusual(RuntimeWarning):
+        def __init__(self, *, line):
+            super().__init__(f"Line {line} is odd")
+
+    def task():
+        warnings.warn(Unusual(line=7), stacklevel=1)
+        raise KeyError("text")
+
+    resized(shared, 2)
+    with pytest.warns(RuntimeWarning, match="Line 7 is odd"), pytest.raises(KeyError):
+        run_stage(None, [task])
+
+
 def test_each_client_asks_once_whether_its_workers_see_a_corpus(shared, tmp_path):
     client = resized(shared, 1)
     with on_threads():
@@ -277,13 +317,15 @@ def test_no_matrix_is_in_a_task_or_comes_back(shared, monkeypatch, estimator):
 
 def test_what_reaches_the_driver_in_em_does_not_grow_with_the_rows(shared, monkeypatch):
     resized(shared, 2)
-    stages, iterations = traffic(monkeypatch), []
+    stages, sweeps = traffic(monkeypatch), []
+    # Spans follow the threads. With many, the rows alone decide how many there are.
+    monkeypatch.setattr(runtime, "parallel_tasks", lambda: 64)
     for n_rows in (100, 1600):
         stages.clear()
         workloads.fit(dcosim.SPLBM, counts(0, (n_rows, 40)), init="random", n_init=1, max_iter=2)
-        iterations.append(next(stage for stage in stages if "dcosim_sweep" in stage[0]))
-    (_, few_tasks, _, few_bytes), (_, many_tasks, _, many_bytes) = iterations
-    assert many_tasks > few_tasks
+        sweeps.append(next(stage for stage in stages if "dcosim_sweep" in stage[0]))
+    (_, few_tasks, _, few_bytes), (_, many_tasks, _, many_bytes) = sweeps
+    assert many_tasks >= 8 * few_tasks
     assert many_bytes == few_bytes < 1000
 
 

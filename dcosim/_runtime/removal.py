@@ -2,8 +2,8 @@
 
 import contextlib
 import os
-import threading
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 
 from .._storage.folders import Folder, LocalFolder
@@ -14,24 +14,22 @@ from .stage import run_stage
 _FEWEST_FILES = 128
 _FEWEST_A_TASK, _MOST_A_TASK = 64, 2_048
 
-_discarding: set[threading.Thread] = set()
+_discarding: set[Future[None]] = set()
 
 
-def _remove_quietly(folders: tuple[Folder, ...]) -> None:
-    with contextlib.suppress(Exception):  # whatever is left goes with the run's folder
-        for folder in folders:
-            folder.remove()
+def _remove_all(folders: tuple[Folder, ...]) -> None:
+    for folder in folders:
+        folder.remove()
 
 
 def discard(*folders: Folder) -> None:
     """Delete folders that the run will not use again. A cluster is not kept waiting for that."""
     if cluster.active_client() is None:
-        for folder in folders:
-            folder.remove()
+        _remove_all(folders)
         return
-    thread = threading.Thread(target=_remove_quietly, args=[folders], name="dcosim-discard")
-    thread.start()
-    _discarding.add(thread)
+    thread = ThreadPoolExecutor(1, "dcosim-discard")
+    _discarding.add(thread.submit(_remove_all, folders))
+    thread.shutdown(wait=False)
 
 
 @contextlib.contextmanager
@@ -40,9 +38,10 @@ def finishing_discards() -> Iterator[None]:
     try:
         yield
     finally:
-        for thread in _discarding.copy():
-            thread.join()
-            _discarding.discard(thread)
+        finished = wait(_discarding.copy()).done
+        _discarding.difference_update(finished)
+    for removal in finished:
+        removal.result()
 
 
 def _remove_files(paths: list[str]) -> None:

@@ -38,8 +38,8 @@ class _Tenant:
 
 def _vacate(folder: Folder, process: int) -> None:
     if os.getpid() == process:  # not in a forked child
-        with contextlib.suppress(Exception):  # at exit, an object store may be out of reach
-            folder.remove()
+        with contextlib.suppress(Exception):  # at exit, a library may have shut down
+            folder.remove_or_warn()
 
 
 def scratch_folder() -> Folder:
@@ -128,7 +128,7 @@ def unnamed_run(in_memory: bool, seed: int = 0) -> Iterator[Run]:
         with finishing_discards(), cluster.releasing_late():
             yield run
     except BaseException:
-        root.remove()
+        root.remove_or_warn()
         raise
     remove_by_tasks(run.work)
 
@@ -148,8 +148,13 @@ def named_run(store: Location, wanted: Record, overwrite: bool) -> Iterator[Run]
             share_with_workers(work)
         with finishing_discards(), cluster.releasing_late():
             yield Run(root, work, results, record.seed or 0, record, held.check_lease)
-        with contextlib.suppress(DeniedError):  # a finished store may be read-only
+        if not record.complete:
             remove_by_tasks(work)
+            return
+        # A run that was killed at its very end leaves this. A reader may not even list it.
+        with contextlib.suppress(DeniedError):
+            if work.names():
+                work.remove_or_warn()
 
 
 def open_run(

@@ -7,6 +7,7 @@ zarr-python, which would read a lost chunk as zeros and copy every tile twice.
 import contextlib
 import errno
 import json
+import logging
 import os
 import shutil
 import uuid
@@ -26,6 +27,7 @@ from .remote import DeniedError
 from .urls import WEB, protocol_of
 from .urls import without_secrets as without_secrets
 
+log = logging.getLogger("dcosim")
 _CHECKSUM_BYTES = 4
 
 
@@ -90,7 +92,14 @@ class Folder(ABC):
 
     @abstractmethod
     def remove(self) -> None:
-        """Delete this file or folder, if it is there."""
+        """Delete this file or folder, if it is there. Raise a StoreError if any data stays."""
+
+    def remove_or_warn(self) -> None:
+        """Delete it where an error would hide another, or reach nobody."""
+        try:
+            self.remove()
+        except StoreError as error:
+            log.warning("%s", error)
 
     def occupied_names(self) -> Iterator[str]:
         """Yield the names inside, less those that only mark an empty folder of an object store."""
@@ -186,6 +195,10 @@ class MemoryFolder(Folder):
             del self.contents[f"{self.path}/{name}"]
 
 
+def _is_denial(error: OSError) -> bool:
+    return isinstance(error, PermissionError) or error.errno == errno.EROFS
+
+
 @contextlib.contextmanager
 def explaining_write_errors(path: Location) -> Iterator[None]:
     try:
@@ -195,9 +208,15 @@ def explaining_write_errors(path: Location) -> Iterator[None]:
             advice = "Free some space and repeat the call; a named store resumes where it stopped."
         else:
             advice = "Choose a place that can be written."
-        is_denied = isinstance(error, PermissionError) or error.errno == errno.EROFS
-        kind = DeniedError if is_denied else StoreError
+        kind = DeniedError if _is_denial(error) else StoreError
         raise kind(f"Cannot write {path}: {error.strerror}. {advice}") from error
+
+
+def _not_deleted(folder: Folder, reason: object, is_denied: bool) -> StoreError:
+    return (DeniedError if is_denied else StoreError)(
+        f"Cannot delete {folder}: {reason}. Its data are still there. Get the right to delete "
+        "there and repeat the call, or have it deleted."
+    )
 
 
 @dataclass(frozen=True)
@@ -234,11 +253,16 @@ class LocalFolder(Folder):
         return [path.relative_to(self.path).as_posix() for path in found if path.is_file()]
 
     def remove(self) -> None:
-        if os.path.isdir(self.path):
-            shutil.rmtree(self.path, ignore_errors=True)
-        elif os.path.lexists(self.path):  # a read-only volume refuses even to delete nothing
-            with explaining_write_errors(self.path):
-                Path(self.path).unlink(missing_ok=True)
+        try:
+            if os.path.isdir(self.path) and not os.path.islink(self.path):
+                shutil.rmtree(self.path, ignore_errors=True)
+                shutil.rmtree(self.path)  # only to learn why anything is left
+            elif os.path.lexists(self.path):  # a read-only volume refuses even to delete nothing
+                os.unlink(self.path)
+        except OSError as error:
+            # A cut-off worker may still write here, and NFS keeps a deleted file while it is open.
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.EBUSY):
+                raise _not_deleted(self, error.strerror, _is_denial(error)) from None
 
 
 @dataclass(frozen=True)
@@ -277,7 +301,10 @@ class RemoteFolder(Folder):
         return listing.files(self.path, self.options)
 
     def remove(self) -> None:
-        listing.remove(self.path, self.options)
+        try:
+            listing.remove(self.path, self.options)
+        except DeniedError:
+            raise _not_deleted(self, "access is denied", is_denied=True) from None
 
 
 def with_slashes(path: str) -> str:

@@ -127,7 +127,7 @@ class _Lease:
     def give_up(self) -> None:
         with contextlib.suppress(StoreError):  # then it lapses
             if self.is_held():
-                (self.folder / LEASE_FILE).remove()
+                (self.folder / LEASE_FILE).remove_or_warn()
 
 
 @contextlib.contextmanager

@@ -80,16 +80,23 @@ def _for_each(request: Callable[[str], object], names: list[str]) -> None:
 
 
 def remove(url: str, options: Options) -> None:
+    """Delete a file or folder, or raise if any of its files stays."""
+
     def remove_file(file: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             call(file, options, "rm_file")
 
     with contextlib.suppress(FileNotFoundError):
-        if glob.has_magic(url):
-            # fsspec's rm would take run[1] for a pattern, and delete run1 instead.
-            _for_each(remove_file, [f"{url}/{name}" for name in files(url, options)] or [url])
-        else:
+        if _has_content(call(url, options, "info")):
+            remove_file(url)
+            return
+        # fsspec's rm would take run[1] for a pattern, and delete run1 instead.
+        if not (is_pattern := glob.has_magic(url)):
             call(url, options, "rm", recursive=True)
+        # S3 answers a bulk delete with success even if it denies every key, and s3fs does not
+        # look further. A delete of one file tells.
+        left = [f"{url}/{name}" for name in files(url, options)]
+        _for_each(remove_file, [url] if is_pattern and not left else left)
 
 
 def copy(url: str, target: str, options: Options) -> None:

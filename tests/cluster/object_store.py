@@ -32,6 +32,16 @@ def _refuse(respond, status, code):
     return [f"<Error><Code>{code}</Code><Message>{code}</Message></Error>".encode()]
 
 
+def _deny_delete(request, respond):
+    """As Amazon does, answer a bulk delete with success, and with an error for each key."""
+    if request["REQUEST_METHOD"] == "DELETE":
+        return _refuse(respond, "403 Forbidden", "AccessDenied")
+    keys = re.findall(rb"<Key>.*?</Key>", request["wsgi.input"].read())
+    errors = b"".join(b"<Error>%b<Code>AccessDenied</Code></Error>" % key for key in keys)
+    respond("200 OK", [("Content-Type", "application/xml")])
+    return [b"<DeleteResult>%b</DeleteResult>" % errors]
+
+
 class _Server:
     def connect(self, endpoint):
         self.endpoint = endpoint
@@ -67,6 +77,7 @@ class ObjectStore(_Server):
         self.fault = lambda method, path: None
         #: What becomes of a write's condition: it is "kept", "ignored" or "refused".
         self.conditions = "kept"
+        self.may_delete = True
 
     def _answer(self, request, respond):
         request["wsgi.input"] = io.BytesIO(
@@ -80,6 +91,8 @@ class ObjectStore(_Server):
                 return _refuse(respond, "403 Forbidden", "InvalidAccessKeyId")
             if "Admin" not in RIGHTS[key]:
                 return self._answer_reader(RIGHTS[key], request, respond)
+            if not self.may_delete and (method == "DELETE" or "delete" in request["QUERY_STRING"]):
+                return _deny_delete(request, respond)
             if self.conditions != "kept" and request.pop("HTTP_IF_NONE_MATCH", None):  # noqa: SIM102
                 if self.conditions == "refused":
                     return _refuse(respond, "501 Not Implemented", "NotImplemented")

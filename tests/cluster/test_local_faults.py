@@ -1,6 +1,7 @@
 """A local disk: what killed runs leave, folders that cannot be written, and Windows' ways."""
 
 import ctypes
+import errno
 import ntpath
 import os
 import signal
@@ -106,3 +107,17 @@ def test_a_windows_path_is_known_to_lie_within_another(monkeypatch):
     assert open_folder(str(store / "work" / "next")) == store / "work" / "next"
     with pytest.raises(StoreError, match="holds data that this very call reads"):
         reach.refuse_own_input(store, [open_folder(r"c:\Data\store\X")])
+
+
+def test_a_folder_that_cannot_be_emptied_is_an_error(tmp_path, monkeypatch):
+    def deny(*_, **__):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    folder = open_folder(tmp_path / "work")
+    folder.put("texts/0", [b"text"])
+    with monkeypatch.context() as denying:
+        denying.setattr(os, "unlink", deny)
+        with pytest.raises(StoreError, match=r"Cannot delete .*work: Permission denied"):
+            folder.remove()
+    folder.remove()
+    assert not (tmp_path / "work").exists()

@@ -18,6 +18,7 @@ from workloads import TEXT_OPTIONS, assert_identical
 
 import dcosim
 from dcosim._runtime import cluster as runtime
+from dcosim._runtime.removal import discard, finishing_discards
 from dcosim._storage import lease, remote
 from dcosim._storage.folders import open_folder
 from dcosim.errors import InputError, StoreError
@@ -109,6 +110,32 @@ def test_a_model_is_saved_to_a_url_and_loaded(bucket):
     assert_identical(
         workloads.read(dcosim.load(f"{bucket}/model"), *names), workloads.read(model, *names)
     )
+
+
+@pytest.mark.parametrize("name", ["texts", "texts/0.jsonl", "run[1]"])
+def test_a_denied_delete_is_an_error(s3, bucket, monkeypatch, name):
+    (open_folder(bucket) / "run[1]").put("chunk", [b"text"])
+    doomed = open_folder(bucket) / name
+    with monkeypatch.context() as denying:
+        denying.setattr(s3, "may_delete", False)
+        with pytest.raises(StoreError, match=r"Cannot delete .* still there"):
+            doomed.remove()
+        (open_folder(bucket) / "absent").remove()
+    doomed.remove()
+    assert not open_folder(bucket).exists(name)
+
+
+def test_a_run_that_cannot_delete_its_work_says_so(s3, bucket, monkeypatch, caplog):
+    monkeypatch.setattr(s3, "may_delete", False)
+    with pytest.raises(StoreError, match=f"Cannot delete {bucket}/corpus/work-"):
+        dcosim.ingest(f"{bucket}/texts/0.jsonl", f"{bucket}/corpus")
+    assert f"Cannot delete {bucket}/corpus/dcosim.lease" in caplog.text
+
+
+def test_a_delete_that_is_denied_in_the_background_ends_the_run(s3, bucket, cluster, monkeypatch):
+    monkeypatch.setattr(s3, "may_delete", False)
+    with pytest.raises(StoreError, match=f"Cannot delete {bucket}/texts"), finishing_discards():
+        discard(open_folder(bucket) / "texts")
 
 
 def test_errors_tell_no_secret(s3, bucket, monkeypatch):

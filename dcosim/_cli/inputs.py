@@ -8,7 +8,7 @@ from .._corpus.ingest import ingest
 from .._estimators.base import Estimator, load
 from .._ingest.dataset import Dataset
 from .._ingest.store import is_store, open_dataset
-from .._runtime.plan import Plan
+from .._runtime.plan import Plan, refuse_unfit
 from .._storage.folders import open_folder
 from .._storage.record import find_record
 from ..errors import InputError
@@ -62,7 +62,7 @@ def prepared(data: Dataset, preparing: dict[str, Any], weigh_text: bool = True) 
 
 def show_plan(plan: Plan) -> None:
     say(replace(plan, problem=None))
-    plan._check()
+    refuse_unfit(plan)
 
 
 def fit_or_plan(model: Estimator, data: Dataset, running: dict[str, Any]) -> bool:

@@ -20,7 +20,7 @@ from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields, beside
 from .._ingest.names import are_strings
 from .._runtime import settings
-from .._runtime.plan import Plan, Step, make_plan
+from .._runtime.plan import Plan, Step, make_plan, refuse_unfit
 from .._runtime.run import Run, open_run
 from .._storage.arrays import create_group
 from .._storage.folders import Folder, MemoryFolder, open_folder
@@ -109,7 +109,7 @@ class Estimator(BaseEstimator):
         if is_raw_text and self._resumes_format_1():
             job = self._with_plain_numbers()._job(ingest_as_format_1(X, job.data.shape[0]), y)
         plan = make_plan(job.steps, self.store, job.notes)
-        plan._check()
+        refuse_unfit(plan)
         parameters = self._with_plain_numbers()._plain_parameters(job.data, seed)
         if self.store is not None:
             refuse_own_input(open_folder(self.store), [job.data.matrix.rows, job.reads])

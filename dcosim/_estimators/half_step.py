@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._corpus.coerce import as_dataset
 from .._ingest.names import in_order_of
-from .._runtime.plan import make_plan
+from .._runtime.plan import is_in_memory, make_plan, refuse_unfit
 from .._runtime.run import unnamed_run
 from .._xsim.costs import Extent, Workload
 from .._xsim.export import as_dask_array
@@ -49,8 +49,8 @@ def half_step(
         given[COLUMNS] = checked_symmetric(S, "S", data.shape[1], "columns of A", False)
     extent, priors = Extent.of(data.matrix, measure), dict.fromkeys(given, 0)
     plan = make_plan(Workload(extent, measure, {result}, priors=priors).steps(), None)
-    plan._check()
-    with unnamed_run(plan._in_memory) as run:
+    refuse_unfit(plan)
+    with unnamed_run(is_in_memory(plan)) as run:
         inner = {
             side: store_symmetric(matrix, run.work / "given") for side, matrix in given.items()
         }

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count, check_number
 from .._corpus.coerce import as_dataset
-from .._runtime.plan import make_plan
+from .._runtime.plan import make_plan, refuse_unfit
 from .._runtime.run import Run
 from .._types import Array, Location
 from .._xsim.export import as_dask_array, cut_tree, ward_linkage, ward_step
@@ -82,7 +82,7 @@ class MultiXSim(UsesXSim):
                 f"n_clusters={n_clusters} is more than the {len(present):,} items of {kind!r} "
                 "that have entries. Ask for fewer clusters."
             )
-        make_plan([ward_step(len(present), str(kind), "keep fewer items")], None)._check()
+        refuse_unfit(make_plan([ward_step(len(present), str(kind), "keep fewer items")], None))
         return cut_tree(ward_linkage(similarity, present), present, similarity.size, n_clusters)
 
     def neighbors(

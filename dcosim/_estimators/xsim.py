@@ -18,7 +18,7 @@ from .._ingest.names import Names, in_order_of
 from .._matrix.matrix import BlockMatrix
 from .._matrix.steps import unit_sum_rows
 from .._neighbors.graph import MOST_EXACT_ROWS, is_approximate
-from .._runtime.plan import make_plan
+from .._runtime.plan import is_in_memory, make_plan, refuse_unfit
 from .._runtime.run import Run, unnamed_run
 from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR
@@ -243,8 +243,8 @@ class XSim(TransformerMixin, Estimator):
         if "projection" not in self._derived:
             training = BlockMatrix.stored(matrix)
             plan = make_plan([embedding_step(training, count)], None)
-            plan._check()
-            with unnamed_run(plan._in_memory, self.seed_) as run:
+            refuse_unfit(plan)
+            with unnamed_run(is_in_memory(plan), self.seed_) as run:
                 self._derived["projection"] = embed(training, comparison.inner, count, run)
         return self._derived["projection"].transform(data.matrix.changed(unit_sum_rows))
 

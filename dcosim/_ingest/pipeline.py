@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from .._matrix.rows import HeldRows
 from .._matrix.shuffle import shuffle_memory
-from .._runtime.plan import Plan, Step, make_plan
+from .._runtime.plan import Plan, Step, is_in_memory, make_plan, refuse_unfit, with_in_memory
 from .._runtime.run import Run, open_run
 from .._storage.folders import DamagedChunkError, Folder, open_folder
 from .._storage.lease import lease
@@ -50,7 +50,7 @@ def plan_ingest(source: Source, store: Location | None, treatment: Treatment | N
     )
     if (encoder := treatment.reading.encoder) is None:
         plan = make_plan([step], store)
-        return plan if source.size_is_known else replace(plan, _in_memory=False)
+        return plan if source.size_is_known else with_in_memory(plan, False)
     step = replace(step, held=step.held + encoder.weight_bytes())
     # A shuffle brings the vectors of repeated texts to their rows.
     memory = max(ENCODING_TASK_MEMORY, min(shuffle_memory(), _VECTOR_BYTES * source.size))
@@ -58,7 +58,7 @@ def plan_ingest(source: Source, store: Location | None, treatment: Treatment | N
     # The number of texts is not known yet, so the worst case decides only where they are kept.
     worst = make_plan([replace(encoding, stored=_VECTOR_BYTES * source.size)], store)
     plan = make_plan([step, encoding], store, ["The texts' vectors need disk besides."])
-    return replace(plan, _in_memory=worst._in_memory and source.size_is_known)
+    return with_in_memory(plan, is_in_memory(worst) and source.size_is_known)
 
 
 def _identify(source: Source, found: Record | None) -> str:
@@ -117,7 +117,7 @@ def _rebuild(
 ) -> Dataset:
     """Build the corpus inside the store that it replaces, which stays whole until then."""
     work = root / f"work-{record.token}"
-    plan._check()
+    refuse_unfit(plan)
     with lease(root) as check:
         try:
             _build(source, treatment, plan, str(work / "next"), lambda: record)

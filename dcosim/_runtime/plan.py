@@ -69,10 +69,6 @@ class Plan:
     def fits(self) -> bool:
         return self.problem is None
 
-    def _check(self) -> None:
-        if self.problem is not None:
-            raise PlanError(self.problem)
-
     def __repr__(self) -> str:
         width = max(len(step.name) for step in self._steps)
         lines = [f"{'step':<{width}}  {'tasks':>8}  {'per task':>11}  {'stored':>11}"]
@@ -90,6 +86,21 @@ class Plan:
             *([self.problem] if self.problem else []),
         ]
         return "\n".join(lines)
+
+
+def refuse_unfit(plan: Plan) -> None:
+    """Raise the plan's problem, if it has one."""
+    if plan.problem is not None:
+        raise PlanError(plan.problem)
+
+
+def is_in_memory(plan: Plan) -> bool:
+    """Return whether the run keeps its data in memory, and not in scratch or a store."""
+    return plan._in_memory
+
+
+def with_in_memory(plan: Plan, in_memory: bool) -> Plan:
+    return replace(plan, _in_memory=in_memory)
 
 
 def _or(advice: str) -> str:

@@ -25,7 +25,7 @@ from .._storage.remote import DeniedError
 from .._storage.state import fingerprint, has_state, load_state, save_state
 from .._types import Location
 from . import cluster, settings
-from .plan import Plan
+from .plan import Plan, is_in_memory, refuse_unfit
 from .removal import finishing_discards, remove_by_tasks
 
 log = logging.getLogger("dcosim")
@@ -160,7 +160,7 @@ def named_run(store: Location, wanted: Record, overwrite: bool) -> Iterator[Run]
 def open_run(
     plan: Plan, store: Location | None, record: Callable[[], Record], overwrite: bool, seed: int = 0
 ) -> contextlib.AbstractContextManager[Run]:
-    plan._check()
+    refuse_unfit(plan)
     if store is None:
-        return unnamed_run(plan._in_memory, seed)
+        return unnamed_run(is_in_memory(plan), seed)
     return named_run(store, record(), overwrite)

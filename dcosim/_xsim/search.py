@@ -15,7 +15,7 @@ from .._neighbors.best import ranked_entries
 from .._neighbors.exact import best_matches
 from .._neighbors.graph import search_memory
 from .._neighbors.index import Index, build_index
-from .._runtime.plan import Step, check_result_fits, make_plan
+from .._runtime.plan import Step, check_result_fits, is_in_memory, make_plan, refuse_unfit
 from .._runtime.run import unnamed_run
 from .._runtime.stage import run_stage
 from .._types import Array, Sparse
@@ -54,8 +54,8 @@ class Searcher:
         entries = targets.bounds.total
         memory = search_memory(entries, 0, 0) + comparison.task_memory
         plan = make_plan([Step("index the rows", 1, memory, 12 * entries)], None)
-        plan._check()
-        with unnamed_run(plan._in_memory) as run:
+        refuse_unfit(plan)
+        with unnamed_run(is_in_memory(plan)) as run:
             return cls(comparison, build_index(targets, matrix.profile.df, run.results), memory)
 
     def search(self, matrix: BlockMatrix, count: int) -> Links:

@@ -8,8 +8,8 @@ from samples import block_sizes, blocks, seeds
 
 import dcosim
 from dcosim import PLBM, SPLBM
-from dcosim._matrix.contrast import scores_of_sums
 from dcosim._matrix.rows import StoredRows
+from dcosim._matrix.selection import scores_of_sums
 from dcosim.metrics import accuracy
 
 ALGORITHMS = ["soft", "hard", "stochastic", "hybrid"]
@@ -152,9 +152,9 @@ def test_rows_that_init_leaves_out_make_no_cluster():
 
 def test_adding_members_one_by_one_gives_the_fit_of_the_dense_kernel(monkeypatch):
     A = blocks(0)[0]
-    monkeypatch.setattr("dcosim._blockmodel.statistics._DENSE_CELL_COST", -1e9)
+    monkeypatch.setattr("dcosim._blockmodel.sweep._DENSE_CELL_COST", -1e9)
     usual = SPLBM(3, algorithm="soft", random_state=0).fit(A)
-    monkeypatch.setattr("dcosim._blockmodel.statistics._DENSE_CELL_COST", 1e9)
+    monkeypatch.setattr("dcosim._blockmodel.sweep._DENSE_CELL_COST", 1e9)
     sparse = SPLBM(3, algorithm="soft", random_state=0).fit(A)
     assert sparse.criterion_ == pytest.approx(usual.criterion_)
     assert accuracy(usual.labels_, sparse.labels_) == 1

@@ -11,17 +11,17 @@ from hypothesis import strategies as st
 from samples import blocks, seeds
 
 import dcosim
-from dcosim._blockmodel.schedule import Schedule, Start, stop_the_hopeless
+from dcosim._blockmodel.em import Schedule, Start, stop_the_hopeless
 from dcosim._blockmodel.seeds import seeding_step
 from dcosim._corpus.coerce import as_dataset
 from dcosim._embedding.projection import learn_projection
 from dcosim._embedding.staged import Search, learn_in_stages
-from dcosim._matrix.lengths import Lengths
 from dcosim._matrix.matrix import BlockMatrix
+from dcosim._matrix.profile import Lengths
 from dcosim._matrix.row_values import renumbered, stored_if_long
 from dcosim._matrix.rows import HeldRows
 from dcosim._matrix.shuffle import shuffle
-from dcosim._neighbors.points import nearest_points
+from dcosim._neighbors.exact import nearest_points
 from dcosim._recipe.worst import worst_rows
 from dcosim._runtime.stage import run_stage
 from dcosim._storage.arrays import ChunkedArray
@@ -35,7 +35,7 @@ from dcosim.metrics import accuracy
 def as_if_large(monkeypatch):
     monkeypatch.setattr("dcosim._embedding.staged._MOST_FOR_ONE_TASK", 0)
     monkeypatch.setattr("dcosim._embedding.staged._PART_ROWS", 250)
-    monkeypatch.setattr("dcosim._matrix.lengths._FEW_ROWS", 256)
+    monkeypatch.setattr("dcosim._matrix.profile._FEW_ROWS", 256)
     monkeypatch.setattr("dcosim._matrix.row_values._LONG", 8)
     monkeypatch.setattr("dcosim._matrix.row_values._CHUNK", 2)
     monkeypatch.setattr("dcosim._recipe.survey._FEWEST_ROWS", 600)

@@ -6,9 +6,8 @@ import pytest
 import scipy.sparse
 
 import dcosim
-from dcosim._blockmodel.layout import SweepLayout
-from dcosim._kernels.cluster_sums import add_members
-from dcosim._kernels.memberships import best_rows
+from dcosim._blockmodel.sweep import SweepLayout
+from dcosim._kernels.memberships import add_members, best_rows
 from dcosim._matrix.matrix import BlockMatrix
 from dcosim._matrix.sweep import Slicing
 

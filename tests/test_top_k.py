@@ -14,9 +14,8 @@ import dcosim
 from dcosim import XSim
 from dcosim._matrix.matrix import BlockMatrix
 from dcosim._matrix.shuffle import Bucket
-from dcosim._neighbors.graph import nearest_graph
+from dcosim._neighbors.graph import nearest_graph, thinned
 from dcosim._neighbors.products import Products
-from dcosim._neighbors.symmetric import thinned
 from dcosim._storage.folders import MemoryFolder
 from dcosim.errors import InputError, NotComputedError, PlanError, StoreError
 
@@ -364,6 +363,6 @@ def test_scores_do_not_depend_on_the_tiles_that_a_task_holds(monkeypatch):
     A = untied(7, (300, 80), 0.3)
     with dcosim.config(block_size=16):
         expected = XSim(top_k=3, sides="rows", neighbors="approximate").fit(A)
-        monkeypatch.setattr("dcosim._neighbors.scoring._MOST_TILES", 1)
+        monkeypatch.setattr("dcosim._neighbors.candidates._MOST_TILES", 1)
         found = XSim(top_k=3, sides="rows", neighbors="approximate").fit(A)
     assert np.array_equal(dense(found.row_similarity_), dense(expected.row_similarity_))

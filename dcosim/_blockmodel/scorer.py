@@ -1,4 +1,4 @@
-"""From a row to its cluster: all that prediction needs of a fitted block model."""
+"""From a row to its cluster: labelling fitted rows and new ones by a fitted block model."""
 
 import logging
 from collections.abc import Callable
@@ -9,8 +9,10 @@ import numpy as np
 
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
-from .._matrix.sweep import apply_narrow
+from .._matrix.row_values import RowValues, sizes_of
+from .._matrix.sweep import apply_narrow, values_of_rows
 from .._runtime.plan import check_result_fits
+from .._storage.folders import Folder
 from .._storage.state import stored
 from .._types import Array, Sparse
 
@@ -106,3 +108,30 @@ class Scorer:
                 np.count_nonzero(sizes),
             )
         return scorer, labels, confidence
+
+
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    scorer: Scorer
+    labels: RowValues
+    confidence: RowValues
+    sizes: Array
+
+
+def label_fitted(
+    scorer: Scorer, matrix: BlockMatrix, folders: tuple[Folder, Folder], uses_all: bool = True
+) -> Labelling:
+    """Label the rows, given where labels and confidences may go.
+
+    With `uses_all`, the scorer is changed if a cluster would be empty.
+    """
+    finish = partial(_label, partial(_scores, scorer.offsets, scorer.rates))
+    places = dict(zip(("int32", "float32"), folders, strict=True))
+    labels, confidence = values_of_rows(matrix, scorer.weights, finish, places, "Labelling")
+    sizes = sizes_of(labels, len(scorer.offsets))
+    if uses_all and not sizes.all():
+        for folder in folders:
+            folder.remove()
+        scorer, labels, confidence = scorer.label_using_all(matrix)
+        sizes = sizes_of(labels, len(sizes))
+    return Labelling(scorer, labels, confidence, sizes)

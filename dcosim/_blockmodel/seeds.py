@@ -12,8 +12,7 @@ from .._matrix.rows import Rows
 from .._matrix.sample import draw_sample, sample_size
 from .._matrix.steps import Weighting
 from .._runtime.plan import Step
-from .._runtime.removal import discard
-from .._runtime.run import Run
+from .._runtime.run import Run, discard
 from .._runtime.stage import run_stage
 from .._types import Array
 from .em import Seeds

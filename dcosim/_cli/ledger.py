@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import google_crc32c
 
-from .._storage.folders import Folder, LocalFolder
-from .._storage.partials import remove_partials_of
+from .._storage.folders import Folder, LocalFolder, remove_partials_of
 from .._storage.remote import DeniedError
 from ..errors import StoreError
 

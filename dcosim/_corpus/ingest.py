@@ -16,8 +16,7 @@ from .._ingest.sources import Source
 from .._ingest.store import is_store, open_dataset
 from .._runtime.plan import Plan
 from .._storage import remote
-from .._storage.folders import Folder, open_folder
-from .._storage.reach import refuse_own_input
+from .._storage.folders import Folder, open_folder, refuse_own_input
 from .._storage.record import find_record, refuse_foreign
 from .._storage.state import fingerprint, summarise
 from .._text.encoders import Encoder

@@ -10,8 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from .._storage.folders import Folder, open_folder
-from .._storage.partials import remove_partials_of
+from .._storage.folders import Folder, open_folder, remove_partials_of
 from .._types import Location
 from ..errors import InputError, StoreError
 

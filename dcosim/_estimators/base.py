@@ -23,8 +23,7 @@ from .._runtime import settings
 from .._runtime.plan import Plan, Step, make_plan, refuse_unfit
 from .._runtime.run import Run, open_run
 from .._storage.arrays import create_group
-from .._storage.folders import Folder, MemoryFolder, open_folder
-from .._storage.reach import refuse_own_input
+from .._storage.folders import Folder, MemoryFolder, open_folder, refuse_own_input
 from .._storage.record import (
     CORPUS,
     FORMAT_VERSION,

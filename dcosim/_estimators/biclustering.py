@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from .._corpus.coerce import as_dataset
-from .._matrix.contrast import cluster_means
 from .._matrix.matrix import BlockMatrix
+from .._matrix.selection import cluster_means
 from .._runtime.run import Run
 from .._types import Location
 from .._xsim.learn import Settings, learn

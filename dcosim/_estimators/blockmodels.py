@@ -6,20 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._blockmodel.columns import BlockUpdate, labels_of
-from .._blockmodel.em import Fit, Seeds, check_scale, em_step, run_em, sums_by_label
-from .._blockmodel.labelling import label_fitted
-from .._blockmodel.models import BlockModel, Diagonal, Full
-from .._blockmodel.schedule import ALGORITHMS, Schedule
-from .._blockmodel.scorer import Scorer
+from .._blockmodel.em import (
+    ALGORITHMS,
+    Fit,
+    Schedule,
+    Seeds,
+    check_scale,
+    em_step,
+    run_em,
+    sums_by_label,
+)
+from .._blockmodel.models import BlockModel, BlockUpdate, Diagonal, Full, State, labels_of
+from .._blockmodel.scorer import Scorer, label_fitted
 from .._blockmodel.seeds import embedding_seeds, random_seeds, seeding_step
-from .._blockmodel.state import State
 from .._checks import check_choice, check_count, check_number
 from .._corpus.coerce import as_dataset
 from .._ingest.dataset import Dataset
-from .._matrix.contrast import scores_of_sums
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import stored_if_long
+from .._matrix.selection import scores_of_sums
 from .._runtime.run import Run
 from .._storage.arrays import ChunkedArray
 from .._types import Array, Location

@@ -18,7 +18,7 @@ from .._runtime.run import Run
 from .._storage.csr import StoredCSR
 from .._types import Array, Location
 from .._xsim.classify import Finish, Training, best_class, class_scores, neighbor_votes
-from .._xsim.export import as_dask_array
+from .._xsim.exchange import as_dask_array
 from .._xsim.similarity import Similarity
 from ..errors import InputError
 from .base import Job

@@ -7,8 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._blockmodel.columns import fit_columns, labels_of
-from .._blockmodel.models import Diagonal
+from .._blockmodel.models import Diagonal, fit_columns, labels_of
 from .._checks import check_count
 from .._corpus.unknown import admit, over
 from .._embedding.projection import unit_rows

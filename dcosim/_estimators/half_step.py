@@ -7,8 +7,7 @@ from .._ingest.names import in_order_of
 from .._runtime.plan import is_in_memory, make_plan, refuse_unfit
 from .._runtime.run import unnamed_run
 from .._xsim.costs import Extent, Workload
-from .._xsim.export import as_dask_array
-from .._xsim.given import checked_symmetric, store_symmetric
+from .._xsim.exchange import as_dask_array, checked_symmetric, store_symmetric
 from .._xsim.iterate import Contribution, iterate, terms_of
 from .._xsim.operands import COLUMNS, ROWS, prepare_operands
 from .xsim import XSim

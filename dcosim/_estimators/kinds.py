@@ -10,7 +10,7 @@ from .._ingest.dataset import Dataset
 from .._ingest.names import are_positions, match_names
 from .._matrix.steps import ColumnMap
 from .._types import Array
-from .._xsim.relations import Pair
+from .._xsim.learn import Pair
 from ..errors import InputError
 
 

@@ -12,9 +12,8 @@ from .._corpus.coerce import as_dataset
 from .._runtime.plan import make_plan, refuse_unfit
 from .._runtime.run import Run
 from .._types import Array, Location
-from .._xsim.export import as_dask_array, cut_tree, ward_linkage, ward_step
-from .._xsim.learn import Settings
-from .._xsim.relations import Pair, Relations
+from .._xsim.exchange import as_dask_array, cut_tree, ward_linkage, ward_step
+from .._xsim.learn import Pair, Relations, Settings
 from .._xsim.similarity import Similarity
 from ..errors import InputError
 from .base import Job

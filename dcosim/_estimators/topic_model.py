@@ -10,15 +10,15 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import check_count
 from .._corpus.unknown import align_widely
 from .._ingest.dataset import Dataset
-from .._matrix.contrast import scores_of_sums
 from .._matrix.matrix import BlockMatrix
+from .._matrix.selection import scores_of_sums
 from .._recipe.features import Features
 from .._recipe.misfits import centre_of, likeness_of
 from .._recipe.novelty import REJECTED_FROM, UsualCloseness, closeness
 from .._recipe.topics import ASIDE, Topics
 from .._storage.record import Record
 from .._types import Array
-from .._xsim.export import cut_tree
+from .._xsim.exchange import cut_tree
 from ..errors import InputError
 from .batches import known_shares
 from .cluster_tables import SpreadTable

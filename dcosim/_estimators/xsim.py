@@ -26,14 +26,12 @@ from .._storage.folders import Folder
 from .._types import Array, Location
 from .._xsim.cross import Comparison, cross_similarity
 from .._xsim.embed import embed, embedding_step
-from .._xsim.export import as_dask_array
-from .._xsim.given import checked_symmetric, csr_if_sparse
+from .._xsim.exchange import as_dask_array, checked_symmetric, csr_if_sparse
 from .._xsim.learn import Results, Settings, learn
-from .._xsim.measure import Measure
+from .._xsim.measure import Measure, ValueTable, distinct_values
+from .._xsim.neighbors import Searcher
 from .._xsim.operands import COLUMNS, ROWS
-from .._xsim.search import Searcher
 from .._xsim.similarity import Similarity
-from .._xsim.values import ValueTable, distinct_values
 from ..errors import InputError, NotComputedError
 from .base import Estimator, Job
 from .neighbor_tables import all_neighbor_tables, copies, names_at, neighbor_table, with_snippets

@@ -10,13 +10,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._checks import check_choice, check_count
 from .._corpus.coerce import as_dataset
 from .._ingest.dataset import Dataset
-from .._matrix.contrast import column_scores
 from .._matrix.matrix import BlockMatrix
+from .._matrix.selection import column_scores
 from .._runtime.plan import Step
 from .._runtime.run import Run
 from .._types import Location
 from .._xsim.embed import cluster_embedding, embedding_step
-from .._xsim.export import cut_tree, ward_linkage, ward_step
+from .._xsim.exchange import cut_tree, ward_linkage, ward_step
 from .._xsim.learn import Results, Settings, learn
 from .._xsim.operands import COLUMNS, ROWS
 from ..errors import InputError

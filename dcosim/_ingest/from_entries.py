@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._matrix.rows import cut_by_entries
-from .._runtime.machine import releasing_memory
+from .._runtime.settings import releasing_memory
 from .._runtime.stage import Reduction, run_stage
 from .._storage.csr import offsets_of
 from .._storage.folders import Folder

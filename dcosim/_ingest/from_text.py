@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._matrix.steps import ColumnMap
-from .._runtime.removal import discard, remove_by_tasks
+from .._runtime.run import discard, remove_by_tasks
 from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._storage.scratch import read_table, write_tables

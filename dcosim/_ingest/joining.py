@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._matrix.lengths import Lengths
 from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import Lengths
 from .._matrix.rows import Rows, stack
 from .._storage.csr import offsets_of
 from .._storage.state import fingerprint, stored

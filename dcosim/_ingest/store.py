@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._matrix.lengths import Lengths
 from .._matrix.matrix import BlockMatrix
-from .._matrix.profile import Profile, take_profile
+from .._matrix.profile import Lengths, Profile, take_profile
 from .._matrix.rows import StoredRows, blocks_of, cut_by_entries
 from .._runtime import settings
 from .._storage.arrays import ChunkedArray, create_group, dtype_for

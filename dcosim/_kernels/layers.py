@@ -6,8 +6,8 @@ import numpy as np
 from numpy import float32
 
 from .._types import Array
-from .elementary import LN2, exp2
 from .jit import inline, kernel, summing_kernel
+from .vectors import LN2, exp2
 
 
 @inline

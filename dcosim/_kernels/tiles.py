@@ -4,9 +4,8 @@ import numpy as np
 from numpy import float32, int32, uint32
 
 from .._types import Array
-from .elementary import exp2, log2
 from .jit import inline, kernel
-from .vectors import bits_of
+from .vectors import bits_of, exp2, log2
 
 #: A float's 32 bits are counted in two rounds: the leading 20, then the last 12 of one bin.
 FINE_BITS = 12

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._runtime import cluster
 from .._runtime.plan import check_result_fits
-from .._runtime.removal import discard
+from .._runtime.run import discard
 from .._runtime.stage import Reduction, run_stage
 from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR, offsets_of
@@ -19,10 +19,8 @@ from .._storage.folders import Folder
 from .._storage.scratch import write_block
 from .._storage.state import fingerprint
 from .._types import Array, Sparse
-from .copy import copy_rows
-from .lengths import Lengths
-from .profile import Profile, block_memory, count_lengths, take_profile
-from .reorder import take_rows
+from .profile import Lengths, Profile, block_memory, count_lengths, take_profile
+from .reorder import copy_rows, take_rows
 from .rows import (
     Block,
     CachedRows,

@@ -1,4 +1,4 @@
-"""Rows in another order, in time that is linear in their number."""
+"""Copying rows to a store, in their order or another, in time that is linear in their number."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from .._runtime import cluster, settings
 from .._runtime.run import scratch_folder
+from .._runtime.stage import run_stage
+from .._storage.csr import StoredCSR, offsets_of
+from .._storage.folders import Folder
 from .._types import Array, Sparse
-from .copy import copy_rows
-from .profile import count_lengths
+from .profile import block_memory, count_lengths
 from .rows import (
     Block,
     ChangedRows,
@@ -24,6 +27,32 @@ from .rows import (
     stack,
 )
 from .shuffle import Bucket, shuffle
+
+
+def _copy_entries(windows: list[Rows], skip: int, count: int, target: StoredCSR, at: int) -> None:
+    blocks = [rows.read() for rows in windows]
+    for name, array in (("data", target.data), ("indices", target.indices)):
+        values = np.concatenate([getattr(block, name) for block in blocks])
+        array.write_rows(at, values[skip : skip + count])
+
+
+def copy_rows(
+    rows: Rows, lengths: Array, length_bounds: Array, folder: Folder, dtype: np.dtype
+) -> StoredCSR:
+    """Write rows whose exact `lengths` are known. `length_bounds` says how many to read at once."""
+    offsets = offsets_of(lengths)
+    if (client := cluster.active_client()) is not None:
+        rows = rows.for_workers(client)
+    target = StoredCSR.create(folder, offsets, rows.shape[1], dtype.name)
+    chunk = target.data.chunks[0]
+    span, tasks = chunk * max(1, settings.block_entries() // chunk), []
+    for at in range(0, offsets[-1], span):
+        first, stop = np.searchsorted(offsets, [at + 1, min(at + span, offsets[-1])]) - [1, 0]
+        cuts = (first + cut_by_entries(length_bounds[first:stop])).tolist()
+        windows = [rows.window(low, high) for low, high in pairwise(cuts)]
+        tasks.append(partial(_copy_entries, windows, at - offsets[first], span, target, at))
+    run_stage(None, tasks, block_memory())
+    return target
 
 
 def _entries_in_place(block: Block, own: Array, places: Array) -> tuple[Array, Array, Array]:

@@ -1,4 +1,4 @@
-"""Rules for choosing the best columns."""
+"""Choosing the best columns: of a whole matrix, or those that set each cluster of rows apart."""
 
 import operator
 from collections.abc import Callable
@@ -14,8 +14,9 @@ from .._types import Array, Sparse
 from ..errors import InputError
 from .matrix import BlockMatrix
 from .profile import block_memory, row_sums
-from .row_values import RowValues, window
+from .row_values import RowValues, sizes_of, window
 from .rows import Block
+from .steps import reciprocal
 
 RULES = ("df", "umi", "smi", "pam")
 
@@ -109,3 +110,31 @@ def varying_rows(
     low, high = np.hstack(run_stage(None, tasks, block_memory())).astype(np.float64)
     kept = high - low >= (least_range or 0)
     return kept if least_ratio is None else kept & (high >= least_ratio * low)
+
+
+def cluster_means(matrix: BlockMatrix, labels: RowValues, n_clusters: int) -> Array:
+    sizes = sizes_of(labels, n_clusters)
+    return sum_by_class(matrix, labels, n_clusters).toarray() * reciprocal(sizes)[:, None]
+
+
+def scores_of_sums(sums: Array) -> Array:
+    """Score each column by p log(p / q): p is its share of a cluster, and q of the matrix.
+
+    Where p < q it is p - q instead, so that a column which the cluster lacks ranks lowest.
+    """
+    overall, scores = sums.sum(axis=0) / sums.sum(), np.empty(sums.shape, np.float32)
+    per_overall = reciprocal(overall)
+    # Cluster by cluster, which stays in the cache.
+    for own, per_total, out in zip(sums, reciprocal(sums.sum(axis=1)), scores, strict=True):
+        shares = own * per_total
+        lift = np.maximum(shares * per_overall, 1)
+        out[:] = shares * np.log(lift) + np.minimum(shares - overall, 0)
+    return scores
+
+
+def column_scores(matrix: BlockMatrix, labels: RowValues, n_clusters: int) -> Array:
+    """Score clusters × columns. Signed data gets the cluster's mean minus the matrix's."""
+    if matrix.profile.first_negative is None:
+        return scores_of_sums(sum_by_class(matrix, labels, n_clusters).toarray())
+    overall = matrix.profile.column_totals / matrix.shape[0]
+    return (cluster_means(matrix, labels, n_clusters) - overall).astype(np.float32)

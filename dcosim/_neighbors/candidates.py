@@ -1,29 +1,32 @@
-"""Likely neighbours, at a cost that is linear in the entries.
+"""The approximate search: likely neighbours at a linear cost, and then their exact scores.
 
 A sparse row is searched for by its most telling entries, in an index that keeps each column's
 heaviest postings. A dense row is first turned into a sparse one: its likeness to a few landmarks.
+A row whose columns are all common may be in no posting, so its twins are found by min-hashing.
 """
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from .._kernels.spread import telling_entries
+from .._kernels.rows import pattern_hashes
+from .._kernels.spread import Csr, score_pairs, telling_entries
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
-from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries, even_cuts
-from .._matrix.shuffle import Bucket, EntryReader, entries_of_rows
+from .._matrix.rows import Block, Rows, blocks_of, cut_by_entries, even_cuts, stack
+from .._matrix.shuffle import Bucket, EntryReader, entries_of_rows, shuffle
 from .._matrix.steps import reciprocal, scale_rows, with_values
-from .._runtime import settings
+from .._runtime import cluster, settings
+from .._runtime.settings import memory_in_use
 from .._storage.csr import make_csr
 from .._storage.folders import Folder
 from .._types import Array, Sparse
-from .best import arrays_of
-from .exact import best_matches
-from .index import Index, build_index, tile_entries
+from .exact import Index, arrays_of, best_entries, best_matches, build_index, tile_entries
 from .products import Products, read_inner
-from .twins import hash_rows, twins_in
 
+#: Rows that share nine tenths of their columns agree on some band 99 times in 100.
+_BANDS, _BAND_SIZE = 6, 5
 MOST_POSTINGS = 512
 #: How many postings a row may visit: so many for each of its entries, and at least so many.
 _BUDGET_PER_ENTRY, _LEAST_BUDGET = 48, 2_048
@@ -37,6 +40,37 @@ _TRUST = 0.5
 _OVERHEAD = 2
 _DENSE = 0.25
 _LANDMARKS_PER_ROOT, _NEAREST_LANDMARKS = 24, 32
+#: The most tiles that a task holds at once, and the share of its room that they may fill.
+_MOST_TILES, _ROOM_SHARE = 16, 0.8
+
+
+def _hashed(block: Block, n_slots: int) -> tuple[Array, Array, Array]:
+    """Return entries that put each hash's row in a slot, with more of the hash as the value."""
+    rows = block.rows.read_single()
+    filled = np.flatnonzero(np.diff(rows.indptr))
+    hashes = pattern_hashes(rows.indptr, rows.indices, _BANDS, _BAND_SIZE)[filled].reshape(-1)
+    slots, checks = (hashes >> 24) % n_slots, hashes % 2**23 + 1
+    return (
+        slots.astype(np.int32),
+        block.start + filled.repeat(_BANDS + 1),
+        checks.astype(np.float32),
+    )
+
+
+def twins_in(bucket: Bucket) -> tuple[Array, Array]:
+    """Return pairs that chain together the rows of each hash."""
+    slots, rows, checks = entries_of_rows(bucket.read_single())
+    order = np.lexsort((rows, checks, slots))
+    same = (np.diff(slots[order]) == 0) & (np.diff(checks[order]) == 0)
+    return rows[order][1:][same], rows[order][:-1][same]
+
+
+def hash_rows(matrix: BlockMatrix, folder: Folder) -> list[Bucket]:
+    """Deal the rows' hashes into buckets, so that equal ones meet."""
+    size = matrix.shape[0]
+    cuts = even_cuts(np.broadcast_to(_BANDS + 1, size))
+    readers = [partial(_hashed, block, size) for block in matrix.even_blocks()]
+    return shuffle(readers, cuts, size, folder, None)
 
 
 def candidate_count(count: int) -> int:
@@ -135,3 +169,63 @@ def candidate_readers(products: Products, count: int, folder: Folder) -> list[En
         partial(search, block, products.inner_rows) for block in blocks_of(matrix.rows, cuts)
     ]
     return [*searches, *twins]
+
+
+@dataclass(frozen=True)
+class _Targets:
+    """Consecutive tiles that a task holds together. Its own rows go through S once for all."""
+
+    tiles: list[Block]
+    #: At least their number of non-zeros.
+    entries: int
+
+    def read(self) -> Csr:
+        columns, values = np.empty(self.entries, np.int32), np.empty(self.entries, np.float32)
+        offsets = [np.zeros(1, np.int32)]
+        for tile in self.tiles:
+            rows, filled = tile.rows.read_single(), offsets[-1][-1]
+            columns[filled : filled + rows.nnz] = rows.indices
+            values[filled : filled + rows.nnz] = rows.data
+            offsets.append(filled + rows.indptr[1:])
+        return np.concatenate(offsets), columns, values
+
+
+def _scored_pairs(
+    bucket: Bucket, block: Block, inner: Rows | None, targets: list[_Targets], count: int
+) -> tuple[Array, Array, Array]:
+    """Score a bucket's pairs, and return those that either of their rows may keep."""
+    pairs, rows = bucket.read_single(), block.rows.read_single()
+    related = arrays_of(read_inner(inner, rows.shape[1]))
+    for held in targets:
+        score_pairs(arrays_of(rows), related, held.read(), held.tiles[0].start, arrays_of(pairs))
+    del related, rows
+    pairs.eliminate_zeros()
+    own, others, scores = entries_of_rows(best_entries(pairs, count), block.start)
+    # The other direction is cut here too, or a row that all others name would swamp its bucket.
+    reverse = best_entries(stack([pairs.T.tocsr()], pairs.shape[0]), count)
+    named, namers, theirs = entries_of_rows(reverse)
+    first, second = np.append(own, named), np.append(others, block.start + namers)
+    return first, second, np.append(scores, theirs)
+
+
+def scorers(
+    products: Products, buckets: list[Bucket], cuts: Array, tile_cuts: Array, count: int
+) -> tuple[list[EntryReader], int]:
+    """Return a task for each bucket of pairs, and the memory that one needs.
+
+    A task holds as many tiles at once as its memory allows. The scores do not depend on that.
+    """
+    matrix = products.matrix
+    tiles = blocks_of(matrix.rows, tile_cuts)
+    sizes = np.add.reduceat(matrix.length_bounds, tile_cuts[:-1], dtype=np.int64)
+    working_bytes = products.inner_memory + 32 * int(sizes.max())
+    room = _ROOM_SHARE * cluster.thread_room(settings.memory_limit() - memory_in_use())
+    held_entries = min((room - working_bytes) // 8, _MOST_TILES * tile_entries())
+    at_once = max(int(held_entries // max(sizes.max(), 1)), 1)
+    runs = np.array_split(np.arange(len(tiles)), -(-len(tiles) // at_once))
+    targets = [_Targets([tiles[at] for at in run], int(sizes[run].sum())) for run in runs]
+    tasks: list[EntryReader] = [
+        partial(_scored_pairs, bucket, block, products.inner_rows, targets, count)
+        for bucket, block in zip(buckets, blocks_of(matrix.rows, cuts), strict=True)
+    ]
+    return tasks, working_bytes + 8 * max(held.entries for held in targets)

@@ -13,7 +13,7 @@ from .._matrix.rows import Rows
 from .._runtime.stage import run_stage
 from .._storage.csr import make_csr
 from .._types import Array, Sparse
-from .best import arrays_of
+from .exact import arrays_of
 
 
 def read_inner(inner: Rows | None, size: int) -> Sparse:

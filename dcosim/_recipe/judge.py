@@ -10,7 +10,7 @@ from .._embedding.kmeans import members
 from .._kernels.spread import spread_rows
 from .._matrix.profile import row_sums
 from .._matrix.steps import reciprocal
-from .._neighbors.best import arrays_of
+from .._neighbors.exact import arrays_of
 from .._storage.csr import make_csr
 from .._types import Array, Sparse
 

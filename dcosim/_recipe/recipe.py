@@ -7,15 +7,12 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from .._blockmodel.em import Fit, Seeds, em_step, run_em
-from .._blockmodel.labelling import Labelling, label_fitted
-from .._blockmodel.schedule import Schedule
-from .._blockmodel.scorer import Scorer
+from .._blockmodel.em import Fit, Schedule, Seeds, em_step, run_em
+from .._blockmodel.scorer import Labelling, Scorer, label_fitted
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues, largest_of, renumbered, rows_held
 from .._runtime.plan import Step
-from .._runtime.removal import discard
-from .._runtime.run import Run
+from .._runtime.run import Run, discard
 from .._storage.folders import Folder
 from .._types import Array
 from .._xsim.costs import Extent, xsim_steps

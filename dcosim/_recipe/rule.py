@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._blockmodel.em import sums_by_label
-from .._blockmodel.refill import NO_SPLITS
+from .._blockmodel.models import NO_SPLITS, log_of
 from .._blockmodel.scorer import Scorer
-from .._blockmodel.state import log_of
-from .._blockmodel.turn import Report, Turn, Update
+from .._blockmodel.sweep import Report, Turn, Update
 from .._embedding.projection import unit_rows
 from .._kernels.memberships import row_dots
 from .._matrix.matrix import BlockMatrix

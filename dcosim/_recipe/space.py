@@ -21,8 +21,7 @@ from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
 from .._matrix.rows import Rows, stack
 from .._matrix.steps import reciprocal, unit_sum_rows, with_values
-from .._runtime.removal import discard
-from .._runtime.run import Run
+from .._runtime.run import Run, discard
 from .._runtime.stage import Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array, Sparse

@@ -11,11 +11,10 @@ from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows
 from .._matrix.sample import random_rows
 from .._matrix.steps import with_values
+from .._neighbors.exact import nearest_points
 from .._neighbors.graph import is_approximate, nearest_graph
-from .._neighbors.points import nearest_points
 from .._neighbors.products import Products
-from .._runtime.removal import discard
-from .._runtime.run import Run
+from .._runtime.run import Run, discard
 from .._runtime.stage import run_stage
 from .._storage.folders import Folder
 from .._storage.scratch import read_block, write_block

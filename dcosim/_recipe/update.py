@@ -6,8 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from .._blockmodel.em import Seeds, em_step, run_em
-from .._blockmodel.schedule import Schedule
+from .._blockmodel.em import Schedule, Seeds, em_step, run_em
 from .._blockmodel.scorer import Scorer
 from .._runtime.plan import Step
 from .._runtime.run import Run

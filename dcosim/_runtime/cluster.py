@@ -15,11 +15,10 @@ from typing import Any
 import dask.config
 
 from .. import __version__
-from .._storage.folders import MissingChunkError
-from .._storage.reach import folders_in
+from .._storage.folders import MissingChunkError, folders_in
 from ..errors import ClusterError
 from . import settings
-from .machine import BASE_MEMORY, thread_count
+from .settings import BASE_MEMORY, thread_count
 
 #: Dask pauses a worker at 80% of its memory, and cannot spill what a running task holds.
 WORKER_MEMORY_SHARE = 0.6

@@ -14,7 +14,7 @@ from .._storage import remote
 from .._types import Location
 from ..errors import PlanError
 from . import cluster, settings
-from .machine import BASE_MEMORY, memory_in_use, thread_count
+from .settings import BASE_MEMORY, memory_in_use, thread_count
 
 #: The share of a worker's memory past which dask pauses it.
 _WORKER_PAUSE = 0.8

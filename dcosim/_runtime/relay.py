@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 log = logging.getLogger("dcosim")
@@ -29,18 +30,14 @@ def _should_log_here(record: logging.LogRecord) -> bool:
     return False
 
 
-class _ShowWarning(NamedTuple):
-    """Stands for `warnings.showwarning`, since `catch_warnings` is not safe among threads."""
-
-    otherwise: Callable[..., None]
-
-    def __call__(self, message: Any, category: Any, *place: Any, **more: Any) -> None:
-        if (heard := HEARD.get()) is None:
-            self.otherwise(message, category, *place, **more)
-            return
-        # A class with a constructor of its own may not take a text.
-        plain = next(kind for kind in category.__mro__ if not inspect.isfunction(kind.__init__))
-        heard[plain, str(message)] = None
+def _show(otherwise: Callable[..., None], message: Any, category: Any, *place: Any) -> None:
+    """Stand for `warnings.showwarning`, since `catch_warnings` is not safe among threads."""
+    if (heard := HEARD.get()) is None:
+        otherwise(message, category, *place)
+        return
+    # A class with a constructor of its own may not take a text.
+    plain = next(kind for kind in category.__mro__ if not inspect.isfunction(kind.__init__))
+    heard[plain, str(message)] = None
 
 
 def _unpacked(results: Iterable[Any], heard: dict[Message, None]) -> list[Any]:
@@ -55,8 +52,8 @@ def _unpacked(results: Iterable[Any], heard: dict[Message, None]) -> list[Any]:
 def call_listening(function: Callable[..., Any], inputs: Iterable[Any]) -> Any:
     """Run a task on a worker. Its warnings, and its inputs', go with its result or its error."""
     log.addFilter(_should_log_here)
-    if not isinstance(warnings.showwarning, _ShowWarning):
-        warnings.showwarning = _ShowWarning(warnings.showwarning)
+    if getattr(warnings.showwarning, "func", None) is not _show:
+        warnings.showwarning = partial(_show, warnings.showwarning)
     # This changes no rule, but Python forgets what it has shown, perhaps to another driver.
     warnings.simplefilter("default", append=True)
     heard: dict[Message, None] = {}

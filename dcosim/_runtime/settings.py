@@ -1,23 +1,94 @@
-"""Settings of the process, kept in `dask.config` under `dcosim`."""
+"""What this process has to work with, and its settings, kept in `dask.config` under `dcosim`."""
 
+import contextlib
+import ctypes
 import os
+import platform
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import dask.config
+import dask.system
+import psutil
+import pyarrow
 from dask.utils import parse_bytes
 
 from .._checks import check_count, check_number
 from .._storage.options import keep_in_process
 from .._types import Location
 from ..errors import InputError
-from .machine import machine_memory
 
+#: Python with dcosim's libraries and compiled kernels, before any data.
+BASE_MEMORY = 330 * 2**20
+#: From malloc.h.
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 #: A multiple of 32, for whole strips, and no power of two, whose rows would fight for cache sets.
 DEFAULT_BLOCK_SIZE = 960
 DEFAULT_MEMORY_SHARE = 0.8
 _UNCHANGED: Any = object()
+
+
+@cache
+def machine_memory() -> int:
+    """Return the machine's memory, or the tightest limit of this process's control groups.
+
+    Dask reads only the outermost group, and so misses the limit of a batch job or a nested cap.
+    """
+    limits = [psutil.virtual_memory().total]
+    membership = Path("/proc/self/cgroup")
+    for line in membership.read_text().splitlines() if membership.exists() else []:
+        _, controllers, group = line.split(":", 2)
+        if controllers not in ("", "memory"):
+            continue
+        name = "memory.limit_in_bytes" if controllers else "memory.max"
+        for level in (Path(group), *Path(group).parents):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                limits.append(int(Path(f"/sys/fs/cgroup/{controllers}/{level}/{name}").read_text()))
+    return min(limits)
+
+
+def memory_in_use() -> int:
+    return max(BASE_MEMORY, psutil.Process().memory_info().rss)
+
+
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def release_free_memory() -> None:
+    """Hand freed memory back to the system, for glibc and Arrow would keep it."""
+    pyarrow.default_memory_pool().release_unused()
+    if glibc := _glibc():
+        glibc.malloc_trim(0)
+
+
+@cache
+def reuse_free_memory() -> None:
+    """Set the thresholds that glibc would reach by itself, had dask's nanny not pinned them.
+
+    Pinned, every array is mapped afresh, and its page faults take a third of a worker's time.
+    """
+    if glibc := _glibc():
+        glibc.mallopt(_M_MMAP_THRESHOLD, 32 * 2**20)
+        glibc.mallopt(_M_TRIM_THRESHOLD, 64 * 2**20)
+
+
+@contextlib.contextmanager
+def releasing_memory() -> Iterator[None]:
+    """Release Arrow's freed memory before and after, lest large hash tables add up."""
+    pyarrow.default_memory_pool().release_unused()
+    yield
+    pyarrow.default_memory_pool().release_unused()
+
+
+def thread_count() -> int:
+    if dask.config.get("scheduler", None) in ("sync", "synchronous", "single-threaded"):
+        return 1
+    return dask.config.get("num_workers", None) or dask.system.CPU_COUNT
 
 
 def config(

@@ -6,29 +6,33 @@ zarr-python, which would read a lost chunk as zeros and copy every tile twice.
 
 import contextlib
 import errno
+import io
 import json
 import logging
 import os
+import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import cloudpickle
 import google_crc32c
 import numpy as np
 
 from .._types import Array, Location
 from ..errors import StoreError
 from . import listing, remote
+from .options import WEB, protocol_of
+from .options import without_secrets as without_secrets
 from .remote import DeniedError
-from .urls import WEB, protocol_of
-from .urls import without_secrets as without_secrets
 
 log = logging.getLogger("dcosim")
 _CHECKSUM_BYTES = 4
+_PARTIAL = re.compile(r"(.+)\.[0-9a-f]{32}\.partial", re.DOTALL)
 
 
 class DamagedChunkError(StoreError):
@@ -319,3 +323,57 @@ def open_folder(location: Location) -> Folder:
         return LocalFolder(with_slashes(os.path.abspath(os.path.expanduser(name))))
     remote.filesystem(name)
     return RemoteFolder(name.rstrip("/"), options=remote.public_options())
+
+
+def _remove(folder: str, names: list[str], targets: Collection[str] | None) -> None:
+    for name in names:
+        if (found := _PARTIAL.fullmatch(name)) and (targets is None or found[1] in targets):
+            with contextlib.suppress(OSError):
+                os.unlink(f"{folder}/{name}")
+
+
+def remove_partials_of(folder: Folder, targets: Collection[str]) -> None:
+    """Delete the unfinished copies of these files, in a folder that others may use too."""
+    if isinstance(folder, LocalFolder):
+        _remove(folder.path, next(os.walk(folder.path), ("", [], []))[2], targets)
+
+
+def remove_partials_beneath(folder: Folder) -> None:
+    """Delete every unfinished file in a folder that is dcosim's alone."""
+    if isinstance(folder, LocalFolder):
+        for place, _, names in os.walk(folder.path):
+            _remove(place, names, None)
+
+
+class _Finder(cloudpickle.Pickler):
+    """Walks all that a pickle would hold, but for the content of arrays and folders."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO())
+        self.found: list[Folder] = []
+
+    def persistent_id(self, value: Any) -> str | None:
+        if isinstance(value, Folder):
+            self.found.append(value)
+        return "left out" if isinstance(value, Folder | np.ndarray) else None
+
+
+def folders_in(value: Any) -> list[Folder]:
+    finder = _Finder()
+    finder.dump(value)
+    return finder.found
+
+
+def _real_path(folder: Folder) -> str:
+    if not isinstance(folder, LocalFolder):
+        return f"{folder.path}/"
+    return with_slashes(os.path.normcase(os.path.realpath(folder.path))) + "/"
+
+
+def refuse_own_input(store: Folder, inputs: Any) -> None:
+    """Refuse a store that holds the call's own input, for writing a store clears it first."""
+    if any(_real_path(folder).startswith(_real_path(store)) for folder in folders_in(inputs)):
+        raise StoreError(
+            f"{store} holds data that this very call reads, so it cannot be written over. "
+            "Choose another place for the result."
+        )

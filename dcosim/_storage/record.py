@@ -11,9 +11,15 @@ from .. import __version__
 from ..errors import MissingFileError, StoreError
 from . import listing
 from .arrays import create_group
-from .folders import Folder, LocalFolder, RemoteFolder, explaining_write_errors
+from .folders import (
+    Folder,
+    LocalFolder,
+    RemoteFolder,
+    explaining_write_errors,
+    remove_partials_beneath,
+    remove_partials_of,
+)
 from .lease import LEASE_FILE, Check, lease
-from .partials import remove_partials_beneath, remove_partials_of
 from .remote import DeniedError
 from .state import fingerprint
 

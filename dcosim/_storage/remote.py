@@ -11,10 +11,17 @@ import tenacity
 
 from .._extras import install_advice
 from ..errors import InputError, StoreError
-from .options import Options, options_for
+from .options import (
+    PASSWORD,
+    WEB,
+    Options,
+    options_for,
+    protocol_of,
+    without_secrets,
+    without_secrets_in,
+)
+from .options import is_url as is_url
 from .options import public_options as public_options
-from .urls import PASSWORD, WEB, protocol_of, without_secrets, without_secrets_in
-from .urls import is_url as is_url
 
 #: How long a fault may last before it is given up on.
 PATIENCE_SECONDS = 120.0

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .._checks import check_count, check_number
-from .._runtime.machine import releasing_memory
+from .._runtime.settings import releasing_memory
 from .._types import Array
 from ..errors import InputError
 

@@ -18,13 +18,13 @@ from .._storage.csr import StoredCSR
 from .._storage.folders import MemoryFolder
 from .._storage.state import stored
 from .._types import Array, Sparse
-from .expansion import Expansion
 from .half_step import row_scales, summed_tiles
 from .layout import TILES_PER_RANGE, Axis
 from .measure import Measure, safe_scale
 from .operands import Operand
 from .products import Direct, Product, Staged, Term
 from .similarity import Identity, Similarity, SparseSimilarity, finish_values
+from .sparse_step import Expansion
 
 
 def rows_per_task(inner: Similarity) -> int:

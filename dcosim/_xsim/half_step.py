@@ -14,9 +14,8 @@ from .._storage.arrays import ChunkedArray
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .measure import Measure
-from .packed import packed_if_smaller
 from .products import Product, Runner, Term
-from .similarity import Similarity, Tiles
+from .similarity import Similarity, Tiles, packed_if_smaller
 from .sparse_step import keep_top_k
 from .threshold import (
     NOTHING_COUNTED,

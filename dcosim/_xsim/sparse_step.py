@@ -2,8 +2,9 @@
 
 import operator
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse
@@ -12,16 +13,15 @@ from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory, row_sums
 from .._matrix.rows import Block, Rows, stack
 from .._matrix.shuffle import entries_of_rows
-from .._matrix.steps import scale_rows, with_values
-from .._neighbors.graph import nearest_graph
+from .._matrix.steps import reciprocal, scale_rows, with_values
+from .._neighbors.exact import Index, best_matches
+from .._neighbors.graph import nearest_graph, symmetrised, thinned
 from .._neighbors.products import Products
-from .._neighbors.symmetric import symmetrised, thinned
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._storage.arrays import ChunkedArray
-from .._storage.folders import Folder
+from .._storage.folders import Folder, MemoryFolder
 from .._types import Array, Sparse
-from .expansion import Expansion
 from .measure import Measure
 from .operands import WholeRows
 from .similarity import SparseSimilarity, finish_values
@@ -30,6 +30,40 @@ from .threshold import BinCounter, CountedTile, Histogram, count_within, find_th
 #: A similarity that the next half step goes through keeps so many times `top_k` in a row. Many
 #: rare columns choose the same common one, and through it every row would reach them all.
 HUB_FACTOR = 5
+
+
+def _squared_lengths(block: Sparse) -> Array:
+    return row_sums(block, np.square(block.data, dtype=float))
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """Add to a row b the `count` largest entries of b (S − I) N, at a length of |b| · weight / n.
+
+    N holds the columns' norms. n is the row's effective number of entries, (Σ|b|)² / Σb², so a
+    long row hardly changes.
+    """
+
+    related: Index
+    count: int
+    weight: float
+
+    @classmethod
+    def of(cls, inner: SparseSimilarity, measure: Measure) -> Self:
+        others = inner.whole().copy()
+        others.setdiag(0)
+        others.eliminate_zeros()
+        # Without their norms, rare columns would win, which few other rows could match.
+        if (scales := inner.known_scales()) is not None:
+            others.data *= reciprocal(scales).astype(np.float32)[others.indices]
+        related = Index.of_postings(MemoryFolder(), others)
+        return cls(related, measure.added_entries(inner.size), measure.expand)
+
+    def __call__(self, block: Sparse) -> Sparse:
+        added, squares = best_matches(block, self.related, self.count), _squared_lengths(block)
+        share = self.weight * squares * reciprocal(row_sums(block, abs(block.data)) ** 2)
+        factors = share * np.sqrt(squares * reciprocal(_squared_lengths(added)))
+        return stack([block + scale_rows(added, factors)], block.shape[1])
 
 
 def _absolute_sums(block: Block) -> Array:

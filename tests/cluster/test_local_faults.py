@@ -19,7 +19,7 @@ from loopback import exit_code, fork, running_cluster
 
 import dcosim
 from dcosim._cli import main
-from dcosim._storage import folders, lease, reach
+from dcosim._storage import folders, lease
 from dcosim._storage.folders import open_folder
 from dcosim.errors import StoreError
 
@@ -101,12 +101,11 @@ def test_the_lease_goes_where_an_open_file_cannot_be_deleted(tmp_path, monkeypat
 
 def test_a_windows_path_is_known_to_lie_within_another(monkeypatch):
     windows = types.SimpleNamespace(path=ntpath, sep="\\", fspath=os.fspath)
-    for module in (folders, reach):
-        monkeypatch.setattr(module, "os", windows)
+    monkeypatch.setattr(folders, "os", windows)
     store = open_folder(r"C:\data\store")
     assert open_folder(str(store / "work" / "next")) == store / "work" / "next"
     with pytest.raises(StoreError, match="holds data that this very call reads"):
-        reach.refuse_own_input(store, [open_folder(r"c:\Data\store\X")])
+        folders.refuse_own_input(store, [open_folder(r"c:\Data\store\X")])
 
 
 def test_a_folder_that_cannot_be_emptied_is_an_error(tmp_path, monkeypatch):

@@ -18,7 +18,7 @@ from workloads import TEXT_OPTIONS, assert_identical
 
 import dcosim
 from dcosim._runtime import cluster as runtime
-from dcosim._runtime.removal import discard, finishing_discards
+from dcosim._runtime.run import discard, finishing_discards
 from dcosim._storage import lease, remote
 from dcosim._storage.folders import open_folder
 from dcosim.errors import InputError, StoreError

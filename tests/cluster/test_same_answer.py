@@ -28,8 +28,7 @@ from workloads import WORKLOADS, assert_identical
 import dcosim
 from dcosim._matrix.matrix import BlockMatrix
 from dcosim._runtime import cluster as runtime
-from dcosim._runtime.removal import discard, remove_by_tasks
-from dcosim._runtime.run import unnamed_run
+from dcosim._runtime.run import discard, remove_by_tasks, unnamed_run
 from dcosim._runtime.stage import Reduction, WithInputs, run_here, run_stage, single_threaded_blas
 from dcosim._storage.csr import StoredCSR
 from dcosim._storage.folders import LocalFolder, open_folder
@@ -147,17 +146,6 @@ def test_an_exact_reduction_keeps_its_order_in_few_merges(shared, count, n_tasks
     assert tasks_done(client) - before <= n_tasks
 
 
-@pytest.mark.parametrize("n_jobs", [1, 5])
-def test_inputs_that_jobs_share_are_made_once(shared, n_jobs):
-    resized(shared, 2)
-    inputs = [partial(os.urandom, 8), partial(os.urandom, 4)]
-    jobs = [WithInputs(inputs, lambda *made: made) for _ in range(n_jobs)]
-    for place in contextlib.nullcontext(), on_threads():
-        with place:
-            [made] = set(run_stage(None, jobs))
-        assert list(map(len, made)) == [8, 4]
-
-
 def test_each_warning_of_the_tasks_reaches_the_driver_once(shared, caplog):
     def task(number):
         logging.getLogger("dcosim").warning("%d%% of the rows are odd", number % 2)
@@ -194,6 +182,17 @@ def test_a_task_that_fails_is_heard_too(shared):
     resized(shared, 2)
     with pytest.warns(RuntimeWarning, match="Line 7 is odd"), pytest.raises(KeyError):
         run_stage(None, [task])
+
+
+@pytest.mark.parametrize("n_jobs", [1, 5])
+def test_inputs_that_jobs_share_are_made_once(shared, n_jobs):
+    resized(shared, 2)
+    inputs = [partial(os.urandom, 8), partial(os.urandom, 4)]
+    jobs = [WithInputs(inputs, lambda *made: made) for _ in range(n_jobs)]
+    for place in contextlib.nullcontext(), on_threads():
+        with place:
+            [made] = set(run_stage(None, jobs))
+        assert list(map(len, made)) == [8, 4]
 
 
 def test_each_client_asks_once_whether_its_workers_see_a_corpus(shared, tmp_path):

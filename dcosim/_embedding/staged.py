@@ -10,7 +10,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -18,7 +17,7 @@ import scipy.linalg
 from .._kernels.product import STRIP
 from .._matrix.rows import Rows
 from .._runtime import cluster
-from .._runtime.stage import Reduction, Task, WithInputs, run_stage
+from .._runtime.stage import Reduction, Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array
 from .eigen import SPARE, lanczos, leading_of_matrix
@@ -66,10 +65,8 @@ class Search:
     folder: Folder
     power: float = 0.5
     centred: bool = True
-    #: Gives what multiplies by C. It reads C itself, unless it gets the readers' results.
-    smoother: Callable[..., Smooth | None] | None = None
-    #: Gives the tasks that read C for all the strips to share.
-    list_readers: Callable[[], Sequence[Task]] = list
+    #: Reads C, and returns what multiplies by it.
+    smoother: Callable[[], Smooth | None] | None = None
 
     @property
     def strips(self) -> range:
@@ -80,8 +77,8 @@ class Search:
     def parts(self) -> list[slice]:
         return parts_of(self.rows.shape[0])
 
-    def gram(self, *read: Any) -> Gram:
-        return Gram(self.rows.read_single(), self.smoother and self.smoother(*read), self.centred)
+    def gram(self) -> Gram:
+        return Gram(self.rows.read_single(), self.smoother and self.smoother(), self.centred)
 
     def table(self, name: str, width: int) -> Array:
         return self.folder.read(name).view(np.float32).reshape(-1, width)
@@ -132,8 +129,8 @@ def _explore_strip(search: Search, gram: Gram, strip: int, depth: int) -> None:
         search.folder.write(f"images/{name}", np.vstack([each[:, part] for each in images[1:]]))
 
 
-def _explore(search: Search, strips: range, depth: int, *read: Any) -> None:
-    gram = search.gram(*read)
+def _explore(search: Search, strips: range, depth: int) -> None:
+    gram = search.gram()
     for strip in strips:
         _explore_strip(search, gram, strip, depth)
 
@@ -163,12 +160,11 @@ def _solve(search: Search, products: Array) -> None:
 
 def learn_in_stages(searches: Sequence[Search], depth: int, task_memory: int) -> None:
     """Run the searches side by side. Each then has its `points`."""
-    # A strip computes the same in any team, and each team reads the rows.
+    # A strip computes the same in any team, and each team reads the rows and C.
     n_teams = cluster.parallel_tasks()
-    readers = [search.list_readers() for search in searches]
     tasks = [
-        WithInputs(shared, partial(_explore, search, search.strips[team::n_teams], depth))
-        for search, shared in zip(searches, readers, strict=True)
+        partial(_explore, search, search.strips[team::n_teams], depth)
+        for search in searches
         for team in range(min(n_teams, len(search.strips)))
     ]
     run_stage("Embedding", tasks, task_memory)

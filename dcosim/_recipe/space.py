@@ -25,7 +25,7 @@ from .._runtime.run import Run, discard
 from .._runtime.stage import Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array, Sparse
-from .._xsim.embed import smoother, smoother_memory, tile_readers
+from .._xsim.embed import smoother, smoother_memory
 from .axes import JoinedAxes, ViewAxes, joined
 from .related import XSIM_COLUMNS, RelatedTerms
 
@@ -177,7 +177,6 @@ def _term_views(
         through_xsim = replace(
             search("xsim", related.rows.changed(unit_sum_rows)),
             smoother=partial(smoother, related.similarity),
-            list_readers=partial(tile_readers, related.similarity),
         )
         views.append(_TermView("xsim", through_xsim, spread, related.rows.whole()))
     return views

@@ -69,14 +69,6 @@ class Reduction:
 
 
 @dataclass(frozen=True)
-class WithInputs:
-    """A task on the results of others. An input runs once if jobs name the same object."""
-
-    inputs: Sequence[Task]
-    function: Callable[..., Any]
-
-
-@dataclass(frozen=True)
 class OnPartition:
     """A task on one partition of a dask collection, given as a `Delayed`."""
 
@@ -84,7 +76,7 @@ class OnPartition:
     function: Callable[[Any], Any]
 
 
-Job = Task | Reduction | WithInputs | OnPartition
+Job = Task | Reduction | OnPartition
 
 
 @cache
@@ -241,15 +233,9 @@ def _graph(
             function = partial(_finished, finish, function)
         return add(finish or known_as, function, *inputs)
 
-    @cache
-    def shared(task: Task) -> str:
-        return add(task, task)
-
     def root(job: Job) -> str:
         if isinstance(job, Reduction):
             return tree(job, job.tasks, job.finish)
-        if isinstance(job, WithInputs):
-            return add(job.function, job.function, *map(shared, job.inputs))
         if isinstance(job, OnPartition):
             if id(job.partition.dask) not in borrowed:
                 borrowed.add(id(job.partition.dask))
@@ -298,7 +284,7 @@ def run_stage(label: str | None, jobs: Sequence[Job], task_memory: int = 0) -> l
             return relay.repeating_warnings(partial(cluster.compute, client, graph, keys, advance))
 
     is_lone = len(jobs) == len(getattr(jobs[0], "tasks", jobs)) == 1
-    if is_lone and not isinstance(jobs[0], WithInputs | OnPartition):
+    if is_lone and not isinstance(jobs[0], OnPartition):
         # A pool of threads would cost more than answering one query does.
         with progress(label, 1), single_threaded_blas():
             return run_here([jobs[0]])

@@ -1,7 +1,7 @@
 """The embedding of χ-Sim, and k-means on it."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from .._matrix.steps import unit_sum_rows
 from .._matrix.sweep import apply_narrow
 from .._runtime.plan import Step
 from .._runtime.run import Run
-from .._runtime.stage import Task, run_stage
+from .._runtime.stage import run_stage
 from .._types import Array, Sparse
 from .layout import Axis
 from .similarity import Identity, Similarity, SparseSimilarity
@@ -35,27 +35,14 @@ def _times_sparse(symmetric: Sparse, vectors: Array) -> Array:
     return times(symmetric, panel_of(vectors), len(vectors))
 
 
-def _row_of_tiles(similarity: Similarity, i: int) -> list[Array]:
-    return [similarity.any_tile(i, j) for j in range(i + 1)]
-
-
-def tile_readers(similarity: Similarity) -> list[Task]:
-    """Return the tasks that read what a `smoother` holds: each a row of the lower triangle."""
-    if isinstance(similarity, Identity | SparseSimilarity) or similarity.size > _HELD_SIZE:
-        return []
-    return [partial(_row_of_tiles, similarity, i) for i in range(similarity.axis.n_tiles)]
-
-
-def smoother(similarity: Similarity, *read: list[Array]) -> Callable[[Array], Array] | None:
-    """Return the function that multiplies row vectors by the similarity.
-
-    `read` is what its `tile_readers` gave, if they have run already.
-    """
+def smoother(similarity: Similarity) -> Callable[[Array], Array] | None:
+    """Return the function that multiplies row vectors by the similarity."""
     if isinstance(similarity, Identity):
         return None
     if isinstance(similarity, SparseSimilarity):
         return partial(_times_sparse, similarity.whole())
-    axis, held = similarity.axis, read or [task() for task in tile_readers(similarity)]
+    axis = similarity.axis
+    read = cache(similarity.any_tile) if axis.size <= _HELD_SIZE else similarity.any_tile
 
     def smooth(vectors: Array) -> Array:
         # As columns, for BLAS is then twice as fast on a few vectors.
@@ -63,7 +50,7 @@ def smoother(similarity: Similarity, *read: list[Array]) -> Callable[[Array], Ar
         product = np.zeros_like(columns)
         for i in range(axis.n_tiles):
             for j in range(i + 1):
-                tile = held[i][j] if held else similarity.any_tile(i, j)
+                tile = read(i, j)
                 product[axis.items(i)] += tile @ columns[axis.items(j)]
                 if i != j:
                     product[axis.items(j)] += tile.T @ columns[axis.items(i)]

@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import os
 import pickle
 import platform
 import resource
@@ -29,7 +28,7 @@ import dcosim
 from dcosim._matrix.matrix import BlockMatrix
 from dcosim._runtime import cluster as runtime
 from dcosim._runtime.run import discard, remove_by_tasks, unnamed_run
-from dcosim._runtime.stage import Reduction, WithInputs, run_here, run_stage, single_threaded_blas
+from dcosim._runtime.stage import Reduction, run_here, run_stage, single_threaded_blas
 from dcosim._storage.csr import StoredCSR
 from dcosim._storage.folders import LocalFolder, open_folder
 
@@ -182,17 +181,6 @@ def test_a_task_that_fails_is_heard_too(shared):
     resized(shared, 2)
     with pytest.warns(RuntimeWarning, match="Line 7 is odd"), pytest.raises(KeyError):
         run_stage(None, [task])
-
-
-@pytest.mark.parametrize("n_jobs", [1, 5])
-def test_inputs_that_jobs_share_are_made_once(shared, n_jobs):
-    resized(shared, 2)
-    inputs = [partial(os.urandom, 8), partial(os.urandom, 4)]
-    jobs = [WithInputs(inputs, lambda *made: made) for _ in range(n_jobs)]
-    for place in contextlib.nullcontext(), on_threads():
-        with place:
-            [made] = set(run_stage(None, jobs))
-        assert list(map(len, made)) == [8, 4]
 
 
 def test_each_client_asks_once_whether_its_workers_see_a_corpus(shared, tmp_path):

@@ -178,7 +178,6 @@ class _Loop:
                 [task(team, span) for span in spans],
                 Statistics.plus,
                 partial(self.update.finish, [turns[s] for s in team]),
-                is_exact=True,
             )
             for team in teams
         ]
@@ -228,7 +227,7 @@ def sums_by_label(matrix: BlockMatrix, labels: RowValues, update: Update) -> Arr
     layout, scales = SweepLayout(_scaled(matrix, scale), update.shape[1]), Scales.of(matrix, scale)
     teams, spans = layout.share_out(1)
     tasks = [_summing_labels([labels], update, scales, span) for span in spans]
-    job = Reduction(tasks, Statistics.plus, _sums_alone, is_exact=True)
+    job = Reduction(tasks, Statistics.plus, _sums_alone)
     return run_stage(None, [job], layout.task_memory(teams))[0]
 
 

@@ -47,13 +47,6 @@ def _scale_for(bound: float) -> float:
     return math.ldexp(1, 61 - math.frexp(bound)[1])
 
 
-def _added(first: Array, second: Array, *others: Array) -> Array:
-    total = first + second
-    for each in others:
-        total += each
-    return total
-
-
 @dataclass(frozen=True)
 class Scales:
     """The units that make 1: of a column's sum, of a number of rows, and of a mass."""
@@ -91,13 +84,9 @@ class Statistics:
         sums, tallies, entropies = (np.zeros(shape, np.int64) for shape in shapes)
         return cls(sums, tallies, entropies, scales)
 
-    @property
-    def _arrays(self) -> tuple[Array, Array, Array]:
-        return self.sums, self.tallies, self.entropies
-
-    def plus(self, *others: "Statistics") -> "Statistics":
-        sums, tallies, entropies = map(_added, self._arrays, *(each._arrays for each in others))
-        return Statistics(sums, tallies, entropies, self.scales)
+    def plus(self, other: Self) -> "Statistics":
+        sums, tallies = self.sums + other.sums, self.tallies + other.tallies
+        return Statistics(sums, tallies, self.entropies + other.entropies, self.scales)
 
     def take_in(self, block: Sparse, memberships: Array, tallies: Array, entropies: Array) -> None:
         """Add some rows, given their memberships as starts × clusters × rows."""

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import pairwise
 from typing import Any
 
 import dask.threaded
@@ -33,8 +32,6 @@ _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{rem
 Task = Callable[[], Any]
 #: On a cluster, a few of a long reduction's tasks run as one, but about so many tasks remain.
 _MOST_A_TASK, _TASKS_LEFT = 4, 64
-#: On a cluster, one task merges up to so many exact results.
-_MOST_MERGED = 6
 
 
 @contextlib.contextmanager
@@ -58,14 +55,12 @@ def progress(label: str | None, total: int) -> Iterator[Callable[[int], object]]
 
 @dataclass(frozen=True)
 class Reduction:
-    """Tasks whose results are merged alike anywhere: in a fixed tree, unless they are exact."""
+    """Tasks whose results are merged alike anywhere: in a fixed tree."""
 
     tasks: Sequence[Task]
-    merge: Callable[..., Any]
+    merge: Callable[[Any, Any], Any]
     #: Runs on the total where it lies, so that only its own result travels to the driver.
     finish: Callable[[Any], Any] | None = None
-    #: Whether any tree gives the same total. `merge` then takes two or more consecutive results.
-    is_exact: bool = False
 
 
 @dataclass(frozen=True)
@@ -193,13 +188,9 @@ def _leaves_a_task(jobs: Sequence[Any]) -> int:
     return min(-(-count // max(2 * cluster.parallel_tasks(), _TASKS_LEFT)), _MOST_A_TASK)
 
 
-def _branches(tasks: Sequence[Task], joined: int, is_exact: bool) -> list[Sequence[Task]]:
+def _branches(tasks: Sequence[Task], joined: int) -> list[Sequence[Task]]:
     """Return the groups whose totals one of a cluster's tasks merges."""
-    if not is_exact:
-        return [g for h in _halves(tasks) for g in (_halves(h) if len(h) > joined else [h])]
-    count = min(-(-len(tasks) // joined), _MOST_MERGED)
-    borders = (len(tasks) * number // count for number in range(count + 1))
-    return [tasks[low:high] for low, high in pairwise(borders)]
+    return [g for h in _halves(tasks) for g in (_halves(h) if len(h) > joined else [h])]
 
 
 def _graph(
@@ -225,9 +216,8 @@ def _graph(
         if len(tasks) <= joined:
             known_as, function, inputs = tasks[0], partial(_total, job.merge, tasks), []
         else:
-            groups = _branches(tasks, joined, job.is_exact) if wrap else _halves(tasks)
-            known_as = partial(_merge_all, job.merge)
-            function = job.merge if job.is_exact else known_as
+            groups = _branches(tasks, joined) if wrap else _halves(tasks)
+            known_as = function = partial(_merge_all, job.merge)
             inputs = [tree(job, group) for group in groups]
         if finish:
             function = partial(_finished, finish, function)

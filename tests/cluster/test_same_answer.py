@@ -135,16 +135,6 @@ def test_a_long_reduction_takes_fewer_tasks_and_is_bracketed_alike(shared, count
     assert 0 < tasks_done(client) - before < count
 
 
-@pytest.mark.parametrize(("count", "n_tasks"), [(1, 1), (6, 7), (32, 39), (300, 151)])
-def test_an_exact_reduction_keeps_its_order_in_few_merges(shared, count, n_tasks):
-    client, words = resized(shared, 2), [f"{n} " for n in range(count)]
-    tasks = [partial(str, word) for word in words]
-    job = Reduction(tasks, lambda *parts: "".join(parts), str.strip, is_exact=True)
-    before = tasks_done(client)
-    assert run_stage(None, [job]) == ["".join(words).strip()]
-    assert tasks_done(client) - before <= n_tasks
-
-
 def test_each_warning_of_the_tasks_reaches_the_driver_once(shared, caplog):
     def task(number):
         logging.getLogger("dcosim").warning("%d%% of the rows are odd", number % 2)

@@ -123,6 +123,7 @@ def similarity(
     with session(running, os.path.dirname(out.rstrip("/" + os.sep)) or "."):
         from .. import XSim
         from .._estimators.inside import check_settings
+        from .._ingest.store import refuse_file_name
         from .._storage.folders import open_folder
         from .._storage.record import refuse_foreign
         from .inputs import fit_or_plan, prepared, read_input
@@ -133,6 +134,7 @@ def similarity(
         overwrite = bool(running.get("overwrite"))
         model = XSim(sides=sides, store=out, overwrite=overwrite, random_state=seed, **chosen)
         check_settings(model)
+        refuse_file_name(out)
         refuse_foreign(open_folder(out))
         data = prepared(read_input(source, None, reading, running), preparing)
         model = _that_fits(model, data, given) if top_k is None else model

@@ -21,8 +21,7 @@ from .._matrix.selection import RULES, choose_columns
 from .._matrix.steps import WEIGHTINGS, ColumnMap, Weighting
 from .._runtime.plan import check_result_fits
 from .._runtime.run import scratch_folder
-from .._storage.folders import Folder
-from .._storage.reach import folders_in
+from .._storage.folders import Folder, folders_in
 from .._types import Array, Sparse
 from ..errors import InputError
 
@@ -133,7 +132,7 @@ class Corpus:
         check_choice("The weighting", scheme, WEIGHTINGS)
         data = self._dataset.with_recipe()
         if scheme != "binary":
-            data.refuse_negatives(f"The {scheme!r} weighting")
+            data.require_counts(f"The {scheme!r} weighting")
         if scheme == "tfidf":
             return Corpus(data.through(Weighting.tfidf(data.matrix.profile.df, data.shape[0])))
         return Corpus(data.through(Weighting(scheme)))
@@ -163,7 +162,7 @@ class Corpus:
         if isinstance(which, Integral | float):
             check_count("The number of columns", which)
             if by in ("umi", "smi"):
-                data.refuse_negatives(f"The rule {by!r}")
+                data.require_counts(f"The rule {by!r}")
             chosen = choose_columns(data.matrix, int(which), by, random_state, data.labels)
         else:
             chosen = find_names(which, data.column_names, self.shape[1], "column")

@@ -16,8 +16,7 @@ from .._ingest.store import is_store, open_dataset
 from .._ingest.vectors import gives_vectors_of
 from .._runtime.plan import Plan
 from .._storage import remote
-from .._storage.folders import Folder, open_folder
-from .._storage.reach import refuse_own_input
+from .._storage.folders import Folder, open_folder, refuse_own_input
 from .._storage.record import find_record, refuse_foreign
 from .._storage.state import fingerprint, summarise
 from .._text.encoders import Encoder
@@ -97,8 +96,8 @@ def ingest(
     time, keep
         A field of dates, and further fields to carry along; see `Corpus.fields`.
     time_format
-        For dates that are ambiguous or unusual: a pattern such as "%d/%m/%Y", or "s" or "ms" for
-        time since 1970.
+        For dates that are ambiguous or unusual: a pattern such as "%d/%m/%Y", "s" or "ms" for
+        time since 1970, or "excel" for a spreadsheet's serial numbers.
     encoder
         Gives each text a vector: True for the default sentence model, a model's name or folder,
         or an object with `encode(texts)`. Nothing is downloaded without it.

@@ -14,13 +14,13 @@ from .._checks import seed_of
 from .._corpus.columns import Columns
 from .._ingest.dataset import Dataset
 from .._ingest.names import are_strings
+from .._ingest.store import refuse_file_name
 from .._results.clusters import names_and_fields
 from .._results.history import History, write_first_state
 from .._runtime import settings
-from .._runtime.plan import Plan, Step, make_plan
+from .._runtime.plan import Plan, Step, make_plan, refuse_unfit
 from .._runtime.run import Run, open_run
-from .._storage.folders import Folder, MemoryFolder, open_folder
-from .._storage.reach import refuse_own_input
+from .._storage.folders import Folder, MemoryFolder, open_folder, refuse_own_input
 from .._storage.record import (
     CORPUS,
     FORMAT_VERSION,
@@ -97,10 +97,11 @@ class Estimator(BaseEstimator):
         self._check()
         seed = seed_of(self.random_state)
         if self.store is not None:
+            refuse_file_name(self.store)
             refuse_foreign(open_folder(self.store))
         job = self._with_plain_numbers()._job(X, y)
         plan = make_plan(job.steps, self.store, job.notes)
-        plan._check()
+        refuse_unfit(plan)
         parameters = self._with_plain_numbers()._plain_parameters(job.data, seed)
         if self.store is not None:
             refuse_own_input(open_folder(self.store), [job.data.matrix.rows, job.reads])
@@ -130,6 +131,7 @@ class Estimator(BaseEstimator):
         interrupted, the store stays as it was.
         """
         check_is_fitted(self)
+        refuse_file_name(store)
         root, record = open_folder(store), replace(self._record, complete=False, details={})
         record = replace(record, format_version=FORMAT_VERSION)
         found = find_record(root)

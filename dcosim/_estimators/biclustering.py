@@ -8,7 +8,7 @@ import numpy as np
 
 from .._corpus.coerce import as_dataset
 from .._ingest.dataset import Dataset
-from .._matrix.contrast import cluster_means
+from .._matrix.selection import cluster_means
 from .._results.clusters import Clusters
 from .._runtime.run import Run
 from .._types import Location

@@ -6,20 +6,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._blockmodel.columns import BlockUpdate, labels_of
-from .._blockmodel.em import Fit, Seeds, check_scale, em_step, run_em, sums_by_label
-from .._blockmodel.labelling import label_fitted
-from .._blockmodel.models import BlockModel, Diagonal, Full
-from .._blockmodel.schedule import ALGORITHMS, Schedule
-from .._blockmodel.scorer import Scorer
+from .._blockmodel.em import (
+    ALGORITHMS,
+    Fit,
+    Schedule,
+    Seeds,
+    check_scale,
+    em_step,
+    run_em,
+    sums_by_label,
+)
+from .._blockmodel.models import BlockModel, BlockUpdate, Diagonal, Full, State, labels_of
+from .._blockmodel.scorer import Scorer, label_fitted
 from .._blockmodel.seeds import embedding_seeds, random_seeds, seeding_step
-from .._blockmodel.state import State
 from .._checks import check_choice, check_count, check_number
 from .._corpus.coerce import as_dataset
 from .._ingest.dataset import Dataset
-from .._matrix.contrast import scores_of_sums
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import stored_if_long
+from .._matrix.selection import scores_of_sums
 from .._results.clusters import Clusters
 from .._runtime.run import Run
 from .._storage.arrays import ChunkedArray
@@ -85,7 +90,7 @@ class _BlockModelEstimator(Clusterer):
 
     def _counts(self, X: Any) -> BlockMatrix:
         data = self._align(X)
-        data.refuse_negatives(type(self).__name__)
+        data.require_counts(type(self).__name__)
         return data.matrix
 
     def _check(self) -> None:
@@ -100,7 +105,7 @@ class _BlockModelEstimator(Clusterer):
 
     def _job(self, X: Any, y: Any) -> Job:
         model, data = self._model(), as_dataset(X)
-        data.refuse_negatives(type(self).__name__)
+        data.require_counts(type(self).__name__)
         check_cluster_count("n_clusters", model.n_row_clusters, data, "rows")
         if getattr(self, "n_column_clusters", None) is not None:
             check_cluster_count("n_column_clusters", model.n_column_clusters, data, "columns")

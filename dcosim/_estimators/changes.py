@@ -8,8 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._blockmodel.columns import fit_columns, labels_of
-from .._blockmodel.models import Diagonal
+from .._blockmodel.models import Diagonal, fit_columns, labels_of
 from .._corpus.columns import Columns
 from .._corpus.unknown import admit, over, with_unknown_terms
 from .._embedding.projection import unit_rows
@@ -30,7 +29,7 @@ from .._recipe.update import Intake
 from .._results.batches import Batches, content_of, warn_of_lacks
 from .._results.clusters import Clusters, names_and_fields
 from .._results.history import update_entry
-from .._runtime.plan import Step, make_plan
+from .._runtime.plan import Step, is_in_memory, make_plan, refuse_unfit
 from .._runtime.run import Run, unnamed_run
 from .._storage.state import fingerprint
 from .._types import Array
@@ -105,8 +104,8 @@ class Fitted:
 
     def _run(self, steps: list[Step], *purpose: object) -> AbstractContextManager[Run]:
         plan = make_plan(steps, None)
-        plan._check()
-        return unnamed_run(plan._in_memory, int(fingerprint([self.seed, *purpose]), 16))
+        refuse_unfit(plan)
+        return unnamed_run(is_in_memory(plan), int(fingerprint([self.seed, *purpose]), 16))
 
     def split(self, cluster: int, data: Dataset, count: int, settings: Settings) -> Self:
         clusters, features = self.clusters, self.model.features

@@ -153,7 +153,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         check_count("n_clusters", n_clusters, least=2)
         self._clusters.require_sums("split")
         data = fitted_rows(self, X)
-        data.refuse_negatives("Coclustering")
+        data.require_counts("Coclustering")
         settings = self._holder._settings(data)
         return self._become(self._fitted.split(cluster, data, int(n_clusters), settings))
 
@@ -168,7 +168,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         if not self.__sklearn_is_fitted__():
             return self.fit(X)
         wide = self._align_widely(X, "partial_fit")
-        wide.refuse_negatives("Coclustering")
+        wide.require_counts("Coclustering")
         state, added = self._fitted.updated(wide, self._holder._settings(wide))
         if added is not None and self._unsaved is not None:
             # The user's own store may be gone or overwritten by the time of the save.
@@ -216,7 +216,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         return self._change(_clusters=state.clusters, **values)
 
     def _rows(self, data: Dataset) -> BlockMatrix:
-        data.refuse_negatives("Coclustering")
+        data.require_counts("Coclustering")
         return self._model.features.rows(data.matrix, data.vectors)
 
     def _label(self, X: Any) -> tuple[Array, Array]:
@@ -259,7 +259,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     def _job(self, X: Any, y: Any) -> Job:
         data = as_dataset(X)
-        data.refuse_negatives("Coclustering")
+        data.require_counts("Coclustering")
         count = None if self.n_clusters == "auto" else int(self.n_clusters)
         hints = checked_hints(self.hints)
         least = count or max(len(hints), 1)

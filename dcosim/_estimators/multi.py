@@ -9,12 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._checks import check_count, check_number
 from .._corpus.coerce import as_dataset
-from .._runtime.plan import make_plan
+from .._runtime.plan import make_plan, refuse_unfit
 from .._runtime.run import Run
 from .._types import Array, Location
-from .._xsim.export import as_dask_array, cut_tree, ward_linkage, ward_step
-from .._xsim.learn import Settings
-from .._xsim.relations import Pair, Relations
+from .._xsim.exchange import as_dask_array, cut_tree, ward_linkage, ward_step
+from .._xsim.learn import Pair, Relations, Settings
 from .._xsim.similarity import Similarity
 from ..errors import InputError
 from .base import Job
@@ -82,7 +81,7 @@ class MultiXSim(UsesXSim):
                 f"n_clusters={n_clusters} is more than the {len(present):,} items of {kind!r} "
                 "that have entries. Ask for fewer clusters."
             )
-        make_plan([ward_step(len(present), str(kind), "keep fewer items")], None)._check()
+        refuse_unfit(make_plan([ward_step(len(present), str(kind), "keep fewer items")], None))
         return cut_tree(ward_linkage(similarity, present), present, similarity.size, n_clusters)
 
     def neighbors(

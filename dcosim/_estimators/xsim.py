@@ -18,7 +18,7 @@ from .._ingest.names import Names, in_order_of
 from .._matrix.matrix import BlockMatrix
 from .._matrix.steps import unit_sum_rows
 from .._neighbors.graph import MOST_EXACT_ROWS, is_approximate
-from .._runtime.plan import make_plan
+from .._runtime.plan import is_in_memory, make_plan, refuse_unfit
 from .._runtime.run import Run, unnamed_run
 from .._storage.arrays import ChunkedArray
 from .._storage.csr import StoredCSR
@@ -26,14 +26,12 @@ from .._storage.folders import Folder
 from .._types import Array, Location
 from .._xsim.cross import Comparison, cross_similarity
 from .._xsim.embed import embed, embedding_step
-from .._xsim.export import as_dask_array
-from .._xsim.given import checked_symmetric, csr_if_sparse
+from .._xsim.exchange import as_dask_array, checked_symmetric, csr_if_sparse
 from .._xsim.learn import Results, Settings, learn
-from .._xsim.measure import Measure
+from .._xsim.measure import Measure, ValueTable, distinct_values
+from .._xsim.neighbors import Searcher
 from .._xsim.operands import COLUMNS, ROWS
-from .._xsim.search import Searcher
 from .._xsim.similarity import Similarity
-from .._xsim.values import ValueTable, distinct_values
 from ..errors import InputError, NotComputedError
 from .base import Estimator, Job
 from .neighbor_tables import all_neighbor_tables, copies, names_at, neighbor_table, with_snippets
@@ -243,8 +241,8 @@ class XSim(TransformerMixin, Estimator):
         if "projection" not in self._derived:
             training = BlockMatrix.stored(matrix)
             plan = make_plan([embedding_step(training, count)], None)
-            plan._check()
-            with unnamed_run(plan._in_memory, self.seed_) as run:
+            refuse_unfit(plan)
+            with unnamed_run(is_in_memory(plan), self.seed_) as run:
                 self._derived["projection"] = embed(training, comparison.inner, count, run)
         return self._derived["projection"].transform(data.matrix.changed(unit_sum_rows))
 

@@ -135,7 +135,7 @@ class Dataset:
                 "they are, give layer='X'."
             )
 
-    def refuse_negatives(self, user: str) -> None:
+    def require_counts(self, user: str) -> None:
         """Refuse values that a model of counts cannot take: negative ones, and normalised cells."""
         self.refuse_normalised(user)
         if (place := self.matrix.profile.first_negative) is not None:

@@ -16,7 +16,7 @@ from .._matrix.profile import block_memory
 from .._matrix.rows import cut_by_entries
 from .._matrix.shuffle import Bucket, EntryReader, shuffle, shuffle_memory
 from .._matrix.steps import ColumnMap, with_values
-from .._runtime.machine import releasing_memory
+from .._runtime.settings import releasing_memory
 from .._runtime.stage import Reduction, run_stage
 from .._storage.csr import offsets_of
 from .._storage.folders import Folder

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from .._matrix.lengths import Lengths
 from .._matrix.matrix import BlockMatrix
-from .._matrix.profile import Profile, take_profile
+from .._matrix.profile import Lengths, Profile, take_profile
 from .._matrix.rows import StoredRows, blocks_of, cut_by_entries
 from .._matrix.steps import Weighting
 from .._runtime import settings
@@ -28,7 +27,7 @@ from .fields import write_fields
 from .names import as_names, decode_labels, merge_spellings
 from .packing import anndata_type, new_column, pack, write_column
 from .pieces import Piece, cast_names, common_type, has_numbers
-from .reading import Reading
+from .reading import Reading, split_query
 from .texts import KeptTexts
 from .vectors import VECTORS
 
@@ -241,7 +240,7 @@ def is_store(data: Any) -> bool:
     """Return whether this is the path or URL of something that dcosim wrote."""
     if not isinstance(data, str | os.PathLike) or any(sign in os.fspath(data) for sign in "*?\n"):
         return False
-    return find_record(open_folder(data)) is not None
+    return not split_query(os.fspath(data))[1] and find_record(open_folder(data)) is not None
 
 
 def refuse_file_name(store: Location) -> None:

@@ -21,12 +21,11 @@ from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import row_sums
 from .._matrix.rows import Rows, stack
 from .._matrix.steps import reciprocal, unit_sum_rows, with_values
-from .._runtime.removal import discard
-from .._runtime.run import Run
+from .._runtime.run import Run, discard
 from .._runtime.stage import Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array, Sparse
-from .._xsim.embed import smoother, smoother_memory, tile_readers
+from .._xsim.embed import smoother, smoother_memory
 from .axes import JoinedAxes, ViewAxes, joined
 from .related import XSIM_COLUMNS, RelatedTerms
 
@@ -178,7 +177,6 @@ def _term_views(
         through_xsim = replace(
             search("xsim", related.rows.changed(unit_sum_rows)),
             smoother=partial(smoother, related.similarity),
-            list_readers=partial(tile_readers, related.similarity),
         )
         views.append(_TermView("xsim", through_xsim, spread, related.rows.whole()))
     return views

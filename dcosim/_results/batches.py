@@ -16,7 +16,7 @@ from .._ingest.fields import KeptFields
 from .._ingest.names import comparable
 from .._ingest.sources import BATCH_CHARACTERS
 from .._ingest.texts import joined
-from .._kernels.digests import row_digests
+from .._kernels.rows import row_digests
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues, over_parts, stored_if_long
 from .._matrix.sweep import values_of_rows

@@ -18,14 +18,14 @@ from .._display.clusters import best_columns
 from .._embedding.projection import unit_rows
 from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields
-from .._matrix.contrast import scores_of_sums
 from .._matrix.row_values import RowValues, sizes_of
+from .._matrix.selection import scores_of_sums
 from .._recipe.misfits import centre_of, likeness_of
 from .._recipe.rule import ClusterSums
 from .._recipe.topics import ASIDE, DEALT
 from .._storage.state import stored
 from .._types import Array, Sparse
-from .._xsim.export import cut_tree
+from .._xsim.exchange import cut_tree
 from ..errors import InputError
 from .row_tables import Derived, RowTable, rounded
 

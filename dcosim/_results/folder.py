@@ -151,7 +151,7 @@ class ResultsFolder:
                 yield replace(self, stores=staged)
             except DcosimError as error:
                 if not isinstance(error, ClusterError):
-                    staged.remove()
+                    staged.remove_or_warn()
                 raise
             check()
             if is_finished(staged / CORPUS_STORE):

@@ -11,8 +11,7 @@ from typing import Any
 import google_crc32c
 
 from .. import __version__
-from .._storage.folders import Folder, LocalFolder
-from .._storage.partials import remove_partials_of
+from .._storage.folders import Folder, LocalFolder, remove_partials_of
 from .._storage.remote import DeniedError
 from ..errors import StoreError
 

@@ -1,55 +1,66 @@
 """The one way to run work: a stage of independent tasks, on dask's threads or on a cluster."""
 
 import contextlib
+import logging
+import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import pairwise
 from typing import Any
 
 import dask.threaded
 import threadpoolctl
+from tqdm.auto import tqdm
 
 from .. import __version__
 from .._storage import remote
-from . import cluster, settings
-from .machine import (
+from . import cluster, relay, settings
+from .settings import (
     BASE_MEMORY,
     memory_in_use,
     release_free_memory,
     reuse_free_memory,
     thread_count,
 )
-from .progress import progress
 
+log = logging.getLogger("dcosim")
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}]"
 Task = Callable[[], Any]
 #: On a cluster, a few of a long reduction's tasks run as one, but about so many tasks remain.
 _MOST_A_TASK, _TASKS_LEFT = 4, 64
-#: On a cluster, one task merges up to so many exact results.
-_MOST_MERGED = 6
+
+
+@contextlib.contextmanager
+def progress(label: str | None, total: int) -> Iterator[Callable[[int], object]]:
+    """Yield a function that advances a bar. With no label, or no progress wanted, it is silent."""
+    began = time.perf_counter()
+    if label is None or not settings.shows_progress():
+        yield lambda _steps: None
+    else:
+        # A log file gets one line for each stage, where a terminal gets a moving bar.
+        live = sys.stderr.isatty() or "ipykernel" in sys.modules
+        with tqdm(
+            total=total, desc=label, leave=False, disable=not live, bar_format=_FORMAT
+        ) as bar:
+            yield bar.update
+        if not live:
+            print(f"{label}: {time.perf_counter() - began:.1f} s", file=sys.stderr)
+    if label is not None:
+        log.debug("%s took %.2f s", label, time.perf_counter() - began)
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """Tasks whose results are merged alike anywhere: in a fixed tree, unless they are exact."""
+    """Tasks whose results are merged alike anywhere: in a fixed tree."""
 
     tasks: Sequence[Task]
-    merge: Callable[..., Any]
+    merge: Callable[[Any, Any], Any]
     #: Runs on the total where it lies, so that only its own result travels to the driver.
     finish: Callable[[Any], Any] | None = None
-    #: Whether any tree gives the same total. `merge` then takes two or more consecutive results.
-    is_exact: bool = False
-
-
-@dataclass(frozen=True)
-class WithInputs:
-    """A task on the results of others. An input runs once if jobs name the same object."""
-
-    inputs: Sequence[Task]
-    function: Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -60,7 +71,7 @@ class OnPartition:
     function: Callable[[Any], Any]
 
 
-Job = Task | Reduction | WithInputs | OnPartition
+Job = Task | Reduction | OnPartition
 
 
 @cache
@@ -143,7 +154,7 @@ class _OnWorker:
         reuse_free_memory()
         limit = worker.memory_manager.memory_limit or settings.memory_limit()
         with _GATE.admit(self.memory, cluster.WORKER_MEMORY_SHARE * limit - BASE_MEMORY):
-            return self.function(*inputs)
+            return relay.call_listening(self.function, inputs)
 
 
 def _halves(items: Sequence[Any]) -> list[Sequence[Any]]:
@@ -177,13 +188,9 @@ def _leaves_a_task(jobs: Sequence[Any]) -> int:
     return min(-(-count // max(2 * cluster.parallel_tasks(), _TASKS_LEFT)), _MOST_A_TASK)
 
 
-def _branches(tasks: Sequence[Task], joined: int, is_exact: bool) -> list[Sequence[Task]]:
+def _branches(tasks: Sequence[Task], joined: int) -> list[Sequence[Task]]:
     """Return the groups whose totals one of a cluster's tasks merges."""
-    if not is_exact:
-        return [g for h in _halves(tasks) for g in (_halves(h) if len(h) > joined else [h])]
-    count = min(-(-len(tasks) // joined), _MOST_MERGED)
-    borders = (len(tasks) * number // count for number in range(count + 1))
-    return [tasks[low:high] for low, high in pairwise(borders)]
+    return [g for h in _halves(tasks) for g in (_halves(h) if len(h) > joined else [h])]
 
 
 def _graph(
@@ -209,23 +216,16 @@ def _graph(
         if len(tasks) <= joined:
             known_as, function, inputs = tasks[0], partial(_total, job.merge, tasks), []
         else:
-            groups = _branches(tasks, joined, job.is_exact) if wrap else _halves(tasks)
-            known_as = partial(_merge_all, job.merge)
-            function = job.merge if job.is_exact else known_as
+            groups = _branches(tasks, joined) if wrap else _halves(tasks)
+            known_as = function = partial(_merge_all, job.merge)
             inputs = [tree(job, group) for group in groups]
         if finish:
             function = partial(_finished, finish, function)
         return add(finish or known_as, function, *inputs)
 
-    @cache
-    def shared(task: Task) -> str:
-        return add(task, task)
-
     def root(job: Job) -> str:
         if isinstance(job, Reduction):
             return tree(job, job.tasks, job.finish)
-        if isinstance(job, WithInputs):
-            return add(job.function, job.function, *map(shared, job.inputs))
         if isinstance(job, OnPartition):
             if id(job.partition.dask) not in borrowed:
                 borrowed.add(id(job.partition.dask))
@@ -261,6 +261,7 @@ def run_stage(label: str | None, jobs: Sequence[Job], task_memory: int = 0) -> l
     """Run the jobs and return their results, in order. Every task must be safe to repeat.
 
     `task_memory` is what one task needs at most; it decides only how many run at once.
+    Warnings from a cluster's tasks are given here, each distinct one once.
     """
     if not jobs:
         return []
@@ -270,10 +271,10 @@ def run_stage(label: str | None, jobs: Sequence[Job], task_memory: int = 0) -> l
         on_worker = partial(_OnWorker, memory=task_memory, version=__version__)
         graph, keys = _graph(jobs, on_worker)
         with progress(label, len(keys)) as advance:
-            return cluster.compute(client, graph, keys, advance)
+            return relay.repeating_warnings(partial(cluster.compute, client, graph, keys, advance))
 
     is_lone = len(jobs) == len(getattr(jobs[0], "tasks", jobs)) == 1
-    if is_lone and not isinstance(jobs[0], WithInputs | OnPartition):
+    if is_lone and not isinstance(jobs[0], OnPartition):
         # A pool of threads would cost more than answering one query does.
         with progress(label, 1), single_threaded_blas():
             return run_here([jobs[0]])
@@ -283,7 +284,7 @@ def run_stage(label: str | None, jobs: Sequence[Job], task_memory: int = 0) -> l
     with (
         progress(label, len(graph)) as advance,
         single_threaded_blas(),
-        ThreadPoolExecutor(threads, "dcosim") as pool,
+        ThreadPoolExecutor(threads, "dcosim", relay.HEARD.set, (relay.HEARD.get(),)) as pool,
     ):
         after_each = (None, None, None, lambda *_: advance(1), None)
         return list(dask.threaded.get(graph, keys, pool=pool, callbacks=[after_each]))

@@ -6,26 +6,33 @@ zarr-python, which would read a lost chunk as zeros and copy every tile twice.
 
 import contextlib
 import errno
+import io
 import json
+import logging
 import os
+import re
 import shutil
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import cloudpickle
 import google_crc32c
 import numpy as np
 
 from .._types import Array, Location
 from ..errors import StoreError
 from . import listing, remote
+from .options import WEB, protocol_of
+from .options import without_secrets as without_secrets
 from .remote import DeniedError
-from .remote import without_secrets as without_secrets
 
+log = logging.getLogger("dcosim")
 _CHECKSUM_BYTES = 4
+_PARTIAL = re.compile(r"(.+)\.[0-9a-f]{32}\.partial", re.DOTALL)
 
 
 class DamagedChunkError(StoreError):
@@ -89,7 +96,14 @@ class Folder(ABC):
 
     @abstractmethod
     def remove(self) -> None:
-        """Delete this file or folder, if it is there."""
+        """Delete this file or folder, if it is there. Raise a StoreError if any data stays."""
+
+    def remove_or_warn(self) -> None:
+        """Delete it where an error would hide another, or reach nobody."""
+        try:
+            self.remove()
+        except StoreError as error:
+            log.warning("%s", error)
 
     def occupied_names(self) -> Iterator[str]:
         """Yield the names inside, less those that only mark an empty folder of an object store."""
@@ -185,6 +199,10 @@ class MemoryFolder(Folder):
             del self.contents[f"{self.path}/{name}"]
 
 
+def _is_denial(error: OSError) -> bool:
+    return isinstance(error, PermissionError) or error.errno == errno.EROFS
+
+
 @contextlib.contextmanager
 def explaining_write_errors(path: Location) -> Iterator[None]:
     try:
@@ -194,9 +212,15 @@ def explaining_write_errors(path: Location) -> Iterator[None]:
             advice = "Free some space and repeat the call; a named store resumes where it stopped."
         else:
             advice = "Choose a place that can be written."
-        is_denied = isinstance(error, PermissionError) or error.errno == errno.EROFS
-        kind = DeniedError if is_denied else StoreError
+        kind = DeniedError if _is_denial(error) else StoreError
         raise kind(f"Cannot write {path}: {error.strerror}. {advice}") from error
+
+
+def _not_deleted(folder: Folder, reason: object, is_denied: bool) -> StoreError:
+    return (DeniedError if is_denied else StoreError)(
+        f"Cannot delete {folder}: {reason}. Its data are still there. Get the right to delete "
+        "there and repeat the call, or have it deleted."
+    )
 
 
 @dataclass(frozen=True)
@@ -233,17 +257,26 @@ class LocalFolder(Folder):
         return [path.relative_to(self.path).as_posix() for path in found if path.is_file()]
 
     def remove(self) -> None:
-        if os.path.isdir(self.path):
-            shutil.rmtree(self.path, ignore_errors=True)
-        elif os.path.lexists(self.path):  # a read-only volume refuses even to delete nothing
-            with explaining_write_errors(self.path):
-                Path(self.path).unlink(missing_ok=True)
+        try:
+            if os.path.isdir(self.path) and not os.path.islink(self.path):
+                shutil.rmtree(self.path, ignore_errors=True)
+                shutil.rmtree(self.path)  # only to learn why anything is left
+            elif os.path.lexists(self.path):  # a read-only volume refuses even to delete nothing
+                os.unlink(self.path)
+        except OSError as error:
+            # A cut-off worker may still write here, and NFS keeps a deleted file while it is open.
+            if error.errno not in (errno.ENOENT, errno.ENOTEMPTY, errno.EBUSY):
+                raise _not_deleted(self, error.strerror, _is_denial(error)) from None
 
 
 @dataclass(frozen=True)
 class RemoteFolder(Folder):
     #: The storage options that are no secret, for workers that were not given them.
     options: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        # Elsewhere a ? or an @ is a part of the name, by which the folder is opened again.
+        return without_secrets(self.path) if protocol_of(self.path) in WEB else self.path
 
     def _call(self, method: str, name: str, *arguments: Any, **keywords: Any) -> Any:
         return remote.call(f"{self.path}/{name}", self.options, method, *arguments, **keywords)
@@ -272,7 +305,10 @@ class RemoteFolder(Folder):
         return listing.files(self.path, self.options)
 
     def remove(self) -> None:
-        listing.remove(self.path, self.options)
+        try:
+            listing.remove(self.path, self.options)
+        except DeniedError:
+            raise _not_deleted(self, "access is denied", is_denied=True) from None
 
 
 def with_slashes(path: str) -> str:
@@ -287,3 +323,57 @@ def open_folder(location: Location) -> Folder:
         return LocalFolder(with_slashes(os.path.abspath(os.path.expanduser(name))))
     remote.filesystem(name)
     return RemoteFolder(name.rstrip("/"), options=remote.public_options())
+
+
+def _remove(folder: str, names: list[str], targets: Collection[str] | None) -> None:
+    for name in names:
+        if (found := _PARTIAL.fullmatch(name)) and (targets is None or found[1] in targets):
+            with contextlib.suppress(OSError):
+                os.unlink(f"{folder}/{name}")
+
+
+def remove_partials_of(folder: Folder, targets: Collection[str]) -> None:
+    """Delete the unfinished copies of these files, in a folder that others may use too."""
+    if isinstance(folder, LocalFolder):
+        _remove(folder.path, next(os.walk(folder.path), ("", [], []))[2], targets)
+
+
+def remove_partials_beneath(folder: Folder) -> None:
+    """Delete every unfinished file in a folder that is dcosim's alone."""
+    if isinstance(folder, LocalFolder):
+        for place, _, names in os.walk(folder.path):
+            _remove(place, names, None)
+
+
+class _Finder(cloudpickle.Pickler):
+    """Walks all that a pickle would hold, but for the content of arrays and folders."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO())
+        self.found: list[Folder] = []
+
+    def persistent_id(self, value: Any) -> str | None:
+        if isinstance(value, Folder):
+            self.found.append(value)
+        return "left out" if isinstance(value, Folder | np.ndarray) else None
+
+
+def folders_in(value: Any) -> list[Folder]:
+    finder = _Finder()
+    finder.dump(value)
+    return finder.found
+
+
+def _real_path(folder: Folder) -> str:
+    if not isinstance(folder, LocalFolder):
+        return f"{folder.path}/"
+    return with_slashes(os.path.normcase(os.path.realpath(folder.path))) + "/"
+
+
+def refuse_own_input(store: Folder, inputs: Any) -> None:
+    """Refuse a store that holds the call's own input, for writing a store clears it first."""
+    if any(_real_path(folder).startswith(_real_path(store)) for folder in folders_in(inputs)):
+        raise StoreError(
+            f"{store} holds data that this very call reads, so it cannot be written over. "
+            "Choose another place for the result."
+        )

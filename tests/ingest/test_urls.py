@@ -25,7 +25,7 @@ def site(tmp_path):
         server.shutdown()
 
 
-@pytest.mark.parametrize("ending", ["?raw=true", "?sig=a/b&c=*#top"])
+@pytest.mark.parametrize("ending", ["?raw=true", "#top", "?sig=a/b&c=*#top"])
 @pytest.mark.parametrize("name", ["x.csv", "x.csv.gz", "export"])
 def test_the_format_is_that_of_the_path(tmp_path, site, name, ending):
     content = POSTS.encode()

@@ -50,14 +50,14 @@ def seconds(work, repeats=1):
 @contextlib.contextmanager
 def per_iteration(counter):
     """Gives a list, which gets the counter's rise in each EM iteration."""
-    rises, advance = [], em._Loop.advance
+    rises, advance = [], em.Loop.advance
 
     def counted(*arguments):
         before = counter()
         advance(*arguments)
         rises.append(counter() - before)
 
-    with mock.patch.object(em._Loop, "advance", counted):
+    with mock.patch.object(em.Loop, "advance", counted):
         yield rises
 
 

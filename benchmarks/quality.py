@@ -7,13 +7,13 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import scipy.sparse
+from dcosim._recipe import candidates, recipe, rule
 from sklearn.cluster import KMeans
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 from sklearn.metrics import adjusted_mutual_info_score as ami
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import dcosim
-from dcosim._recipe import candidates, recipe, rule
 
 from .baselines import lsa_kmeans
 from .cluster_baselines import scanpy_leiden, umap_hdbscan, vectors_kmeans

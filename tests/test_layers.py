@@ -19,7 +19,7 @@ LAYERS = [
     {"_matrix"},
     {"_embedding", "_neighbors"},
     {"_xsim", "_blockmodel"},
-    {"_recipe"},
+    {"_mixture"},
     {"_text"},
     {"_ingest"},
     {"_display"},
@@ -32,7 +32,7 @@ LAYERS = [
     {"__init__", "__main__"},
 ]
 DEPTH = {name: number for number, layer in enumerate(LAYERS) for name in layer}
-METHODS = {"_embedding", "_neighbors", "_xsim", "_blockmodel", "_recipe"}
+METHODS = {"_embedding", "_neighbors", "_xsim", "_blockmodel", "_mixture"}
 MODULES = {
     path.relative_to(ROOT).with_suffix("").parts: ast.parse(path.read_text(encoding="utf-8"))
     for path in ROOT.rglob("*.py")

@@ -7,6 +7,8 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy.sparse
+from dcosim._recipe import merging, recipe, survey
+from dcosim._recipe.judge import gain, sums_of
 from samples import blocks
 from scipy.spatial.distance import cdist
 from scipy.special import xlogy
@@ -17,8 +19,6 @@ from sklearn.preprocessing import normalize
 import dcosim
 from dcosim import Coclustering
 from dcosim._embedding.kmeans import kmeans, settle
-from dcosim._recipe import merging, recipe, survey
-from dcosim._recipe.judge import gain, sums_of
 from dcosim._runtime.run import Run
 from dcosim.datasets import make_corpus
 from dcosim.metrics import accuracy, coherence

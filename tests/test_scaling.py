@@ -6,6 +6,7 @@ import dask.config
 import numpy as np
 import pytest
 import scipy.sparse
+from dcosim._recipe.worst import worst_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import blocks, seeds
@@ -22,7 +23,6 @@ from dcosim._matrix.row_values import renumbered, stored_if_long
 from dcosim._matrix.rows import HeldRows
 from dcosim._matrix.shuffle import shuffle
 from dcosim._neighbors.exact import nearest_points
-from dcosim._recipe.worst import worst_rows
 from dcosim._runtime.stage import run_stage
 from dcosim._storage.arrays import ChunkedArray
 from dcosim._storage.csr import offsets_of

@@ -7,12 +7,12 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
+from dcosim._recipe.novelty import closeness_left_out
 from samples import blocks
 from sklearn.metrics import roc_auc_score
 
 import dcosim
 from dcosim import Coclustering
-from dcosim._recipe.novelty import closeness_left_out
 from dcosim.datasets import make_corpus
 from dcosim.errors import InputError
 from dcosim.metrics import accuracy

@@ -3,6 +3,7 @@
 An iteration is one pass over the rows and one reduction, for all starts.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,8 +28,6 @@ from .sweep import Report, Scales, Statistics, SweepLayout, Turn, Update, sweep,
 
 ALGORITHMS = ("hybrid", "soft", "stochastic", "hard")
 _STOCHASTIC_SHARE = 0.7
-#: Draws stop early after this many iterations without a better state.
-_PATIENCE = 6
 #: A start's pace is its largest change in so many iterations.
 _RECENT = 3
 #: A matrix of up to this many blocks has its views worked out once, not in every iteration.
@@ -45,6 +44,10 @@ class Schedule:
     algorithm: str
     max_iter: int
     tol: float
+    #: Draws stop early after this many iterations without a better state.
+    patience: int = 6
+    #: The rule that follows the draws of "hybrid".
+    closing: int = SOFT
 
     @property
     def last_draw(self) -> int:
@@ -73,7 +76,9 @@ class Start:
         return self.best_is_full, self.history[self.best - 1] if self.best else float("-inf")
 
     def rule(self, schedule: Schedule) -> int:
-        return STOCHASTIC if self.is_drawing else HARD if schedule.algorithm == "hard" else SOFT
+        if self.is_drawing:
+            return STOCHASTIC
+        return HARD if schedule.algorithm == "hard" else schedule.closing
 
     def record(self, report: Report, schedule: Schedule, may_refill: bool) -> None:
         previous = self.history[self.current - 1] if self.current else float("-inf")
@@ -91,7 +96,7 @@ class Start:
             self.converged = settled and abs(report.criterion - previous) < slack
             return
         self.stale = 0 if (report.is_full, report.criterion - slack) > was else self.stale + 1
-        is_stuck = schedule.tol > 0 and self.stale >= _PATIENCE and settled
+        is_stuck = schedule.tol > 0 and self.stale >= schedule.patience and settled
         if schedule.algorithm == "stochastic":
             self.converged = is_stuck
         elif is_stuck or self.current >= schedule.last_draw:
@@ -137,13 +142,13 @@ def check_scale(matrix: BlockMatrix) -> None:
         )
 
 
-def _is_cached(matrix: BlockMatrix) -> bool:
+def is_cached(matrix: BlockMatrix) -> bool:
     return matrix.nnz <= _CACHED_BLOCKS * settings.block_entries()
 
 
 def em_step(matrix: BlockMatrix, width: int, schedule: Schedule, n_starts: int) -> Step:
     """`width` is the larger number of clusters."""
-    cached = 8 * matrix.nnz * _is_cached(matrix)
+    cached = 8 * matrix.nnz * is_cached(matrix)
     return SweepLayout(matrix, width).step(n_starts, schedule.max_iter, cached)
 
 
@@ -151,24 +156,90 @@ def _scaled(matrix: BlockMatrix, scale: float) -> BlockMatrix:
     return matrix if scale == 1 else matrix.through(Scaling(scale))
 
 
+class Loop(ABC):
+    """The iterations of some starts, with their checkpoints. A model supplies the two passes."""
+
+    def __init__(self, schedule: Schedule, run: Run) -> None:
+        self.schedule, self.run = schedule, run
+
+    @abstractmethod
+    def count(self, turns: list[Turn]) -> None:
+        """Write each start's first checkpoint, from the labels that it starts with."""
+
+    @abstractmethod
+    def sweep(self, turns: list[Turn]) -> list[Report]:
+        """Take each start from one checkpoint to the next, in one pass over the rows."""
+
+    def may_refill(self, start: Start) -> bool:
+        return False
+
+    def checkpoint(self, start: Start, iteration: int) -> Folder:
+        return self.run.work / f"state-{start.number}-{iteration}"
+
+    def begin(self, n_starts: int) -> list[Start]:
+        starts = [Start(s, self.schedule.last_draw > 0) for s in range(n_starts)]
+        self.count(
+            [Turn(None, self.checkpoint(s, 0), key=self.run.key("em", s.number)) for s in starts]
+        )
+        return starts
+
+    def advance(self, starts: list[Start], iteration: int) -> None:
+        turns = [
+            Turn(
+                self.checkpoint(start, start.current),
+                self.checkpoint(start, iteration),
+                start.rule(self.schedule),
+                self.run.key("em", start.number, iteration),
+                self.may_refill(start),
+            )
+            for start in starts
+        ]
+        for start, turn, report in zip(starts, turns, self.sweep(turns), strict=True):
+            start.record(report, self.schedule, turn.may_refill)
+
+    def iterate(self, n_starts: int) -> tuple[Start, Folder]:
+        """Run the starts side by side. Return the best, and the checkpoint of its best state."""
+        run, schedule = self.run, self.schedule
+        starts: list[Start] = run.recall("starts") or self.begin(n_starts)
+        run.remember("starts", starts)
+        done = max(len(start.history) for start in starts)
+        with progress("EM", schedule.max_iter - done) as advance:
+            for iteration in range(done + 1, schedule.max_iter + 1):
+                if not (active := [start for start in starts if not start.converged]):
+                    break
+                held = [{start.current, start.best, iteration} for start in active]
+                self.advance(active, iteration)
+                stop_the_hopeless(starts, schedule)
+                run.remember("starts", starts)
+                spent = [
+                    self.checkpoint(start, old)
+                    for start, iterations in zip(active, held, strict=True)
+                    for old in iterations - {start.current, start.best}
+                ]
+                discard(*spent)
+                advance(1)
+        winner = max(starts, key=lambda start: start.merit)
+        return winner, self.checkpoint(winner, winner.best)
+
+
 def _summing_labels(labels: list[RowValues], update: Update, scales: Scales, span: Span) -> Task:
     readers = [window(each, span.start, span.stop) for each in labels]
     return partial(sweep_labels, span, readers, update, scales)
 
 
-class _Loop:
-    def __init__(self, matrix: BlockMatrix, update: Update, schedule: Schedule, run: Run) -> None:
-        self.update, self.schedule, self.run = update, schedule, run
-        self.scale = update.scale(matrix)
+class _BlockLoop(Loop):
+    def __init__(
+        self, matrix: BlockMatrix, update: Update, seeds: Callable[[], Seeds], schedule: Schedule,
+        run: Run,
+    ) -> None:  # fmt: skip
+        super().__init__(schedule, run)
+        self.update, self.seeds, self.scale = update, seeds, update.scale(matrix)
         self.scales, rows = Scales.of(matrix, self.scale), _scaled(matrix, self.scale)
-        if _is_cached(matrix) and not isinstance(rows.rows, HeldRows):
+        if is_cached(matrix) and not isinstance(rows.rows, HeldRows):
             rows = rows.cached(run.work / "rows")
         self.layout = SweepLayout(rows, update.shape[1])
 
-    def checkpoint(self, start: Start, iteration: int) -> Folder:
-        return self.run.work / f"state-{start.number}-{iteration}"
-
-    def _may_refill(self, start: Start) -> bool:
+    def may_refill(self, start: Start) -> bool:
         return len(start.refills) < self.update.shape[0] + _SPARE_REFILLS
 
     def _pass(self, turns: list[Turn], layout: SweepLayout, task: _MakeTask) -> list[Report]:
@@ -184,37 +255,20 @@ class _Loop:
         memory = layout.task_memory(teams)
         return [report for reports in run_stage(None, jobs, memory) for report in reports]
 
-    def begin(self, seeds: Seeds) -> list[Start]:
-        starts = [Start(s, self.schedule.last_draw > 0) for s in range(len(seeds.labels))]
-        turns = [
-            Turn(None, self.checkpoint(s, 0), key=self.run.key("em", s.number)) for s in starts
-        ]
+    def count(self, turns: list[Turn]) -> None:
+        seeds = self.seeds()
 
         def task(team: range, span: Span) -> Task:
             return _summing_labels([seeds.labels[s] for s in team], self.update, self.scales, span)
 
         layout = SweepLayout(_scaled(seeds.matrix, self.scale), self.update.shape[1])
         self._pass(turns, layout, task)
-        return starts
 
-    def advance(self, starts: list[Start], iteration: int) -> None:
-        turns = [
-            Turn(
-                self.checkpoint(start, start.current),
-                self.checkpoint(start, iteration),
-                start.rule(self.schedule),
-                self.run.key("em", start.number, iteration),
-                self._may_refill(start),
-            )
-            for start in starts
-        ]
-
+    def sweep(self, turns: list[Turn]) -> list[Report]:
         def task(team: range, span: Span) -> Task:
             return partial(sweep, [turns[s] for s in team], self.update, self.scales, span)
 
-        reports = self._pass(turns, self.layout, task)
-        for start, turn, report in zip(starts, turns, reports, strict=True):
-            start.record(report, self.schedule, turn.may_refill)
+        return self._pass(turns, self.layout, task)
 
 
 def _sums_alone(statistics: Statistics) -> Array:
@@ -239,26 +293,7 @@ def run_em(
     seeds: Callable[[], Seeds],
     run: Run,
 ) -> Fit:
-    """Run all starts side by side, and give the best state that any of them reached."""
-    loop = _Loop(matrix, update, schedule, run)
-    starts: list[Start] = run.recall("starts") or loop.begin(seeds())
-    run.remember("starts", starts)
-    done = max(len(start.history) for start in starts)
-    with progress("EM", schedule.max_iter - done) as advance:
-        for iteration in range(done + 1, schedule.max_iter + 1):
-            if not (active := [start for start in starts if not start.converged]):
-                break
-            held = [{start.current, start.best, iteration} for start in active]
-            loop.advance(active, iteration)
-            stop_the_hopeless(starts, schedule)
-            run.remember("starts", starts)
-            spent = [
-                loop.checkpoint(start, old)
-                for start, iterations in zip(active, held, strict=True)
-                for old in iterations - {start.current, start.best}
-            ]
-            discard(*spent)
-            advance(1)
-    winner = max(starts, key=lambda start: start.merit)
-    best = loop.checkpoint(winner, winner.best)
+    """Fit a block model from several starts, and give the best state that any of them reached."""
+    loop = _BlockLoop(matrix, update, seeds, schedule, run)
+    winner, best = loop.iterate(n_starts)
     return Fit(best, winner, update.row_rule(best)[0].for_values_times(loop.scale))

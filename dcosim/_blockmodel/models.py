@@ -27,8 +27,6 @@ FLOOR = 1e-10
 NO_SPLITS = np.empty((0, 4))
 #: A split is drawn among this many of the best, so that one which fails is not simply repeated.
 _CHOICES = 3
-#: With the rows held still, the columns get a few steps, until γ moves by less than this share.
-_SETTLING_STEPS, _SETTLED = 5, 1e-3
 
 
 def _rates(sums: Array, expected: Array, total: float) -> tuple[Array, float]:
@@ -221,20 +219,6 @@ def _column_step(
 
 def labels_of(columns: Array) -> Array:
     return np.where(columns.any(axis=0), best_rows(columns), -1)
-
-
-def fit_columns(sums: Array, model: BlockModel, random: np.random.Generator) -> Array:
-    """The model's W for fixed row clusters, given their sums T. Every cluster gets a column."""
-    sums = np.ascontiguousarray(sums, np.float32)
-    a, totals = sums.sum(axis=1, dtype=np.float64), sums.sum(axis=0, dtype=np.float64)
-    columns = derive_columns(sums, a, totals, model, random)
-    rho, gamma = np.full(len(columns), 1 / len(columns)), np.zeros(1)
-    for _ in range(_SETTLING_STEPS):
-        before, gamma = gamma, model.estimate(sums, columns, a, row_dots(columns, totals[None]))[0]
-        if np.allclose(before, gamma, _SETTLED, atol=0):
-            break
-        columns = _column_step(model, sums, totals, gamma, a, rho)[0]
-    return refill_columns(columns, sums, a, totals, model)
 
 
 @dataclass(frozen=True)

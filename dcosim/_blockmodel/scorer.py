@@ -37,19 +37,6 @@ def _label(score: Score, block: Sparse, evidence: Array) -> tuple[Array, Array]:
     return labels, (shares.max(axis=1) * present).astype(np.float32)
 
 
-def label_rows(matrix: BlockMatrix, weights: Array, score: Score) -> tuple[Array, Array]:
-    """Return each row's best cluster and its probability; -1 and 0 for an empty row."""
-    found = apply_narrow(matrix, weights, partial(_label, score), "Labelling")
-    labels, confidence = map(np.concatenate, zip(*found, strict=True))
-    return labels, confidence
-
-
-def probabilities_of_rows(matrix: BlockMatrix, weights: Array, score: Score) -> Array:
-    size = 16 * matrix.shape[0] * len(weights)
-    check_result_fits("The table of probabilities", size, "give fewer rows at a time")
-    return np.vstack(apply_narrow(matrix, weights, partial(_probabilities, score)))
-
-
 def _shortfall(cluster: int, offsets: Array, rates: Array, block: Sparse, evidence: Array) -> Array:
     return -_scores(offsets, rates, block, evidence)[cluster]
 
@@ -67,26 +54,20 @@ class Scorer:
         """The scorer that scores x as this one does factor · x."""
         return Scorer(self.weights * np.float32(factor), self.offsets, self.rates * factor)
 
-    def softened(self, factor: float) -> "Scorer":
-        """The same choices, with less extreme probabilities."""
-        return replace(self.for_values_times(factor), offsets=self.offsets * factor)
-
-    def take(self, clusters: Array) -> "Scorer":
-        return Scorer(self.weights[clusters], self.offsets[clusters], self.rates[clusters])
-
-    def followed_by(self, other: "Scorer") -> "Scorer":
-        offsets, rates = np.append(self.offsets, other.offsets), np.append(self.rates, other.rates)
-        return Scorer(np.vstack([self.weights, other.weights]), offsets, rates)
-
     @property
     def score(self) -> Score:
         return partial(_scores, self.offsets, self.rates)
 
     def label(self, matrix: BlockMatrix) -> tuple[Array, Array]:
-        return label_rows(matrix, self.weights, self.score)
+        """Return each row's best cluster and its probability; -1 and 0 for an empty row."""
+        found = apply_narrow(matrix, self.weights, partial(_label, self.score), "Labelling")
+        labels, confidence = map(np.concatenate, zip(*found, strict=True))
+        return labels, confidence
 
     def probabilities(self, matrix: BlockMatrix) -> Array:
-        return probabilities_of_rows(matrix, self.weights, self.score)
+        size = 16 * matrix.shape[0] * len(self.weights)
+        check_result_fits("The table of probabilities", size, "give fewer rows at a time")
+        return np.vstack(apply_narrow(matrix, self.weights, partial(_probabilities, self.score)))
 
     def label_using_all(self, matrix: BlockMatrix) -> tuple["Scorer", Array, Array]:
         """As `label`, with the offset of a cluster that would be empty raised to win one row."""
@@ -118,18 +99,16 @@ class Labelling:
     sizes: Array
 
 
-def label_fitted(
-    scorer: Scorer, matrix: BlockMatrix, folders: tuple[Folder, Folder], uses_all: bool = True
-) -> Labelling:
+def label_fitted(scorer: Scorer, matrix: BlockMatrix, folders: tuple[Folder, Folder]) -> Labelling:
     """Label the rows, given where labels and confidences may go.
 
-    With `uses_all`, the scorer is changed if a cluster would be empty.
+    The scorer is changed if a cluster would be empty.
     """
-    finish = partial(_label, partial(_scores, scorer.offsets, scorer.rates))
+    finish = partial(_label, scorer.score)
     places = dict(zip(("int32", "float32"), folders, strict=True))
     labels, confidence = values_of_rows(matrix, scorer.weights, finish, places, "Labelling")
     sizes = sizes_of(labels, len(scorer.offsets))
-    if uses_all and not sizes.all():
+    if not sizes.all():
         for folder in folders:
             folder.remove()
         scorer, labels, confidence = scorer.label_using_all(matrix)

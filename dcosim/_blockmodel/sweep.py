@@ -153,10 +153,6 @@ class Update(ABC):
     def update(self, turn: Turn, sums: Array, tallies: Array, entropy: float) -> Report:
         """Write the start's next checkpoint."""
 
-    def row_totals(self, block: Sparse) -> Array:
-        """Return each row's mass. A row with none belongs to no cluster."""
-        return row_sums(block)
-
     def scale(self, matrix: BlockMatrix) -> float:
         """Return the factor by which the values are multiplied before they are scored."""
         return 1.0
@@ -196,7 +192,7 @@ def sweep(team: Sequence[Turn], update: Update, scales: Scales, span: Span) -> S
     (panel, rules), count = _side_by_side(team, update), update.shape[0]
     total = Statistics.zeros(len(team), count, panel.shape[1], scales)
     for first, block in span.slices():
-        totals, tallies = update.row_totals(block), np.zeros(total.tallies.shape)
+        totals, tallies = row_sums(block), np.zeros(total.tallies.shape)
         # The memberships take the place of the evidence, which is in the cache.
         scores = times(block, panel, len(team) * count).reshape(len(team), count, -1)
         entropies = np.empty(len(team))
@@ -217,7 +213,7 @@ def sweep_labels(
     labels, count = np.array([read() for read in readers]), update.shape[0]
     total = Statistics.zeros(len(labels), count, span.rows.shape[1], scales)
     for first, block in span.slices():
-        totals, tallies = update.row_totals(block), np.zeros(total.tallies.shape)
+        totals, tallies = row_sums(block), np.zeros(total.tallies.shape)
         members = empty(len(labels), count, len(totals))
         members[:] = 0
         for s, own in enumerate(labels[:, first - span.start :][:, : len(totals)]):

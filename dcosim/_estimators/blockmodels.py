@@ -8,9 +8,9 @@ import pandas as pd
 
 from .._blockmodel.em import (
     ALGORITHMS,
-    Fit,
     Schedule,
     Seeds,
+    Start,
     check_scale,
     em_step,
     run_em,
@@ -53,12 +53,12 @@ def _given_labels(init: Any, data: Dataset, n_clusters: int) -> Array:
     return labels.astype(np.int32)
 
 
-def describe_fit(fit: Fit) -> dict[str, Any]:
+def describe_fit(start: Start) -> dict[str, Any]:
     return {
-        "criterion_": fit.start.merit[1],
-        "criterion_history_": np.array(fit.start.history),
-        "n_iter_": len(fit.start.history),
-        "converged_": fit.start.converged,
+        "criterion_": start.merit[1],
+        "criterion_history_": np.array(start.history),
+        "n_iter_": len(start.history),
+        "converged_": start.converged,
     }
 
 
@@ -145,7 +145,7 @@ class _BlockModelEstimator(Clusterer):
         )
         scores = scores_of_sums(sums_by_label(matrix, found.labels, update))
         labels = found.labels, labels_of(state.columns)
-        return describe_fit(fit) | {
+        return describe_fit(fit.start) | {
             "_clusters": Clusters.of(
                 data, *labels, len(scores), found.confidence, given_scores=scores
             ),

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._blockmodel.models import Diagonal, fit_columns, labels_of
 from .._corpus.columns import Columns
 from .._corpus.unknown import admit, over, with_unknown_terms
 from .._embedding.projection import unit_rows
@@ -18,14 +17,12 @@ from .._ingest.joining import join_fields, join_row_names, refresh_fields
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues, is_long
 from .._matrix.steps import reciprocal
-from .._recipe.features import Features
-from .._recipe.merging import FEWEST_ROWS
-from .._recipe.model import Model
-from .._recipe.novelty import UsualCloseness, closeness_left_out
-from .._recipe.recipe import Recipe
-from .._recipe.rule import ClusterSums
-from .._recipe.topics import Topics
-from .._recipe.update import Intake
+from .._mixture.features import Features
+from .._mixture.fit import Fitting
+from .._mixture.merging import FEWEST_ROWS
+from .._mixture.novelty import UsualCloseness, closeness_left_out
+from .._mixture.sums import Sums
+from .._mixture.topics import DEALT, Model
 from .._results.batches import Batches, content_of, warn_of_lacks
 from .._results.clusters import Clusters, names_and_fields
 from .._results.history import update_entry
@@ -42,16 +39,9 @@ log = logging.getLogger("dcosim")
 _SAME_ROWS = 0.98
 
 
-def topics_of(clusters: Clusters, model: Model) -> Topics:
-    return Topics(model.scorer, clusters.sums, clusters.homes, clusters.n_numbers, model.splits)
-
-
-def with_column_labels(clusters: Clusters, width: int, run: Run) -> Clusters:
+def with_column_labels(clusters: Clusters, width: int) -> Clusters:
     """Return the clusters with labels for so many columns, from their sums of those in use."""
-    assert clusters.terms is not None
-    terms = clusters.sums_of(clusters.numbers).sums[:, : len(clusters.terms)]
-    places = labels_of(fit_columns(terms, Diagonal(len(terms), len(terms)), run.random("columns")))
-    labels = np.full(width, -1, np.int32)
+    labels, places = np.full(width, -1, np.int32), clusters.sums_of(clusters.numbers).term_labels()
     labels[clusters.terms] = np.append(clusters.numbers, -1)[places]
     return replace(clusters, column_labels=labels)
 
@@ -75,7 +65,7 @@ def known_shares(features: Features, wide: Dataset) -> Array:
 
 def usual_closeness(
     sample: Dataset, components: RowValues, n_labelled: int, features: Features,
-    sums: ClusterSums, df: Array | None,
+    sums: Sums, df: Array | None,
 ) -> UsualCloseness:  # fmt: skip
     """Return how close a batch's rows would be to the clusters if they were new.
 
@@ -85,10 +75,10 @@ def usual_closeness(
     own = components[spread_rows(len(components))]
     rows = features.rows(sample.matrix, sample.vectors).to_scipy()[own >= 0]
     # Without this row, the rarest of its terms would not have been kept.
-    is_safe = np.ones(features.n_terms) if df is None or df.min() > 2 else df > df.min()
+    is_safe = np.ones(features.n_terms) if df is None or df.min(initial=3) > 2 else df > df.min()
     known = (rows[:, : features.n_terms] != 0) @ is_safe.astype(float)
     known *= reciprocal(sample.matrix.profile.row_lengths[own >= 0])
-    found = closeness_left_out(rows, known, sums.sums, own[own >= 0], features.n_terms)
+    found = closeness_left_out(rows, known, sums, own[own >= 0])
     return UsualCloseness.of(found if len(found) else np.zeros(1), n_labelled)
 
 
@@ -114,35 +104,40 @@ class Fitted:
             raise InputError(f"Cluster {cluster} has {len(members)} rows: too few for {count}.")
         rows = features.rows(data.matrix, data.vectors).take(members)
         self._check_rows_of(cluster, rows)
-        recipe = Recipe(rows, features.n_terms, settings)
-        with self._run(recipe.steps(count), "split", cluster) as run:
-            found = recipe.cluster(count, run)
-        if not found.clusters.sizes.all():
+        fitting = Fitting(rows, features.n_terms, settings)
+        with self._run(fitting.steps(count), "split", cluster) as run:
+            found = fitting.cluster(count, run).found
+            parts, shares = found.labels[:], found.confidence[:]
+        if np.count_nonzero(found.sums.sizes) < count:
             raise InputError(f"The rows of cluster {cluster} are too alike for {count} parts.")
-        if (least := found.clusters.sizes.min()) < FEWEST_ROWS:
+        if (least := found.sums.sizes.min()) < FEWEST_ROWS:
             log.warning(
                 "A part of cluster %d has only %d row(s): it hardly divides", cluster, least
             )
-        topics = topics_of(clusters, self.model).divided(cluster, found.scorer, found.clusters)
-        numbers = topics.homes[-count:]
+        numbers = np.append(cluster, clusters.n_numbers + np.arange(count - 1))
         assert clusters.confidence is not None
         labels, confidence = clusters.row_labels.copy(), clusters.confidence[:].copy()
-        labels[members] = numbers[found.labels[:]]
-        confidence[members] *= found.confidence[:]
+        labels[members], confidence[members] = numbers[parts], confidence[members] * shares
+        is_parent, model = clusters.homes == cluster, self.model
         clusters = clusters.changed(
             f"split {cluster} in {count}",
             [cluster],
             labels=labels,
             confidence=confidence,
-            column_labels=self._dealt_columns(cluster, numbers, found.clusters.sums),
-            homes=topics.homes,
-            n_numbers=topics.n_numbers,
-            sums=topics.components,
+            column_labels=self._dealt_columns(cluster, numbers, found.sums),
+            homes=np.append(np.where(is_parent, DEALT, clusters.homes), numbers),
+            n_numbers=clusters.n_numbers + count - 1,
+            sums=clusters.require_sums("split").followed_by(found.sums),
+            levels=clusters.with_parents(numbers, np.full(count, cluster)),
         )
-        return replace(self, clusters=clusters, model=replace(self.model, splits=topics.splits))
+        split = np.flatnonzero(is_parent), len(model.rule), len(model.rule) + count
+        model = replace(
+            model, rule=model.rule.followed_by(found.rule), splits=(*model.splits, split)
+        )
+        return replace(self, clusters=clusters, model=model)
 
     def _check_rows_of(self, cluster: int, rows: BlockMatrix) -> None:
-        known = self.clusters.sums_of(np.array([cluster])).sums
+        known = self.clusters.sums_of(np.array([cluster])).table.toarray()
         totals = rows.profile.column_totals[None].astype(np.float32)
         if (unit_rows(known) @ unit_rows(totals).T).item() < _SAME_ROWS:
             raise InputError(
@@ -150,13 +145,11 @@ class Fitted:
                 "the corpus that the model was fitted on, in the same order."
             )
 
-    def _dealt_columns(self, cluster: int, numbers: Array, sums: Array) -> Array:
+    def _dealt_columns(self, cluster: int, numbers: Array, parts: Sums) -> Array:
         """Return the columns' labels, with the cluster's each in the part that uses it most."""
         used, labels = self.model.features.used, self.clusters.column_labels.copy()
-        terms = sums[:, : len(used)]
-        shares = terms / np.maximum(terms.sum(axis=1, keepdims=True), 1e-30)
         own = np.flatnonzero(labels[used] == cluster)
-        labels[used[own]] = numbers[shares[:, own].argmax(axis=0)]
+        labels[used[own]] = numbers[np.maximum(parts.term_labels()[own], 0)]
         return labels
 
     def updated(self, wide: Dataset, settings: Settings) -> tuple[Self, Dataset | None]:
@@ -194,31 +187,36 @@ class Fitted:
         columns, wide = admit(self.columns, wide, self.batches.unwanted)
         data, sizes = over(columns, wide), [old.shape[0], wide.shape[0]]
         features = model.features.admitting(data.matrix.profile.df, sum(sizes))
-        recipe = Recipe(features.rows(data.matrix, data.vectors), features.n_terms, settings)
-        known, n_old = known_shares(features, wide), model.features.n_terms
-        intake = Intake.of(recipe, known, topics_of(old, model), n_old, model.axes, model.usual)
-        with self._run(intake.steps(), "update", name) as run:
-            topics, components, confidence = intake.run(run)
-            labels = np.append(topics.homes, -1).astype(np.int32)[components]
-            names, fields = names_and_fields(data)
-            clusters = old.changed(
-                update_entry(sizes[1], name),
-                labels=np.append(old.row_labels, labels),
-                confidence=np.append(old.confidence[:], confidence * (labels >= 0)),
-                names=join_row_names([old.names, names], sizes),
-                fields=join_fields([old.fields, fields], sizes),
-                column_names=columns.names,
-                homes=topics.homes,
-                n_numbers=topics.n_numbers,
-                sums=topics.components,
-                terms=features.used,
-            )
-            clusters = with_column_labels(clusters, columns.count, run)
-        assert clusters.sums is not None
+        fitting = Fitting(features.rows(data.matrix, data.vectors), features.n_terms, settings)
+        homes = old.homes[is_kept := old.homes != DEALT]
+        earlier = old.require_sums("update").take(np.flatnonzero(is_kept)).over(features.n_terms)
+        with self._run(fitting.update_steps(len(homes)), "update", name) as run:
+            found = fitting.take_in(earlier, known_shares(features, wide), model.usual, run)
+        components, born = found.labels[:], old.n_numbers + np.arange(len(found.sums) - len(homes))
+        likeness = np.where(homes >= 0, found.sums.likeness()[len(homes) :, : len(homes)], -np.inf)
+        levels = old.with_parents(born, homes[likeness.argmax(axis=1)])
+        homes = np.append(homes, born)
+        labels = np.append(homes, -1).astype(np.int32)[components]
+        names, fields = names_and_fields(data)
+        clusters = old.changed(
+            update_entry(sizes[1], name),
+            labels=np.append(old.row_labels, labels),
+            confidence=np.append(old.confidence[:], found.confidence[:] * (labels >= 0)),
+            names=join_row_names([old.names, names], sizes),
+            fields=join_fields([old.fields, fields], sizes),
+            column_names=columns.names,
+            homes=homes,
+            n_numbers=old.n_numbers + len(born),
+            sums=found.sums,
+            terms=features.used,
+            levels=levels,
+        )
+        clusters = with_column_labels(clusters, columns.count)
         sample, n_labelled = wide.take(spread_rows(sizes[1])), int((components >= 0).sum())
-        usual = usual_closeness(sample, components, n_labelled, features, clusters.sums, None)
-        rule = {"scorer": topics.scorer, "splits": (), "usual": model.usual.joined(usual)}
+        usual = usual_closeness(sample, components, n_labelled, features, found.sums, None)
         news = columns.count - self.columns.count, len(clusters.numbers) - len(old.numbers)
         log.info("Took in %d rows, %d new columns, %d new clusters", sizes[1], *news)
-        model = replace(model, features=features, **rule)  # type: ignore[arg-type]
+        model = replace(
+            model, features=features, rule=found.rule, splits=(), usual=model.usual.joined(usual)
+        )
         return replace(self, columns=columns, model=model, clusters=clusters), data

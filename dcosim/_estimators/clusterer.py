@@ -67,36 +67,43 @@ class Clusterer(ClusterMixin, Estimator):
         """Ward's tree of the clusters, as a SciPy linkage. Leaf i is line i of `cluster_table`."""
         return clusters_of(self).linkage
 
-    def cluster_table(self) -> pd.DataFrame:
-        """Return the clusters, largest first: cluster, title, size, nearest, share, terms.
+    @property
+    def levels_(self) -> list[int]:
+        """The number of clusters at each level, from level 0 up to the broadest groups."""
+        return clusters_of(self).counts
+
+    def cluster_table(self, level: int = 0) -> pd.DataFrame:
+        """Return the clusters, largest first: cluster, title, size, nearest, share, terms, parent.
 
         `nearest` is the most alike other cluster, and `share` is of the rows that have a cluster.
+        `parent` is its group one level up, or -1. With `level`, here as elsewhere, the groups of
+        that level stand in for the clusters.
         """
-        return clusters_of(self).table()
+        return clusters_of(self).at(level).table()
 
-    def row_table(self) -> pd.DataFrame:
+    def row_table(self, level: int = 0) -> pd.DataFrame:
         """Return each row's name, cluster, confidence (if the method gives one) and kept fields.
 
         Once any cluster has been given a title, there is a column of titles too.
         """
-        clusters = clusters_of(self)
+        clusters = clusters_of(self).at(level)
         return clusters.rows("name cluster confidence" + " title" * bool(clusters.named)).whole()
 
-    def column_table(self) -> pd.DataFrame:
+    def column_table(self, level: int = 0) -> pd.DataFrame:
         """Return each column's name and cluster."""
-        return clusters_of(self).column_table()
+        return clusters_of(self).at(level).column_table()
 
-    def top_columns(self, n: int = 10) -> pd.DataFrame:
+    def top_columns(self, n: int = 10, level: int = 0) -> pd.DataFrame:
         """For each row cluster, the `n` columns that best set it apart: cluster, rank, name, score.
 
         Any column that the cluster uses more than the others do is ranked, so there may be fewer
         than `n`. Ranks start at 1.
         """
-        return clusters_of(self).top_columns(n)
+        return clusters_of(self).at(level).top_columns(n)
 
-    def rename(self, titles: Mapping[int, str]) -> Self:
+    def rename(self, titles: Mapping[int, str], level: int = 0) -> Self:
         """Give clusters titles, as in `rename({3: "Lost cards"})`."""
-        return self._change(_clusters=clusters_of(self).renamed(titles))
+        return self._change(_clusters=clusters_of(self).renamed(titles, level))
 
     def trends(self, period: str = "month") -> pd.DataFrame:
         """Return each cluster's rows in each period: period, cluster, title, rows, share.

@@ -20,12 +20,13 @@ from .._corpus.unknown import align_widely, unwanted_terms
 from .._ingest.dataset import Dataset
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import sizes_of
-from .._recipe.features import Features
-from .._recipe.model import Model
-from .._recipe.novelty import REJECTED_FROM, closeness
-from .._recipe.recipe import Recipe
+from .._mixture.features import Features
+from .._mixture.fit import Fitting
+from .._mixture.merging import levels_above
+from .._mixture.novelty import REJECTED_FROM, closeness
+from .._mixture.topics import Model
 from .._results.batches import Batches
-from .._results.clusters import Clusters
+from .._results.clusters import Clusters, Level
 from .._results.history import batches_in
 from .._runtime.run import Run
 from .._types import Array, Location
@@ -36,7 +37,6 @@ from .changes import (
     Fitted,
     known_shares,
     spread_sample,
-    topics_of,
     usual_closeness,
     with_column_labels,
 )
@@ -51,15 +51,15 @@ log = logging.getLogger("dcosim")
 class Coclustering(TransformerMixin, Clusterer, UsesXSim):
     """Topics from counts, at any size, with nothing to tune.
 
-    It embeds a sample by its weighted counts, χ-Sim's term similarities and the corpus's vectors
-    if it has any, and links each row to its nearest. The best of many clusterings is refined by
-    EM over all rows, and the rows that fit worst are searched for small clusters. Time is linear
-    in the rows. Row cluster k and column cluster k belong together.
+    It fits a mixture in which each cluster is a sum of rows: of their weighted terms, and of the
+    corpus's vectors if it has any. A sample, embedded through χ-Sim, gives the start, and EM then
+    learns from all the rows, in time linear in them. Row cluster k and column cluster k belong
+    together. Broader groups of the clusters are kept as levels.
 
     Parameters
     ----------
     n_clusters
-        A number, or "auto" to choose one, from 2 to a fifth of the rows.
+        A number, or "auto" for as many as the evidence bears: 1 if it bears none.
     hints
         Subjects that are known to exist, as {title: [terms or example texts]}. Each gets a
         cluster with that title.
@@ -71,11 +71,12 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     Attributes
     ----------
-    row_labels_, column_labels_ : the clusters; -1 for a column with no entries, or a row with
-        neither entries nor a vector.
+    row_labels_, column_labels_ : the clusters; -1 for a column with no entries, or a row that
+        shares nothing with any cluster.
     n_clusters_ : the number of clusters.
+    levels_ : the numbers of clusters and of the broader groups above them, finest first.
     cluster_count_scores_ : with "auto", a table of n_clusters and score; otherwise None.
-    criterion_, criterion_history_, n_iter_ : of the closing EM.
+    criterion_, criterion_history_, n_iter_ : of EM. The criterion is the held-out score.
     linkage_ : the tree of the clusters.
     last_update_ : after `partial_fit`, a table of cluster, title, before, added and is_new.
     """
@@ -107,13 +108,15 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
     def n_clusters_(self) -> int:
         return len(clusters_of(self).numbers)
 
-    def predict(self, X: Any, reject: bool = False) -> Array:
-        """Return the cluster of each new row of counts or raw text.
+    def predict(self, X: Any, reject: bool = False, level: int = 0) -> Array:
+        """Return the cluster of each new row of counts or raw text, or its group at a level.
 
         A row gets -1 if none of it is known, or if it is like rows that were set aside. With
         `reject`, so does one whose `novelty` is above 0.96.
         """
-        return self._label_misfits_apart(self._align_widely(X))[0] if reject else self._label(X)[0]
+        groups = clusters_of(self).groups_at(level)
+        found = self._label_misfits_apart(self._align_widely(X)) if reject else self._label(X)
+        return groups[found[0]]
 
     def predict_proba(self, X: Any) -> Array:
         """Return rows × clusters, in the order of `cluster_table`.
@@ -122,7 +125,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         """
         rows, clusters = self._rows(self._align(X)), self._clusters
         order = clusters.order if clusters.sums or clusters.history else clusters.numbers
-        return topics_of(clusters, self._model).probabilities(rows, order)
+        return self._model.probabilities(rows, clusters.homes, order)
 
     def novelty(self, X: Any) -> Array:
         """Return how badly each row fits every cluster, from 0 to 1.
@@ -221,7 +224,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     def _label(self, X: Any) -> tuple[Array, Array]:
         rows = self._rows(self._align(X))
-        return topics_of(self._clusters, self._model).label(rows)
+        return self._model.label(rows, self._clusters.homes)
 
     def _align_widely(self, X: Any, user: str = "novelty") -> Dataset:
         clusters_of(self).require_sums(user)
@@ -231,13 +234,13 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
     def _novelty(self, wide: Dataset) -> Array:
         clusters, model = self._clusters, self._model
         assert model.usual is not None
-        sums = clusters.require_sums("novelty").sums[clusters.homes >= 0]
+        sums = clusters.require_sums("novelty").take(np.flatnonzero(clusters.homes >= 0))
         known = known_shares(model.features, wide)
-        return model.usual.novelty(closeness(self._rows(wide), known, sums, model.features.n_terms))
+        return model.usual.novelty(closeness(self._rows(wide), known, sums))
 
     def _label_misfits_apart(self, wide: Dataset) -> tuple[Array, Array, Array]:
         """Return the labels with -1 for misfits, their confidence, and the novelty."""
-        labels, confidence = topics_of(self._clusters, self._model).label(self._rows(wide))
+        labels, confidence = self._model.label(self._rows(wide), self._clusters.homes)
         fits = (novelty := self._novelty(wide)) <= REJECTED_FROM
         return np.where(fits, labels, np.int32(-1)), confidence * fits, novelty
 
@@ -263,19 +266,19 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         count = None if self.n_clusters == "auto" else int(self.n_clusters)
         hints = checked_hints(self.hints)
         least = count or max(len(hints), 1)
-        if data.vectors is None or not data.matrix.nnz:
+        if data.vectors is None:
             check_cluster_count("n_clusters", least, data, "rows")
         features = Features.of(data.matrix, data.vectors)
         rows = features.rows(data.matrix, data.vectors)
         if data.vectors is not None:
             check_cluster_count("n_clusters", least, replace(data, matrix=rows), "rows")
         settings, hinted = self._holder._settings(data), rows_of_hints(hints, data, features)
-        recipe = Recipe(rows, features.n_terms, settings, hinted)
-        compute = partial(_compute, recipe, features, data, count, list(hints))
+        fitting = Fitting(rows, features.n_terms, settings, hinted)
+        compute = partial(_compute, fitting, features, data, count, list(hints))
         vectors = data.vectors
         return Job(
             data,
-            recipe.steps(count),
+            fitting.steps(count),
             compute,
             (),
             vectors and vectors.fingerprint,
@@ -290,29 +293,43 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
 
 def _compute(
-    recipe: Recipe,
+    fitting: Fitting,
     features: Features,
     data: Dataset,
     count: int | None,
     titles: list[str],
     run: Run,
 ) -> dict[str, Any]:
-    found = recipe.cluster(count, run)
-    if count is None:
-        log.info("Chose %d clusters", len(found.clusters.sizes))
-    history = describe_fit(found.fit)
+    clustering = fitting.cluster(count, run)
+    found, axes = clustering.found, clustering.axes
+    columns, sums = Columns.of(data), found.sums
+    _say_count(count, sums.sizes)
+    history = describe_fit(clustering.history)
     del history["converged_"]
-    columns, sums = Columns.of(data), found.clusters
-    sample, n_found = spread_sample(columns, data), len(sums.sizes)
-    df = data.matrix.profile.df[features.used]
+    sample, df = spread_sample(columns, data), data.matrix.profile.df[features.used]
     usual = usual_closeness(sample, found.labels, int(sums.sizes.sum()), features, sums, df)
-    named = dict(zip(found.hinted.tolist(), titles, strict=True))
-    clusters = Clusters.of(
-        data, found.labels, np.zeros(0), n_found, found.confidence, sums=sums, terms=features.used
+    clusters = replace(
+        Clusters.of(data, found.labels, np.zeros(0), len(sums), found.confidence),
+        sums=sums,
+        terms=features.used,
+        named=dict(zip(clustering.hinted.tolist(), titles, strict=True)),
+        levels=tuple(map(Level, levels_above(axes.place(sums), sums.sizes))),
     )
     return history | {
-        "cluster_count_scores_": found.count_scores,
-        "_clusters": with_column_labels(replace(clusters, named=named), data.shape[1], run),
-        "_model": Model(features, found.scorer, (), found.axes, 2 * n_found, usual),
+        "cluster_count_scores_": clustering.count_scores,
+        "_clusters": with_column_labels(clusters, data.shape[1]),
+        "_model": Model(features, found.rule, (), axes, 2 * len(sums), usual),
         "_batches": Batches.of(data, unwanted_terms(columns, sample), run.results / "digests"),
     }
+
+
+def _say_count(asked: int | None, sizes: Array) -> None:
+    if asked is None and len(sizes) == 1:
+        log.warning(
+            "The rows show no clusters beyond chance, so all are in one. More rows or an encoder "
+            "may show some; n_clusters (-k) divides them all the same"
+        )
+    elif asked is None:
+        log.info("Chose %d clusters", len(sizes))
+    elif (used := np.count_nonzero(sizes)) < asked:
+        log.warning("Only %d clusters are in use: the rows are too alike for %d", used, asked)

@@ -13,7 +13,8 @@ from .._ingest.dataset import Dataset
 from .._ingest.names import match_names
 from .._matrix.canonical import canonical
 from .._matrix.matrix import BlockMatrix
-from .._recipe.features import Features
+from .._mixture.features import Features
+from .._mixture.sums import Sums
 from .._results.clusters import check_title
 from .._types import Array
 from ..errors import InputError
@@ -69,7 +70,10 @@ def _row_of(title: str, phrases: list[str], data: Dataset, features: Features) -
     return np.hstack([terms, unit_rows(rows[:, features.n_terms :].sum(axis=0)[None])])
 
 
-def rows_of_hints(hints: dict[str, list[str]], data: Dataset, features: Features) -> Array | None:
-    """Return hints × features, each at the length of a row."""
+def rows_of_hints(hints: dict[str, list[str]], data: Dataset, features: Features) -> Sums | None:
+    """Return each hint as a cluster of one made-up row."""
     rows = [_row_of(title, phrases, data, features) for title, phrases in hints.items()]
-    return np.vstack(rows).astype(np.float32) if rows else None
+    if not rows:
+        return None
+    table = scipy.sparse.csr_array(np.vstack(rows).astype(np.float32))
+    return Sums.of(table, features.n_terms, np.arange(len(rows)))

@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
-from .._recipe.features import Features
-from .._recipe.model import Model
-from .._recipe.topics import Topics
+from .._blockmodel.scorer import Scorer
+from .._mixture.features import Features
+from .._mixture.rule import Rule
+from .._mixture.sums import Sums
+from .._mixture.topics import Model, Splits
 from .._results.batches import Batches
 from .._results.clusters import Clusters
+from .._storage.csr import make_csr
 from .._storage.state import stored
 from .._types import Array
 
@@ -24,6 +28,44 @@ class SpreadTable:
     width: int
 
 
+@stored("cluster_sums")
+@dataclass(frozen=True, eq=False)
+class DenseSums:
+    sizes: Array
+    sums: Array
+
+    def sparse(self, n_terms: int) -> Sums:
+        table = scipy.sparse.csr_array(self.sums.astype(np.float32))
+        return Sums(self.sizes.astype(np.float64), table, n_terms)
+
+
+@stored("split")
+@dataclass(frozen=True, eq=False)
+class DenseSplit:
+    parents: Array
+    scorer: Scorer
+
+
+@stored("topics")
+@dataclass(frozen=True, eq=False)
+class DenseTopics:
+    scorer: Scorer
+    components: DenseSums | None
+    homes: Array
+    n_numbers: int
+    splits: tuple[DenseSplit, ...] = ()
+
+    def rule(self) -> tuple[Rule, Splits]:
+        """Return one rule for all the components. It keeps its zeros, so every feature is known."""
+        scorers = [self.scorer, *(split.scorer for split in self.splits)]
+        weights = np.vstack([s.weights - s.rates[:, None] for s in scorers]).astype(np.float32)
+        (count, width), ends = weights.shape, np.cumsum([len(s.offsets) for s in scorers]).tolist()
+        columns, indptr = np.tile(np.arange(count), width), count * np.arange(width + 1)
+        offsets = np.concatenate([scorer.offsets for scorer in scorers])
+        splits = zip((split.parents for split in self.splits), ends, ends[1:], strict=False)
+        return Rule(make_csr(weights.T.ravel(), columns, indptr, count), offsets), tuple(splits)
+
+
 def upgraded(fitted: dict[str, Any]) -> dict[str, Any]:
     if "_clusters" in fitted:
         return fitted
@@ -31,10 +73,11 @@ def upgraded(fitted: dict[str, Any]) -> dict[str, Any]:
     scores = old.pop("_column_scores")
     del old["_n_rows"]
     if "_weighting" in old:  # a `Coclustering` of format 1
-        old["_topics"] = Topics.of(old.pop("_scorer"), None)
+        count = len((scorer := old.pop("_scorer")).offsets)
+        old["_topics"] = DenseTopics(scorer, None, np.arange(count), count)
         old["_features"] = Features(old.pop("_weighting"))
     topics = old.pop("_topics", None)
-    sums = topics and topics.components
+    sums = topics and topics.components and topics.components.sparse(old["_features"].n_terms)
     old["_clusters"] = Clusters(
         old.pop("row_labels_"),
         old.pop("_confidence", None),
@@ -54,7 +97,7 @@ def upgraded(fitted: dict[str, Any]) -> dict[str, Any]:
     if topics:
         del old["n_clusters_"]
         width = 2 * old.pop("_n_fitted_clusters", topics.n_numbers)
-        parts = old.pop("_features"), topics.scorer, topics.splits, old.pop("_axes")
+        parts = old.pop("_features"), *topics.rule(), old.pop("_axes")
         old["_model"] = Model(*parts, width, old.pop("_usual", None))
     if sums:
         of_texts = bool(columns.recipe and columns.recipe.tokenizer)

@@ -93,3 +93,39 @@ def row_digests(indptr: Array, indices: Array, bits: Array, n_columns: int) -> A
             total += (mixed ^ mixed >> np.uint64(32)) * np.uint64(indices[entry] < n_columns)
         digests[row] = total
     return digests
+
+
+@summing_kernel
+def append_directions(
+    terms: tuple[Array, Array, Array], vectors: tuple[Array, Array, Array], origin: Array,
+    n_terms: int,
+) -> tuple[Array, Array, Array]:  # fmt: skip
+    """Return rows of the terms, each followed by the unit vector from `origin` to its vector.
+
+    A vector of zeros is a missing one, and adds nothing. Gives values, indices and offsets.
+    """
+    starts, columns, weights = terms
+    borders, places, numbers = vectors
+    width, n_rows = len(origin), len(starts) - 1
+    total = starts[-1] + width * np.count_nonzero(borders[1:] - borders[:-1])
+    values, indices = np.empty(total, np.float32), np.empty(total, np.int32)
+    indptr, vector = np.zeros(n_rows + 1, np.int64), np.empty(width)
+    for row in range(n_rows):
+        at = indptr[row]
+        for entry in range(starts[row], starts[row + 1]):
+            values[at], indices[at] = weights[entry], columns[entry]
+            at += 1
+        indptr[row + 1] = at + width * (borders[row] < borders[row + 1])
+        if indptr[row + 1] == at:
+            continue
+        square, own_values, own_indices = 0.0, values[at:], indices[at:]
+        for j in range(width):
+            vector[j] = -origin[j]
+        for entry in range(np.uint64(borders[row]), np.uint64(borders[row + 1])):
+            vector[np.uint32(places[entry])] += numbers[entry]
+        for j in range(width):
+            square += vector[j] * vector[j]
+        scale = 1 / np.sqrt(square) if square > 0 else 0.0
+        for j in range(width):
+            own_values[j], own_indices[j] = vector[j] * scale, n_terms + j
+    return values, indices, indptr

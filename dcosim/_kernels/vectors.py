@@ -160,6 +160,27 @@ def lanes_reaching(_typing: Any, vector: Any, bar: Any) -> Any:
 
 
 @intrinsic
+def lanes_equal(_typing: Any, vector: Any, value: Any) -> Any:
+    """Return a bit for each lane that holds the value."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        equal = builder.fcmp_ordered("==", arguments[0], _broadcast(builder, arguments[1]))
+        return builder.zext(builder.bitcast(equal, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(_VECTOR, types.float32), build
+
+
+@intrinsic
+def larger(_typing: Any, first: Any, second: Any) -> Any:
+    """Return the larger value in each lane."""
+
+    def build(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.select(builder.fcmp_ordered(">", *arguments), *arguments)
+
+    return _VECTOR(_VECTOR, _VECTOR), build
+
+
+@intrinsic
 def lowest_bit(_typing: Any, bits: Any) -> Any:
     """Return the position of the lowest bit that is set."""
     return types.int64(types.int64), lambda _c, builder, _s, a: builder.cttz(a[0], cgutils.true_bit)

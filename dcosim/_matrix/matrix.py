@@ -232,8 +232,12 @@ class BlockMatrix:
     ) -> Self:
         """Work out the views once, in single precision, and keep the blocks in a run's folder."""
         most_rows = most_rows or (self.shape[0] if entries else None)
-        blocks = blocks_of(self.rows, self.bounds.cuts(entries, most_rows))
         memory = block_memory() if entries is None else 24 * entries
+        return self.cached_between(self.bounds.cuts(entries, most_rows), folder, memory)
+
+    def cached_between(self, cuts: Array, folder: Folder, memory: int) -> Self:
+        """As `cached`, in blocks with these borders."""
+        blocks = blocks_of(self.rows, cuts)
         rows = self.made_by([block.rows.read_single for block in blocks], folder, memory).rows
         return replace(self, rows=rows, known_profile=vars(self).get("profile", self.known_profile))
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._runtime import settings
+from .._runtime.run import scratch_folder
 from .._runtime.stage import Reduction, run_stage
 from .._storage.arrays import ChunkedArray
 from .._storage.folders import Folder
@@ -77,22 +78,10 @@ def sizes_of(labels: RowValues, n_clusters: int) -> Array:
     return over_parts(partial(_count, n_clusters), np.add, labels)
 
 
-def _largest(_first: int, labels: Array) -> int:
-    return int(labels.max())
-
-
-def largest_of(labels: RowValues) -> int:
-    return over_parts(_largest, max, labels)
-
-
-def _renumber(
-    numbers: Array, rows: Array, given: Array, target: ChunkedArray | None, first: int, old: Array
-) -> Array | None:
-    labels, here = numbers[old], (first <= rows) & (rows < first + len(old))
-    labels[rows[here] - first] = numbers[given[here]]
+def _renumber(numbers: Array, target: ChunkedArray | None, first: int, old: Array) -> Array | None:
     if target is None:
-        return labels
-    target.write_rows(first, labels)
+        return numbers[old]
+    target.write_rows(first, numbers[old])
     return None
 
 
@@ -100,13 +89,12 @@ def _nothing(*_: None) -> None:
     return None
 
 
-def renumbered(
-    labels: RowValues, numbers: Array, folder: Folder, moves: tuple[Array, Array] | None = None
-) -> RowValues:
-    """Return numbers[labels], where -1 stays. `moves` has some rows, and other labels for them."""
-    rows, given = moves or np.zeros((2, 0), np.intp)
-    target = make_values(folder, len(labels), "int32") if isinstance(labels, ChunkedArray) else None
-    change = partial(_renumber, np.append(numbers, -1).astype(np.int32), rows, given, target)
+def renumbered(labels: RowValues, numbers: Array, folder: Folder | None = None) -> RowValues:
+    """Return numbers[labels], where -1 stays. If those are stored, so is this: by default in scratch."""
+    target = None
+    if isinstance(labels, ChunkedArray):
+        target = make_values(folder or scratch_folder(), len(labels), "int32")
+    change = partial(_renumber, np.append(numbers, -1).astype(np.int32), target)
     found = over_parts(change, _nothing, labels)
     return found if target is None else target
 

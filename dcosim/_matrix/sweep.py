@@ -1,5 +1,6 @@
 """Rows times a narrow dense matrix, a block at a time: prediction, and placing rows in space."""
 
+import operator
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -123,7 +124,7 @@ class Slicing:
         return self.between(self.cuts[np.unique(self._shares(count).round().astype(int))])
 
 
-def _apply(span: Span, folder: Folder, dtype: str, finish: Finish) -> list[Any]:
+def _apply(folder: Folder, dtype: str, finish: Finish, span: Span) -> list[Any]:
     wide, found = folder.read("narrow").view(dtype).reshape(-1, span.rows.shape[1]), []
     whole_panel = cache(partial(panel_of, wide))
     for _, block in span.slices():
@@ -136,43 +137,71 @@ def _apply(span: Span, folder: Folder, dtype: str, finish: Finish) -> list[Any]:
     return found
 
 
-def _run_spans(
-    task: Callable[..., Any], spans: list[Span], wide: Array, finish: Finish, label: str | None
-) -> list[Any]:
-    with unnamed_run(in_memory=True) as run:
-        run.work.write("narrow", wide)
-        tasks = [partial(task, span, run.work, wide.dtype.name, finish) for span in spans]
-        return run_stage(label, tasks, narrow_memory(wide.shape[1], len(wide)))
+#: Writes what its tasks need to a folder, and returns what gives a span's results, in parts.
+Send = Callable[[Folder], Callable[[Span], list[Any]]]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One pass over the rows, whose tasks all read the same table."""
+
+    send: Send
+    #: The most rows of a slice, and the memory of a task.
+    height: int
+    memory: int
+    label: str | None = None
+    #: How many blocks a task takes, if the table is dear to read.
+    blocks_a_task: int = 1
+
+    def _run(self, task: Callable[..., Any], spans: list[Span]) -> list[Any]:
+        with unnamed_run(in_memory=True) as run:
+            work = self.send(run.work)
+            return run_stage(self.label, [partial(task, work, span) for span in spans], self.memory)
+
+    def results(self, matrix: BlockMatrix) -> list[Any]:
+        """Return the results of consecutive parts of the rows."""
+        slicing, threads = Slicing(matrix, self.height), cluster.parallel_tasks()
+        spans = slicing.spans(max((len(slicing.reads) - 1) // self.blocks_a_task, threads))
+        return [each for found in self._run(operator.call, spans) for each in found]
+
+    def values(self, matrix: BlockMatrix, places: Mapping[str, Folder]) -> list[RowValues]:
+        """Join results that are some arrays with a value for each row.
+
+        For a long matrix they stay in the store. `places` has each one's dtype and folder.
+        """
+        n_rows = matrix.shape[0]
+        if not is_long(n_rows):
+            return [np.concatenate(parts) for parts in zip(*self.results(matrix), strict=True)]
+        targets = [make_values(folder, n_rows, dtype) for dtype, folder in places.items()]
+        firsts, threads = np.arange(0, n_rows, targets[0].chunks[0]), cluster.parallel_tasks()
+        n_tasks = min(threads * -(-len(firsts) // (threads * _CHUNKS_A_TASK)), len(firsts))
+        borders = [*(own[0] for own in np.array_split(firsts, n_tasks)), n_rows]
+        self._run(partial(_store, targets), Slicing(matrix, self.height).between(np.array(borders)))
+        return list(targets)
+
+
+def _store(targets: list[ChunkedArray], work: Callable[[Span], list[Any]], span: Span) -> None:
+    for target, parts in zip(targets, zip(*work(span), strict=True), strict=True):
+        target.write_rows(span.start, np.concatenate(parts))
+
+
+def _narrow_pass(wide: Array, finish: Finish, label: str | None) -> Pass:
+    def send(folder: Folder) -> Callable[[Span], list[Any]]:
+        folder.write("narrow", wide)
+        return partial(_apply, folder, wide.dtype.name, finish)
+
+    return Pass(send, rows_per_block(len(wide)), narrow_memory(wide.shape[1], len(wide)), label)
 
 
 def apply_narrow(
     matrix: BlockMatrix, wide: Array, finish: Finish, label: str | None = None
 ) -> list[Any]:
     """Return finish(block, wide @ blockᵀ) for consecutive blocks."""
-    slicing = Slicing(matrix, rows_per_block(len(wide)))
-    spans = slicing.spans(max(len(slicing.reads) - 1, cluster.parallel_tasks()))
-    return [each for found in _run_spans(_apply, spans, wide, finish, label) for each in found]
-
-
-def _apply_and_store(targets: list[ChunkedArray], span: Span, *arguments: Any) -> None:
-    for target, parts in zip(targets, zip(*_apply(span, *arguments), strict=True), strict=True):
-        target.write_rows(span.start, np.concatenate(parts))
+    return _narrow_pass(wide, finish, label).results(matrix)
 
 
 def values_of_rows(
     matrix: BlockMatrix, wide: Array, finish: Finish, places: Mapping[str, Folder], label: str
 ) -> list[RowValues]:
-    """As `apply_narrow`, for a `finish` that gives some arrays with a value for each row.
-
-    For a long matrix they stay in the store. `places` has each one's dtype and folder.
-    """
-    if not is_long(matrix.shape[0]):
-        found = apply_narrow(matrix, wide, finish, label)
-        return [np.concatenate(parts) for parts in zip(*found, strict=True)]
-    targets = [make_values(folder, matrix.shape[0], dtype) for dtype, folder in places.items()]
-    firsts, threads = np.arange(0, matrix.shape[0], targets[0].chunks[0]), cluster.parallel_tasks()
-    n_tasks = min(threads * -(-len(firsts) // (threads * _CHUNKS_A_TASK)), len(firsts))
-    borders = [*(own[0] for own in np.array_split(firsts, n_tasks)), matrix.shape[0]]
-    spans = Slicing(matrix, rows_per_block(len(wide))).between(np.array(borders))
-    _run_spans(partial(_apply_and_store, targets), spans, wide, finish, label)
-    return list(targets)
+    """As `apply_narrow`, with the results joined as by `Pass.values`."""
+    return _narrow_pass(wide, finish, label).values(matrix, places)

@@ -18,11 +18,9 @@ from .._display.clusters import best_columns
 from .._embedding.projection import unit_rows
 from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields
-from .._matrix.row_values import RowValues, sizes_of
-from .._matrix.selection import scores_of_sums
-from .._recipe.misfits import centre_of, likeness_of
-from .._recipe.rule import ClusterSums
-from .._recipe.topics import ASIDE, DEALT
+from .._matrix.row_values import RowValues, renumbered, sizes_of
+from .._mixture.sums import Sums
+from .._mixture.topics import ASIDE, DEALT
 from .._storage.state import stored
 from .._types import Array, Sparse
 from .._xsim.exchange import cut_tree
@@ -53,6 +51,17 @@ def check_title(title: Any, owner: str) -> None:
         )
 
 
+@stored("level")
+@dataclass(frozen=True, eq=False)
+class Level:
+    """Broader groups of the clusters, or of the groups one level down."""
+
+    #: The group of each number below, be it still in use or not.
+    parents: Array
+    named: Mapping[int, str] = field(default_factory=dict)
+    settled: Mapping[int, str] = field(default_factory=dict)
+
+
 @stored("clusters")
 @dataclass(frozen=True, eq=False)
 class Clusters:
@@ -74,7 +83,7 @@ class Clusters:
     #: How many numbers have been given out. None is given twice.
     n_numbers: int
     #: The components' sums, whose first features are the columns `terms`.
-    sums: ClusterSums | None = None
+    sums: Sums | None = None
     terms: Array | None = None
     #: Without sums: clusters × columns, how well each column sets each cluster apart.
     given_scores: Array | None = None
@@ -83,6 +92,8 @@ class Clusters:
     settled: Mapping[int, str] = field(default_factory=dict)
     #: What was done since the fit.
     history: tuple[str, ...] = ()
+    #: The levels above these clusters, from the finest.
+    levels: tuple[Level, ...] = ()
 
     @classmethod
     def of(
@@ -130,11 +141,49 @@ class Clusters:
     def n_unassigned(self) -> int:
         return self.shape[0] - int(self.sizes.sum())
 
-    def sums_of(self, clusters: Array) -> ClusterSums:
+    @cached_property
+    def _above(self) -> Self:
+        level, *higher = self.levels
+        targets = np.append(level.parents, [DEALT, ASIDE]).astype(np.int32)
+        return replace(
+            self,
+            labels=renumbered(self.labels, level.parents),
+            column_labels=targets[self.column_labels],
+            homes=targets[self.homes],
+            n_numbers=len(higher[0].parents) if higher else int(level.parents.max()) + 1,
+            named=level.named,
+            settled=level.settled,
+            levels=tuple(higher),
+        )
+
+    def at(self, level: int) -> Self:
+        """Return the groups so many levels up, as clusters. They are for reading, not for edits."""
+        self._check_level(level)
+        return self._above.at(level - 1) if level else self
+
+    def groups_at(self, level: int) -> Array:
+        """Return each number's group at a level. Indexed by -1, it gives -1."""
+        self._check_level(level)
+        groups = np.arange(self.n_numbers)
+        for above in self.levels[:level]:
+            groups = above.parents[groups]
+        return np.append(groups, -1).astype(np.int32)
+
+    def _check_level(self, level: int) -> None:
+        check_count("level", level, least=0)
+        if level > len(self.levels):
+            raise InputError(f"There is no level {level}: the highest is {len(self.levels)}.")
+
+    @property
+    def counts(self) -> list[int]:
+        """The number of clusters at each level."""
+        levels = range(len(self.levels) + 1)
+        return [len(np.unique(self.groups_at(level)[self.numbers])) for level in levels]
+
+    def sums_of(self, clusters: Array) -> Sums:
         """Return these clusters' sums, in this order."""
         assert self.sums is not None
-        members = scipy.sparse.csr_array(self.homes == clusters[:, None], dtype=np.float32)
-        return ClusterSums(members @ self.sums.sizes, members @ self.sums.sums)
+        return self.sums.grouped(pd.Index(clusters).get_indexer(self.homes), len(clusters))
 
     @cached_property
     def scores(self) -> Sparse:
@@ -143,9 +192,8 @@ class Clusters:
             is_live = np.isin(np.arange(self.n_numbers), self.numbers)
             return scipy.sparse.csr_array(self.given_scores * is_live[:, None])
         assert self.terms is not None
-        scores = scores_of_sums(self.sums_of(self.numbers).sums[:, : len(self.terms)])
-        lines, places = np.nonzero(scores > 0)
-        cells = scores[lines, places], (self.numbers[lines], self.terms[places])
+        scores = self.sums_of(self.numbers).term_scores().tocoo()
+        cells = scores.data, (self.numbers[scores.row], self.terms[scores.col])
         return scipy.sparse.csr_array(cells, (self.n_numbers, self.shape[1]))
 
     def best_columns(self, cluster: int, count: int) -> tuple[Array, Array]:
@@ -164,8 +212,7 @@ class Clusters:
         if self.given_scores is not None:
             directions = unit_rows(self.given_scores[self.order])
             return directions @ directions.T
-        sums = self.sums_of(self.order)
-        return likeness_of(sums, centre_of(sums))
+        return self.sums_of(self.order).likeness()
 
     @property
     def linkage(self) -> Array:
@@ -201,6 +248,7 @@ class Clusters:
             "nearest": self.order[likeness.argmax(axis=1)] if len(sizes) > 1 else -1,
             "share": sizes / sizes.sum(),
             "terms": [", ".join(self.top_names(cluster)) for cluster in self.order],
+            "parent": self.levels[0].parents[self.order] if self.levels else -1,
         }
         return pd.DataFrame(columns)
 
@@ -244,7 +292,7 @@ class Clusters:
                 raise InputError(f"Cluster {cluster} {why}. See cluster_table(), or clusters.csv.")
         return [int(cluster) for cluster in listed]
 
-    def require_sums(self, user: str) -> ClusterSums:
+    def require_sums(self, user: str) -> Sums:
         if self.sums is None:
             raise InputError(
                 f"{user} needs the clusters' sums, which dcosim 0.1.0 did not store. Fit the model "
@@ -254,17 +302,34 @@ class Clusters:
 
     def changed(self, what: str, retitled: Any = (), **fields: Any) -> Self:
         """Return the clusters after a change. Only those `retitled` may get other titles by it."""
-        settled = self.titles.drop(list(retitled)).to_dict()
-        return replace(self, **fields, settled=settled, history=(*self.history, what))
+        settled, after = self.titles.drop(list(retitled)).to_dict(), replace(self, **fields)
+        levels = tuple(
+            replace(level, settled=self.at(number).titles.to_dict())
+            for number, level in enumerate(after.levels, 1)
+        )
+        return replace(after, settled=settled, history=(*self.history, what), levels=levels)
 
-    def renamed(self, titles: Mapping[int, str]) -> Self:
+    def with_parents(self, numbers: Array, like: Array) -> tuple[Level, ...]:
+        """Return the levels with these clusters, new or not, in the groups of those others."""
+        if not self.levels:
+            return ()
+        first, count = self.levels[0], max(self.n_numbers, int(numbers.max(initial=0)) + 1)
+        parents = np.pad(first.parents, (0, count - len(first.parents)))
+        parents[numbers] = first.parents[like]
+        return replace(first, parents=parents), *self.levels[1:]
+
+    def renamed(self, titles: Mapping[int, str], level: int = 0) -> Self:
         if not isinstance(titles, Mapping):
             raise InputError('rename takes clusters and their titles, as in {3: "Lost cards"}.')
-        given = dict(zip(self.checked(list(titles)), titles.values(), strict=True))
+        given = dict(zip(self.at(level).checked(list(titles)), titles.values(), strict=True))
         for cluster, title in given.items():
             check_title(title, f"cluster {cluster}")
-        history = (*self.history, f"rename {given}")
-        return replace(self, named={**self.named, **given}, history=history)
+        history = (*self.history, f"rename {given}" + f" at level {level}" * bool(level))
+        if not level:
+            return replace(self, named={**self.named, **given}, history=history)
+        levels = list(self.levels)
+        levels[level - 1] = replace(levels[level - 1], named={**levels[level - 1].named, **given})
+        return replace(self, levels=tuple(levels), history=history)
 
     def merged(self, clusters: Any) -> Self:
         clusters = sorted(set(self.checked(clusters)))
@@ -298,7 +363,9 @@ class Clusters:
         for cluster, title in self.named.items():
             if (kept := named.get(int(targets[cluster]), title)) != title:
                 log.warning("%r is now a part of %r", title, kept)
-        labels = targets[self.row_labels]
+        labels, moved = targets[self.row_labels], self.order[targets[self.order] >= 0]
+        # A merged cluster keeps the parent of its largest part.
+        merged, largest = np.unique(targets[moved], return_index=True)
         return self.changed(
             what,
             moves,
@@ -307,4 +374,5 @@ class Clusters:
             column_labels=targets[self.column_labels],
             homes=targets[self.homes],
             named=named,
+            levels=self.with_parents(merged, moved[largest]),
         )

@@ -11,9 +11,10 @@ from .._runtime import cluster
 from .._runtime.run import Run
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
-from .judge import cohesion, entropy, gain, neighbour_information, sums_of
-from .merging import merged, quick_labels
+from .judge import cohesion, entropy, gain, neighbour_information
+from .merging import by_size, merged, quick_labels
 from .space import TERM_VIEWS, Space
+from .sums import sum_rows
 from .survey import Survey, smoothed
 
 _MOST_DIMENSIONS = 256
@@ -73,7 +74,8 @@ def merit(terms: Sparse, space: Space, labels: Array) -> float:
 
     The gain alone favours clusters of rare terms, and cohesion alone those of common ones.
     """
-    fit = (gain(sums_of(terms, labels)) * cohesion(space.parts_of_points(), labels)) ** 0.5
+    of_terms = gain(sum_rows(terms, labels, labels.max() + 1)) if space.views else 1
+    fit = (of_terms * cohesion(space.parts_of_points(), labels)) ** 0.5
     return fit / max(entropy(labels), 1e-9) ** _ENTROPY_POWER
 
 
@@ -98,10 +100,8 @@ def _make(survey: Survey, designs: list[_Design], n_clusters: int, key: int) -> 
 
 def _choose(found: list[_Candidate]) -> Array:
     bar = (1 - _TIE) * max(candidate.merit for candidate in found)
-    labels = max(
-        (c for c in found if c.merit >= bar), key=lambda c: (c.information, -c.number)
-    ).labels
-    return np.argsort(np.argsort(-np.bincount(labels), kind="stable")).astype(np.int32)[labels]
+    tied = (candidate for candidate in found if candidate.merit >= bar)
+    return by_size(max(tied, key=lambda c: (c.information, -c.number)).labels)
 
 
 def best_candidate(survey: Survey, n_clusters: int, run: Run) -> Array:

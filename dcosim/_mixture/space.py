@@ -26,7 +26,7 @@ from .._runtime.stage import Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .._xsim.embed import smoother, smoother_memory
-from .axes import JoinedAxes, ViewAxes, joined
+from .axes import JoinedAxes, joined
 from .related import XSIM_COLUMNS, RelatedTerms
 
 TERM_VIEWS = ("rarity", "xsim")
@@ -53,15 +53,12 @@ class Space:
     width: int
     vector_width: int
     views: tuple[str, ...]
-
-    @property
-    def is_full(self) -> bool:
-        """Whether it has all the views. If not, it serves its own rows alone, and has no axes."""
-        return self.views == TERM_VIEWS
+    #: Whether it has all the views that it could. If not, it has no axes.
+    is_full: bool
 
     @property
     def is_staged(self) -> bool:
-        return is_staged(self.n_rows, self.width, _DEPTH, is_alone=not self.is_full)
+        return bool(self.views) and is_staged(self.n_rows, self.width, _DEPTH, not self.is_full)
 
     @property
     def parts(self) -> list[slice]:
@@ -97,17 +94,17 @@ class Space:
     def keep_axes(self, view: str, axes: Array, squares: float) -> None:
         """Keep them at the scale that gives the sample's points a mean square length of 1."""
         scale = np.float32(reciprocal(np.sqrt(squares / self.n_rows)))
-        kept = ViewAxes.of(axes)
-        self.folder.write(f"{view}-terms", kept.is_used)
-        self.folder.write(f"{view}-axes", kept.axes * scale)
+        is_used = np.asarray(axes.any(axis=0))
+        self.folder.write(f"{view}-terms", is_used)
+        self.folder.write(f"{view}-axes", axes.compress(is_used, axis=1) * scale)
 
     def keep_joined(self, part: slice) -> None:
         self.folder.write(f"joined-points-{part.start}", self._joined(part, None, self.views))
 
     def points(self, dimensions: int | None = None, views: tuple[str, ...] = ()) -> Array:
         """Return the sample's points in some or all views of the terms, joined with the vectors."""
-        views = views or self.views
-        if dimensions in (None, self.width) and views == TERM_VIEWS:
+        views = tuple(view for view in views or self.views if view in self.views)
+        if dimensions in (None, self.width) and views == self.views and self.is_full:
             return self._stacked(partial(self._points, "joined"))
         return self._stacked(lambda part: self._joined(part, dimensions, views))
 
@@ -118,16 +115,12 @@ class Space:
     def vector_points(self) -> Array:
         return self._stacked(lambda part: unit_rows(self._points("vectors", part)))
 
-    def view_axes(self) -> list[ViewAxes]:
-        return [
-            ViewAxes(self.folder.read(f"{v}-terms").view(bool), self._read(f"{v}-axes", self.width))
-            for v in self.views
-        ]
-
     def axes(self) -> JoinedAxes:
         terms = np.zeros((len(self.views), self.width, self.n_terms), np.float32)
-        for view, whole in zip(self.view_axes(), terms, strict=True):
-            view.spread_into(whole)
+        for view, whole in zip(self.views, terms, strict=True):
+            is_used = self.folder.read(f"{view}-terms").view(bool)
+            kept = self.folder.read(f"{view}-axes").view(np.float32)
+            whole[:, is_used] = kept.reshape(self.width, is_used.sum())
         if not self.vector_width:
             return JoinedAxes(terms)
         return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))
@@ -241,12 +234,14 @@ def embedding_bytes(n_rows: int, n_terms: int, width: int) -> int:
 def learn_space(
     sample: BlockMatrix, n_terms: int, relate: Relate | None, width: int, run: Run
 ) -> Space:
-    names = TERM_VIEWS if relate else TERM_VIEWS[:1]
+    has_terms = sample.profile.df[:n_terms].any()
+    names = (TERM_VIEWS if relate else TERM_VIEWS[:1]) if has_terms else ()
     vector_width = min(sample.shape[1] - n_terms, VECTOR_DIMENSIONS)
-    space = Space(run.work / "views", sample.shape[0], n_terms, width, vector_width, names)
+    shape = sample.shape[0], n_terms, width, vector_width
+    space = Space(run.work / "views", *shape, names, relate is not None)
 
     def embed() -> None:
-        rows, views = sample.whole(), _term_views(sample, space, relate, run)
+        rows, views = sample.whole(), _term_views(sample, space, relate, run) if names else []
         memory = embedding_memory(sample.shape[0], sample.nnz, n_terms, width)
         of_vectors = [partial(_embed_vectors, rows, space)] if vector_width else []
         if space.is_staged:

@@ -20,6 +20,7 @@ from .._storage.folders import Folder
 from .._storage.scratch import read_block, write_block
 from .._types import Array, Sparse
 from .space import TERM_VIEWS, VECTOR_DIMENSIONS, Relate, Space, learn_space, terms_in
+from .sums import Sums, digests_of
 
 SAMPLE_ROWS = 32_768
 #: Bounds on the sample's non-zero counts, and on the numbers in its vectors.
@@ -27,6 +28,10 @@ _SAMPLE_ENTRIES, _VECTOR_ENTRIES = 2**22, 2**24
 #: The sample passes those bounds rather than have fewer rows than this, or than so many a cluster.
 _FEWEST_ROWS, _ROWS_PER_CLUSTER = 2_000, 30
 _NEIGHBOURS = 15
+#: A row that this share of the corpus copies, such as an automatic reply, may have a cluster.
+_COPIED_SHARE = 0.01
+#: The fewest rows that found a cluster beside those of the sample.
+FEWEST_NEW_ROWS = 10
 
 
 def sample_size(rows: BlockMatrix, n_terms: int, n_clusters: int) -> tuple[int, int]:
@@ -98,9 +103,34 @@ def keep_rows(rows: BlockMatrix, chosen: Array, run: Run) -> BlockMatrix:
     return rows.kept(chosen, run.work / "sample")
 
 
-def draw_rows(rows: BlockMatrix, count: int, run: Run) -> BlockMatrix:
-    """Return a sample of the rows that have entries."""
-    return keep_rows(rows, random_rows(rows, count, run), run)
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Distinct rows, drawn at random. Copies would pass for evidence."""
+
+    rows: BlockMatrix
+    #: Their rising numbers in the corpus.
+    numbers: Array
+    #: Those of the rows that a large share of the corpus copies, with their copies in the corpus.
+    copied: Sums
+
+
+def _distinct(rows: Rows, n_terms: int, scale: float) -> tuple[Array, Sums]:
+    block = rows.read_single()
+    _, firsts, counts = np.unique(digests_of(block), return_index=True, return_counts=True)
+    is_common = counts >= max(_COPIED_SHARE * block.shape[0], FEWEST_NEW_ROWS)
+    copied = Sums.of(block[firsts[is_common]], n_terms, np.arange(is_common.sum()))
+    return np.sort(firsts), copied.times(scale * counts[is_common])
+
+
+def draw_sample(rows: BlockMatrix, n_terms: int, count: int, run: Run) -> Sample:
+    """Draw so many of the rows that have entries, and keep the first of each set of copies."""
+    numbers = random_rows(rows, count, run)
+    drawn = keep_rows(rows, numbers, run)
+    task = partial(_distinct, drawn.whole(), n_terms, rows.profile.n_filled_rows / count)
+    [(firsts, copied)] = run_stage(None, [task], 24 * drawn.nnz)
+    if len(firsts) < count:
+        drawn = keep_rows(drawn, firsts, run.temporary("distinct"))
+    return Sample(drawn, numbers[firsts], copied)
 
 
 def take_survey(

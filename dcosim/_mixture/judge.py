@@ -7,22 +7,9 @@ import pandas as pd
 from scipy.special import entr, xlogy
 
 from .._embedding.kmeans import members
-from .._kernels.spread import spread_rows
 from .._matrix.profile import row_sums
 from .._matrix.steps import reciprocal
-from .._neighbors.exact import arrays_of
-from .._storage.csr import make_csr
 from .._types import Array, Sparse
-
-
-def sums_of(rows: Sparse, labels: Array) -> Sparse:
-    """Return each cluster's sum of the rows."""
-    grouping, width = members(labels, labels.max() + 1).tocsr(), rows.shape[1]
-    grouping = make_csr(grouping.data, grouping.indices, grouping.indptr, len(labels))
-    # SciPy's product would go through the rows twice, first to count.
-    most = min(rows.nnz, grouping.shape[0] * width)
-    values, columns, indptr = spread_rows(arrays_of(grouping), arrays_of(rows), width, most)
-    return make_csr(values, columns, indptr, width)
 
 
 def gain(sums: Sparse) -> float:
@@ -67,17 +54,3 @@ def neighbour_information(graph: Sparse, labels: Array) -> float:
     weights = graph.data / max(graph.data.sum(dtype=float), 1e-30)
     first, second, both = (entr(np.bincount(x, weights)).sum() for x in (own, others, pairs))
     return float(first + second - both)
-
-
-def explained(rows: Sparse, labels: Array) -> float:
-    """Return the share of the rows' variance that lies between clusters.
-
-    It is corrected as in generalised cross-validation, for the clusters were fitted to the rows.
-    """
-    sums, sizes, n_rows = sums_of(rows, labels), np.bincount(labels), len(labels)
-    squares = np.square(rows.data, dtype=float).sum()
-    within = squares - row_sums(sums, np.square(sums.data)) @ reciprocal(sizes)
-    total = squares - np.square(sums.sum(axis=0), dtype=float).sum() / n_rows
-    if total <= 1e-6 * squares or len(sizes) >= n_rows:
-        return 0.0
-    return float(1 - within / total * ((n_rows - 1) / (n_rows - len(sizes))) ** 2)

@@ -1,52 +1,66 @@
-"""The rows as the recipe reads them: tf-idf of the columns in use, and then the vector if any."""
+"""The rows as the model reads them: tf-idf of the columns in use, and then the vector if any."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import scipy.sparse
 
-from .._embedding.projection import unit_rows
+from .._kernels.rows import append_directions
 from .._matrix.matrix import BlockMatrix
-from .._matrix.rows import Rows, stack
+from .._matrix.rows import Rows
 from .._matrix.steps import ColumnMap, Scaling, Weighting
+from .._neighbors.exact import arrays_of
 from .._storage.csr import make_csr
 from .._storage.state import fingerprint, stored
 from .._types import Array, Sparse
+from .sums import are_copies
 
 #: Values whose mean lies outside these bounds are rescaled, or single precision would lose them.
 _SMALLEST, _LARGEST = 1e-6, 1e20
 
 
+#: Vectors up to this wide are seen from above their space, or a group at its centre would be lost.
+_FEW_DIMENSIONS = 16
+#: The vectors' centre is that of the distinct ones among so many, evenly spaced.
+_CENTRED_ROWS = 8_192
+
+
 @dataclass(frozen=True, eq=False)
-class _SideBySide(Rows):
-    left: Rows
-    right: Rows
+class _WithDirections(Rows):
+    terms: Rows
+    vectors: Rows
+    origin: Array
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.left.shape[0], self.left.shape[1] + self.right.shape[1]
+        return self.terms.shape[0], self.terms.shape[1] + len(self.origin)
 
     def window(self, start: int, stop: int) -> Rows:
-        return _SideBySide(self.left.window(start, stop), self.right.window(start, stop))
+        terms, vectors = self.terms.window(start, stop), self.vectors.window(start, stop)
+        return _WithDirections(terms, vectors, self.origin)
 
     def read(self) -> Sparse:
-        parts = [self.left.read_single(), self.right.read_single()]
-        return stack([scipy.sparse.hstack(parts, format="csr")], self.shape[1])
+        terms, vectors = (arrays_of(rows.read_single()) for rows in (self.terms, self.vectors))
+        found = append_directions(terms, vectors, self.origin, self.terms.shape[1])
+        return make_csr(*found, self.shape[1])
 
     def for_workers(self, client: Any) -> Rows:
-        return _SideBySide(self.left.for_workers(client), self.right.for_workers(client))
+        terms, vectors = self.terms.for_workers(client), self.vectors.for_workers(client)
+        return _WithDirections(terms, vectors, self.origin)
 
 
-def _directions(centre: Array, block: Sparse) -> Sparse:
-    """Return unit vectors from the centre. A vector of zeros is a missing one, and stays so."""
-    present = np.diff(block.indptr) > 0
-    values = block.toarray()[present] - centre
-    values = unit_rows(values / max(float(np.abs(values).max(initial=0)), 1e-30))
-    indices = np.tile(np.arange(len(centre), dtype=np.int32), len(values))
-    indptr = len(centre) * np.append(0, np.cumsum(present))
-    return make_csr(values.astype(np.float32).reshape(-1), indices, indptr, len(centre))
+def _origin_of(vectors: BlockMatrix) -> Array:
+    """Return the point from which the vectors are seen. It may have one more dimension."""
+    n_filled, width = vectors.profile.n_filled_rows, vectors.shape[1]
+    ranks = np.unique(np.linspace(0, n_filled - 1, min(n_filled, _CENTRED_ROWS)).astype(np.int64))
+    if not n_filled:
+        return np.zeros(width, np.float32)
+    some = vectors.fetched(vectors.profile.filled_rows(ranks)).to_scipy()
+    some = some[~are_copies(some)].toarray().astype(np.float64)
+    origin = some.mean(axis=0)
+    if width <= _FEW_DIMENSIONS:
+        origin = np.append(origin, 4 * np.sqrt(some.var(axis=0).sum()) / width)
+    return origin.astype(np.float32)
 
 
 @stored("features")
@@ -56,20 +70,18 @@ class Features:
     #: The columns in use, or None if all are. They are the "terms".
     columns: Array | None = None
     scale: float = 1.0
-    #: The mean of the training vectors, or None if there were none.
+    #: The point from which vectors are seen, or None if there were none.
     centre: Array | None = None
 
     @classmethod
     def of(cls, counts: BlockMatrix, vectors: BlockMatrix | None) -> Self:
-        df, centre = counts.profile.df, None
+        df = counts.profile.df
         mean = float(counts.profile.column_totals.sum()) / max(counts.nnz, 1)
-        if vectors is not None:
-            centre = vectors.profile.column_totals / max(vectors.profile.n_filled_rows, 1)
         return cls(
             Weighting.tfidf(df[df > 0], counts.shape[0]),
             None if df.all() else np.flatnonzero(df),
-            1.0 if _SMALLEST < mean < _LARGEST else 1 / mean,
-            None if centre is None else centre.astype(np.float32),
+            1.0 if _SMALLEST < mean < _LARGEST or not mean else 1 / mean,
+            None if vectors is None else _origin_of(vectors),
         )
 
     @property
@@ -108,10 +120,9 @@ class Features:
         terms = self.terms(counts)
         if self.centre is None or vectors is None:
             return terms
-        directions = vectors.changed(partial(_directions, self.centre), dense=True)
         return replace(
             terms,
-            rows=_SideBySide(terms.rows, directions.rows),
-            bounds=terms.bounds.plus(directions.shape[1]),
+            rows=_WithDirections(terms.rows, vectors.rows, self.centre),
+            bounds=terms.bounds.plus(len(self.centre)),
             identify=lambda: fingerprint([terms.fingerprint, vectors.fingerprint]),
         )

@@ -2,53 +2,27 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
 
 import numpy as np
 import scipy.linalg
 
 from .._embedding.projection import unit_rows
+from .._kernels.product import panel_of, times
 from .._matrix.matrix import BlockMatrix
 from .._matrix.sweep import apply_narrow
 from .._runtime.plan import check_result_fits
 from .._storage.state import stored
 from .._types import Array, Sparse
+from .sums import Sums
 
 #: The length of a point's terms, beside a vector of length 1.
 _TERM_WEIGHT = 0.5
 
 
-@dataclass(frozen=True, eq=False)
-class ViewAxes:
-    """One view's axes, without the terms that it leaves out: χ-Sim's has only the frequent ones."""
-
-    is_used: Array
-    #: Dimensions × the terms in use.
-    axes: Array
-
-    @classmethod
-    def of(cls, whole: Array) -> Self:
-        is_used = np.asarray(whole.any(axis=0))
-        if not 0 < is_used.mean() < 0.5:  # then picking them out would cost more than it saves
-            return cls(np.ones_like(is_used), whole)
-        return cls(is_used, whole.compress(is_used, axis=1))
-
-    @property
-    def _columns(self) -> Array | slice:
-        return slice(None) if self.is_used.all() else np.flatnonzero(self.is_used)
-
-    def place(self, terms: Array) -> Array:
-        return terms[:, self._columns] @ self.axes.T
-
-    def add_onto_terms(self, points: Array, out: Array) -> None:
-        out[:, self._columns] += points @ self.axes
-
-    def spread_into(self, out: Array) -> None:
-        out[:, self._columns] = self.axes
-
-
 def joined(terms: list[Array], vectors: Array | None) -> Array:
     """Return unit points, in which each view of the terms weighs alike."""
+    if vectors is not None and not terms:
+        return unit_rows(vectors)
     points = unit_rows(np.hstack([unit_rows(view) for view in terms]))
     if vectors is None:
         return points
@@ -57,7 +31,9 @@ def joined(terms: list[Array], vectors: Array | None) -> Array:
 
 def _join_products(n_views: int, width: int, _block: Sparse, products: Array) -> Array:
     terms, vectors = np.hsplit(products.T, [n_views * width])
-    return joined(np.hsplit(terms, n_views), vectors if vectors.shape[1] else None)
+    return joined(
+        np.hsplit(terms, n_views) if n_views else [], vectors if vectors.shape[1] else None
+    )
 
 
 @stored("joined_axes")
@@ -75,8 +51,17 @@ class JoinedAxes:
         more = (0, 0), (0, 0), (0, n_terms - self.axes.shape[2])
         return JoinedAxes(np.pad(self.axes, more), self.vector_axes) if more[2][1] else self
 
-    def views(self) -> list[ViewAxes]:
-        return list(map(ViewAxes.of, self.axes))
+    def place(self, sums: Sums) -> Array:
+        """Return about the sum of each cluster's points. Those of rows are each at unit length."""
+        known = sums.terms[:, : self.axes.shape[2]]
+        views = [
+            times(known, panel_of(view), len(view)).T / len(self.axes) ** 0.5 for view in self.axes
+        ]
+        if self.vector_axes is None:
+            return np.hstack(views)
+        return np.hstack(
+            [*(_TERM_WEIGHT * view for view in views), sums.vectors @ self.vector_axes.T]
+        )
 
     def width(self, dimensions: int) -> int:
         """Return the width of `transform`'s points."""
@@ -88,7 +73,7 @@ class JoinedAxes:
         size = 8 * rows.shape[0] * self.width(dimensions)
         check_result_fits("The embedding", size, "transform fewer rows at a time (select_rows)")
         axes = self.axes[:, :dimensions]
-        wide = np.vstack(list(axes))
+        wide = axes.reshape(len(axes) * axes.shape[1], axes.shape[2])
         if self.vector_axes is not None:
             wide = scipy.linalg.block_diag(wide, self.vector_axes)
         finish = partial(_join_products, *axes.shape[:2])

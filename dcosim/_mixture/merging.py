@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import xlogy
 
 from .._embedding.kmeans import kmeans, members, settle
-from .._embedding.projection import unit_rows
 from .._types import Array
 
 #: A merge's loss is divided by this power of the entropy that it removes. At 0, as in Ward,
@@ -12,6 +11,8 @@ from .._types import Array
 _MERGE_POWER = 0.5
 #: A cluster of fewer rows is a stray, and is merged before any other.
 FEWEST_ROWS = 3
+#: The most levels, the clusters included, and the least ratio that is aimed at between two.
+MOST_LEVELS, _LEAST_RATIO = 5, 1.7
 _ITERATIONS, _LAST_ITERATIONS = 12, 3
 _EARLY_POINTS, _EARLY_POINTS_EACH = 5_000, 50
 
@@ -35,10 +36,11 @@ class _Pairs:
         costs[self.is_gone] = costs[cluster] = np.inf
         return costs
 
-    def merge_cheapest(self) -> tuple[int, int]:
-        """Return the cluster that is kept, and the one that has gone into it."""
+    def merge_cheapest(self) -> tuple[int, int, float]:
+        """Return the cluster that is kept, the one that has gone into it, and the cost."""
         first = int(self.costs[np.arange(len(self.sizes)), self.partners].argmin())
         kept, gone = sorted((first, int(self.partners[first])))
+        cost = float(self.costs[kept, gone])
         self.products[kept] += self.products[gone]
         self.products[:, kept] += self.products[:, gone]
         self.products[kept, kept] = max(self.products[kept, kept], 0)
@@ -50,7 +52,7 @@ class _Pairs:
         stale = ((self.partners == kept) | (self.partners == gone)) & ~self.is_gone
         stale[kept] = True
         self.partners[stale] = self.costs[stale].argmin(axis=1)
-        return kept, gone
+        return kept, gone, cost
 
 
 def merged(points: Array, labels: Array, count: int) -> Array:
@@ -60,7 +62,7 @@ def merged(points: Array, labels: Array, count: int) -> Array:
     if len(sizes) > count:
         pairs = _Pairs((members(labels, len(sizes)) @ points).astype(np.float64), sizes)
         for _ in range(len(sizes) - count):
-            kept, gone = pairs.merge_cheapest()
+            kept, gone, _ = pairs.merge_cheapest()
             homes[homes == gone] = kept
     return np.unique(homes, return_inverse=True)[1].astype(np.int32)[labels]
 
@@ -72,7 +74,33 @@ def quick_labels(points: Array, count: int, random: np.random.Generator) -> Arra
     return settle(points, centres, _LAST_ITERATIONS, spherical=True)[0]
 
 
-def settled(points: Array, labels: Array, iterations: int) -> Array:
-    """Return the labels after a few iterations of spherical k-means."""
-    centres = unit_rows(members(labels, labels.max() + 1) @ points)
-    return settle(points, centres, iterations, spherical=True)[0]
+def levels_above(sums: Array, sizes: Array) -> list[Array]:
+    """Return the parents of the clusters with these sums of points, then theirs, and so on.
+
+    The levels' numbers of groups fall by about equal ratios. Each stops where the next merge
+    costs most, beside the last. Groups are numbered from the largest.
+    """
+    count, pairs = len(sizes), _Pairs(sums.astype(np.float64), np.maximum(sizes, 1))
+    merges = [pairs.merge_cheapest() for _ in range(count - 1)]
+    logs = np.log(np.maximum.accumulate([max(cost, 1e-9) for *_, cost in merges]))
+    # After merge i there are count - 1 - i groups.
+    jumps = dict(zip(range(count - 1, 1, -1), np.diff(logs), strict=True))
+    below, homes, parents = np.arange(count), np.arange(count), []
+    for levels_left in range(MOST_LEVELS - 1, 0, -1):
+        n_below = int(below.max()) + 1
+        ratio = max((n_below / 2) ** (1 / (levels_left + 0.5)), _LEAST_RATIO)
+        near = [k for k in jumps if ratio**0.5 <= n_below / k <= ratio**1.5]
+        if not near:
+            break
+        for kept, gone, _ in merges[count - n_below : count - max(near, key=jumps.__getitem__)]:
+            homes[homes == gone] = kept
+        groups = by_size(np.unique(homes, return_inverse=True)[1], sizes)
+        parents.append(groups[np.unique(below, return_index=True)[1]])
+        below = groups
+    return parents
+
+
+def by_size(labels: Array, weights: Array | None = None) -> Array:
+    """Return the labels renumbered so that the largest cluster is first."""
+    order = np.argsort(-np.bincount(labels, weights), kind="stable")
+    return np.argsort(order).astype(np.int32)[labels]

@@ -1,0 +1,207 @@
+"""The E step of the mixture: rows times a sparse table of weights, and the choice of a cluster.
+
+Scores are rows × clusters, padded to whole vectors, for a few rows at a time: they stay in cache.
+"""
+
+import numpy as np
+from numpy import float32, int32, uint32, uint64
+
+from .._types import Array
+from .jit import inline, kernel, summing_kernel
+from .spread import Csr
+from .vectors import (
+    LANES,
+    LN2,
+    add_scaled,
+    exp2,
+    lanes_equal,
+    larger,
+    load,
+    log2,
+    lowest_bit,
+    store,
+    uniform,
+)
+
+#: Features × clusters: each feature's line in the dense part or -1, that part, and the rest.
+Table = tuple[Array, Array, Array, Array, Array]
+#: The score of a cluster that is only padding, or that no row may join.
+NEVER = float32(-1e30)
+_PER_NAT, _LEAST_POWER = float32(1 / LN2), float32(-60)
+
+
+@inline
+def _add_dense(dense: Array, lines: Array, factors: Array, count: int, out: Array, i: int) -> None:
+    """Add so many lines of the dense part to out[i]. Four sums hide each other's latency."""
+    width = dense.shape[1]
+    for k in range(0, width - 4 * LANES + 1, 4 * LANES):
+        a, b = load(out, i, k), load(out, i, k + LANES)
+        c, d = load(out, i, k + 2 * LANES), load(out, i, k + 3 * LANES)
+        for at in range(count):
+            line, factor = lines[at], factors[at]
+            a = add_scaled(a, factor, load(dense, line, k))
+            b = add_scaled(b, factor, load(dense, line, k + LANES))
+            c = add_scaled(c, factor, load(dense, line, k + 2 * LANES))
+            d = add_scaled(d, factor, load(dense, line, k + 3 * LANES))
+        store(out, i, k, a)
+        store(out, i, k + LANES, b)
+        store(out, i, k + 2 * LANES, c)
+        store(out, i, k + 3 * LANES, d)
+    for k in range(width - width % (4 * LANES), width, LANES):
+        a = load(out, i, k)
+        for at in range(count):
+            a = add_scaled(a, factors[at], load(dense, lines[at], k))
+        store(out, i, k, a)
+
+
+@inline
+def _longest(indptr: Array) -> int:
+    return (indptr[1:] - indptr[:-1]).max()
+
+
+@kernel
+def score_rows(rows: Csr, table: Table, offsets: Array, out: Array, is_known: Array) -> None:
+    """Write offsets + rows @ table to `out`, and whether the table has any of a row's features."""
+    indptr, features, values = rows
+    places, dense, starts, clusters, weights = table
+    lines, factors = np.empty(_longest(indptr), int32), np.empty(_longest(indptr), float32)
+    for i in range(len(indptr) - 1):
+        scores, count, n_sparse = out[i], 0, 0
+        for k in range(len(offsets)):
+            scores[k] = offsets[k]
+        for at in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            j, value = uint32(features[at]), values[at]
+            if places[j] >= 0:
+                lines[count], factors[count] = places[j], value
+                count += 1
+                continue
+            n_sparse += starts[j + 1] - starts[j]
+            for cell in range(uint64(starts[j]), uint64(starts[j + 1])):
+                scores[uint32(clusters[cell])] += value * weights[cell]
+        _add_dense(dense, lines, factors, count, out, i)
+        is_known[i] = count + n_sparse > 0
+
+
+@inline
+def _weight(table: Table, feature: int, cluster: int) -> float32:
+    places, dense, starts, clusters, weights = table
+    if places[feature] >= 0:
+        return dense[places[feature], cluster]
+    low, high = starts[feature], starts[feature + 1]
+    while high - low > 1:
+        middle = (low + high) >> 1
+        is_above = clusters[middle] > cluster
+        low, high = (low if is_above else middle), (middle if is_above else high)
+    return weights[low] if low < high else float32(0)
+
+
+@summing_kernel
+def score_left_out(
+    rows: Csr, table: Table, own: Array, rarities: Array, masses: Array, lengths: Array,
+    tokens: float32, concentration: float32,
+) -> Array:  # fmt: skip
+    """Return each row's evidence for its `own` cluster, were it taken out of that cluster's sum.
+
+    A term's weight is tokens · log(1 + sum · rarity / mass), and a vector's is the concentration
+    times the cluster's sum over its length. The sums are worked back from them.
+    """
+    indptr, features, values = rows
+    found = np.zeros(len(own), float32)
+    weights, parts = np.empty(_longest(indptr), float32), np.empty(_longest(indptr), float32)
+    for i, k in enumerate(own):
+        if k < 0:
+            continue
+        first, n_terms, mass, along = indptr[i], 0, float32(0), float32(0)
+        for at in range(uint64(first), uint64(indptr[i + 1])):
+            j, value = features[at], values[at]
+            if j < len(rarities):
+                weights[n_terms], parts[n_terms] = _weight(table, j, k), value * rarities[j]
+                n_terms, mass = n_terms + 1, mass + value
+            else:
+                along += value * _weight(table, j, k)
+        whole, total, own_values = masses[k], float32(0), values[first:]
+        per_rest, per_token = float32(1) / max(whole - mass, float32(0.5)), _PER_NAT / tokens
+        for at in range(n_terms):
+            rest = (exp2(weights[at] * per_token) - float32(1)) * whole - parts[at]
+            total += own_values[at] * log2(float32(1) + max(rest, float32(0)) * per_rest)
+        found[i] = total / per_token
+        if first + n_terms < indptr[i + 1]:
+            product = along / concentration * lengths[k]
+            square = max(lengths[k] ** 2 - 2 * product + 1, 1e-3)
+            found[i] += concentration * (product - 1) / np.sqrt(square)
+    return found
+
+
+@kernel
+def _best(scores: Array, i: int, lanes: Array) -> int:
+    """Return the first cluster with the highest score in row i."""
+    highest = load(scores, i, 0)
+    for k in range(LANES, scores.shape[1], LANES):
+        highest = larger(highest, load(scores, i, k))
+    store(lanes, 0, 0, highest)
+    most = lanes[0, 0]
+    for lane in range(1, LANES):
+        most = max(most, lanes[0, lane])
+    for k in range(0, scores.shape[1], LANES):
+        found = lanes_equal(load(scores, i, k), most)
+        if found:
+            return k + lowest_bit(found)
+    return 0
+
+
+@inline
+def _exponentials(row: Array, most: float32, factor: float32, out: Array) -> float32:
+    total = float32(0)
+    for k in range(len(row)):
+        out[k] = exp2(max((row[k] - most) * (factor * _PER_NAT), _LEAST_POWER))
+        total += out[k]
+    return total
+
+
+@kernel
+def best_clusters(scores: Array) -> Array:
+    lanes, labels = np.empty((1, LANES), float32), np.empty(len(scores), int32)
+    for i in range(len(scores)):
+        labels[i] = _best(scores, i, lanes)
+    return labels
+
+
+@summing_kernel
+def drawn_clusters(
+    scores: Array, best: Array, factor: float32, key: uint64, first_row: int
+) -> Array:
+    """Draw from the softmax of each row's scores times a factor, by the key and its number."""
+    shares, labels = np.empty(scores.shape[1], float32), best.copy()
+    for i in range(len(scores)):
+        left = _exponentials(scores[i], scores[i, best[i]], factor, shares)
+        left *= uniform(key, first_row + i)
+        # The best comes first, for it is the usual draw. The others are passed by whole vectors.
+        left, shares[best[i]] = left - shares[best[i]], 0
+        for start in range(0, len(shares) if left >= 0 else 0, LANES):
+            total = float32(0)
+            for k in range(LANES):
+                total += shares[uint64(start + k)]
+            if total <= left:
+                left -= total
+                continue
+            for k in range(start, start + LANES):
+                left -= shares[k]
+                if left < 0 and scores[i, k] > NEVER:
+                    labels[i] = k
+                    break
+            break
+    return labels
+
+
+@summing_kernel
+def shares_of_homes(scores: Array, best: Array, homes: Array) -> Array:
+    """Return the softmax of each row's scores, summed over the clusters with its best's home."""
+    shares, found = np.empty(scores.shape[1], float32), np.empty(len(scores), float32)
+    lanes = np.empty((1, LANES), float32)
+    for i in range(len(scores)):
+        total = _exponentials(scores[i], scores[i, _best(scores, i, lanes)], float32(1), shares)
+        home, inside = homes[best[i]], float32(0)
+        for k in range(len(homes)):
+            inside += shares[k] if homes[k] == home else float32(0)
+        found[i] = min(inside / total, float32(1))
+    return found

@@ -1,0 +1,96 @@
+"""The test of evidence: whether the two halves of a row, each by itself, choose the same cluster.
+
+Any rows can be cut into clusters that fit them, noise too. But only what holds for the whole row
+makes one half foretell the other.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import xlogy
+
+from .._embedding.projection import unit_rows
+from .._kernels.mixture import best_clusters
+from .._matrix.profile import row_sums
+from .._matrix.steps import reciprocal
+from .._storage.csr import make_csr, offsets_of
+from .._types import Array, Sparse
+from .likelihood import Mixture, Scoring
+from .sums import Sums
+
+#: A vector's halves are itself plus and minus another row's residual, times this. At 1, Gaussian
+#: noise has clusters.
+_SPREAD = 1.5
+
+
+class Choices(NamedTuple):
+    """The cluster that each half of each row chooses, and the whole; -1 if it knows none."""
+
+    first: Array
+    second: Array
+    whole: Array
+
+    def information(self) -> float:
+        """Return the nats that one half's choice tells of the other's, by SPLBM's gain."""
+        has_both = (self.first >= 0) & (self.second >= 0)
+        if not has_both.any():
+            return 0.0
+        first, second, count = self.first[has_both], self.second[has_both], self.whole.max() + 1
+        count = max(count, first.max() + 1, second.max() + 1)
+        shares = np.bincount(np.append(first, second), minlength=count) / (2 * len(first))
+        agreed = np.bincount(first[first == second], minlength=count) / len(first)
+        if agreed.sum() <= shares @ shares:
+            return 0.0
+        seen, expected = (np.append(x, max(1 - x.sum(), 0)) for x in (agreed, shares**2))
+        return float(xlogy(seen, np.maximum(seen * reciprocal(expected), 1e-300)).sum())
+
+    def agreement(self, labels: Array, count: int) -> Array:
+        """Return the share of each cluster's rows whose halves both choose it."""
+        inside, agree = labels >= 0, (self.first == labels) & (self.second == labels)
+        sizes = np.bincount(labels[inside], minlength=count)
+        return np.bincount(labels[inside], agree[inside], count) * reciprocal(sizes)
+
+
+def _entries(rows: Sparse, kept: Array) -> Sparse:
+    indptr = offsets_of(row_sums(rows, kept).astype(np.int64))
+    return make_csr(rows.data[kept], rows.indices[kept], indptr, rows.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Halves:
+    """Rows with their terms dealt at random into two halves. Both have the vector."""
+
+    parts: tuple[Sparse, Sparse]
+    #: For each row: another row, and that one's vector.
+    partners: Array
+    vectors: Array
+
+    @classmethod
+    def of(cls, rows: Sparse, n_terms: int, random: np.random.Generator) -> Self:
+        is_term, partners = rows.indices < n_terms, random.permutation(rows.shape[0])
+        # Each two consecutive entries go one to a half, so that the halves are even.
+        sides = random.integers(2, size=rows.nnz // 2 + 1, dtype=bool).repeat(2)[: rows.nnz]
+        sides[1::2] ^= True
+        parts = _entries(rows, sides | ~is_term), _entries(rows, ~sides | ~is_term)
+        return cls(parts, partners, rows[:, n_terms:].toarray()[partners])
+
+    def choose(self, sums: Sums, labels: Array) -> Choices:
+        """Return the rows' choices, with each left out of the cluster that it is in."""
+        scoring, count = Scoring.of(sums), len(sums)
+        mixture = Mixture.of(sums, replace(scoring, concentration=scoring.concentration / 2))
+        means = sums.vectors * reciprocal(sums.sizes).astype(np.float32)[:, None]
+        directions = unit_rows(sums.vectors) * np.float32(_SPREAD * mixture.concentration)
+        found = np.empty((3, len(labels)), np.int32)
+        scored = (mixture.score(part, labels, has_prior=False) for part in self.parts)
+        for first, second in zip(*scored, strict=True):
+            if means.size:
+                residuals = self.vectors[first.place] - means[labels[self.partners[first.place]]]
+                first.scores[:, :count] += (noise := residuals @ directions.T)
+                second.scores[:, :count] -= noise
+            whole = first.scores + second.scores
+            whole[:, :count] += mixture.rule.offsets.astype(np.float32)
+            known = first.is_known, second.is_known, first.is_known | second.is_known
+            best = [best_clusters(each) for each in (first.scores, second.scores, whole)]
+            found[:, first.place] = np.where(known, best, -1)
+        return Choices(*found)

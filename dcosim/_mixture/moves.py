@@ -1,0 +1,137 @@
+"""Births and merges. They serve small clusters, hints, much-copied rows and an update's subjects."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import xlogy
+
+from .._matrix.matrix import BlockMatrix
+from .._runtime.run import Run
+from .._runtime.stage import run_stage
+from .._types import Array
+from .halves import Halves
+from .likelihood import Mixture, Scoring
+from .merging import quick_labels
+from .space import Relate
+from .sums import Sums
+from .survey import FEWEST_NEW_ROWS, Survey, keep_rows, smoothed, take_survey
+
+#: The most rows that are looked at for births, and the dimensions of their embedding.
+MOST_MISFITS, MISFIT_DIMENSIONS = 16_384, 64
+#: They are first cut into groups of so many rows, but into no more than so many groups.
+_ROWS_A_GROUP, _MOST_GROUPS = 25, 128
+#: A group is born if both halves of this share of its rows choose it. Knots in noise reach 0.2.
+_LEAST_AGREEMENT = 0.3
+
+
+def _naming(sizes: Array) -> Array:
+    """Return each cluster's part of the nats that it takes to say which one each row is in."""
+    return -xlogy(sizes, sizes)
+
+
+def price_of(sums: Sums) -> float:
+    """Return the held-out nats that these clusters gain for each nat of their entropy."""
+    scoring, whole = Scoring.of(sums), sums.grouped(np.zeros(len(sums), int))
+    gain = scoring.held_out(sums).sum() - scoring.held_out(whole).sum()
+    return max(float(gain / max(_naming(sums.sizes).sum() - _naming(whole.sizes).sum(), 1)), 1.0)
+
+
+def _nearest_pairs(
+    sums: Sums, allowed: Array, price: float, scoring: Scoring
+) -> list[tuple[float, int, int]]:
+    """Return each cluster with its nearest allowed one, after the worth of keeping them apart."""
+    firsts = np.flatnonzero(allowed.any(axis=1))
+    seconds = np.where(allowed, sums.likeness(), -np.inf)[firsts].argmax(axis=1)
+
+    def worth(some: Sums) -> Array:
+        return scoring.held_out(some) - price * _naming(some.sizes)
+
+    apart = worth(sums)
+    losses = apart[firsts] + apart[seconds] - worth(sums.take(firsts).plus(sums.take(seconds)))
+    return sorted(zip(losses.tolist(), firsts.tolist(), seconds.tolist(), strict=True))
+
+
+def merges(
+    sums: Sums, allow: Callable[[Array], Array], count: int | None = None, price: float = 1.0
+) -> Array:
+    """Return each cluster's home, the lowest of those that it has merged with.
+
+    `allow` gives the pairs that may merge, of the clusters that are left. They do if the held-out
+    score gains less by them than the `price` of naming them; or, cheapest first, down to `count`.
+    """
+    homes, scoring = np.arange(len(sums)), Scoring.of(sums)
+    while True:
+        left, places = np.unique(homes, return_inverse=True)
+        allowed = allow(homes)[np.ix_(left, left)] & ~np.eye(len(left), dtype=bool)
+        if not allowed.any() or len(left) <= (count or 1):
+            return homes
+        pairs, taken = _nearest_pairs(sums.grouped(places), allowed, price, scoring), set[int]()
+        # Merges change their neighbours' costs, so a round makes only the cheaper half.
+        wanted = [p for p in pairs if p[0] < 0] if count is None else pairs[: len(left) - count]
+        if not wanted:
+            return homes
+        for _, *pair in wanted[: -(-len(wanted) // 2)]:
+            if taken.isdisjoint(pair):
+                taken.update(pair)
+                homes[homes == left[max(pair)]] = left[min(pair)]
+
+
+def keeping_apart(pinned: Array, homes: Array) -> Array:
+    """Return the pairs that may merge, if no two of the `pinned` clusters may."""
+    is_pinned = np.isin(np.arange(len(homes)), homes[pinned])
+    return ~np.outer(is_pinned, is_pinned)
+
+
+def _among(first: int, homes: Array) -> Array:
+    is_new = np.arange(len(homes)) >= first
+    return np.outer(is_new, is_new)
+
+
+@dataclass(frozen=True, eq=False)
+class Births:
+    #: Each misfit's label, where the new clusters follow the old; and the sums of them all.
+    labels: Array
+    sums: Sums
+
+
+def _births(survey: Survey, read: Callable[[], Sums], own: Array, price: float, key: int) -> Births:
+    rows, random, sums = survey.rows.read_single(), np.random.default_rng(key), read()
+    n_old, n_terms = len(sums), sums.n_terms
+    others = sums.minus(Sums.of(rows, n_terms, own, n_old))
+    n_groups = int(np.clip(survey.n_rows // _ROWS_A_GROUP, 1, _MOST_GROUPS))
+    count = n_old + n_groups
+
+    def with_rows(labels: Array) -> Sums:
+        return others.padded(count).plus(Sums.of(rows, n_terms, labels, count))
+
+    def kept(labels: Array, is_born: Array) -> Array:
+        """Return the labels with the rows of other groups, or too small ones, as they were."""
+        sizes = np.bincount(labels[labels >= 0], minlength=count)
+        is_born = is_born & (sizes >= FEWEST_NEW_ROWS) & (np.arange(count) >= n_old)
+        return np.where(is_born[labels] & (labels >= 0), labels, own)
+
+    points = smoothed(survey.space.points(), survey.graph(), 2)
+    labels = n_old + quick_labels(points, n_groups, random)
+    for _ in range(2):
+        homes = merges(with_rows(labels), partial(_among, n_old), price=price)
+        labels = np.append(homes, -1)[labels]
+        labels = Mixture.of(with_rows(labels)).assign(rows, labels).labels
+    labels = kept(labels, np.ones(count, bool))
+    choices = Halves.of(rows, n_terms, random).choose(with_rows(labels), labels)
+    labels = kept(labels, choices.agreement(labels, count) >= _LEAST_AGREEMENT)
+    born, is_born = np.unique(labels[labels >= n_old]), labels >= n_old
+    labels[is_born], count = n_old + np.searchsorted(born, labels[is_born]), n_old + len(born)
+    return Births(labels.astype(np.int32), with_rows(labels))
+
+
+def find_births(
+    rows: BlockMatrix, chosen: Array, own: Array, read: Callable[[], Sums], n_terms: int,
+    relate: Callable[[BlockMatrix], Relate] | None, price: float, run: Run,
+) -> Births:  # fmt: skip
+    """Look for new clusters among the `chosen` rows. `read` gives sums with each in its `own`."""
+    misfits = keep_rows(rows, chosen, run)
+    survey = take_survey(misfits, n_terms, relate and relate(misfits), MISFIT_DIMENSIONS, run)
+    task = partial(_births, survey, read, own, price, run.key("births"))
+    return run_stage("Looking for new clusters", [task], survey.memory(_MOST_GROUPS))[0]

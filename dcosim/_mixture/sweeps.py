@@ -1,0 +1,227 @@
+"""EM over all the rows. A checkpoint holds each span's labels, their sums, and the rule of those.
+
+The spans depend on the data alone, and their sums are added in a fixed tree. Only the first copy
+of a row in a span is summed, so copies teach nothing more.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from .._blockmodel.em import Loop, Schedule, Start, is_cached
+from .._blockmodel.sweep import Report, Turn
+from .._kernels.memberships import STOCHASTIC
+from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import block_memory
+from .._matrix.row_values import RowValues, rows_held, window
+from .._matrix.rows import Block, blocks_of
+from .._runtime import settings
+from .._runtime.plan import Step
+from .._runtime.run import Run
+from .._runtime.stage import Reduction, run_stage
+from .._storage.folders import Folder
+from .._storage.state import stored
+from .._types import Array
+from .likelihood import Mixture
+from .sums import Sums, are_copies
+
+#: The label of a row that copies another.
+_COPY = -2
+#: Besides its entries, a row is about as much work as so many more.
+_ROW_COST = 8
+#: For each cell that a cluster uses: the sums, those that wait, the weights and their dense part.
+_BYTES_A_CELL = 96
+
+#: Gives sums that the clusters have besides their rows: earlier rows, or made-up ones.
+Besides = Callable[[], Sums] | None
+
+
+@stored("relabelling")
+@dataclass(frozen=True, eq=False)
+class Relabelling:
+    """The labels that EM starts from: some rows' own, and a checkpoint's for the others."""
+
+    count: int
+    #: Rising numbers of rows, and their labels.
+    rows: Array = field(default_factory=lambda: np.zeros(0, np.int64))
+    labels: Array = field(default_factory=lambda: np.zeros(0, np.int32))
+    source: Folder | None = None
+    #: The new label for each of the source's.
+    homes: Array | None = None
+
+    def of_span(self, start: int, stop: int) -> "Relabelling":
+        here = slice(*np.searchsorted(self.rows, [start, stop]))
+        rows, labels = self.rows[here] - start, self.labels[here]
+        return Relabelling(self.count, rows, labels, self.source, self.homes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Total:
+    sums: Sums
+    evidence: float
+
+    def plus(self, other: "_Total") -> "_Total":
+        return _Total(self.sums.plus(other.sums), self.evidence + other.evidence)
+
+
+def _read_labels(checkpoint: Folder, span: Block) -> Array:
+    return checkpoint.read(f"rows-{span.start}").view(np.int32)[: span.stop - span.start]
+
+
+def _count(span: Block, n_terms: int, given: Relabelling, target: Folder) -> _Total:
+    rows = span.rows.read_single()
+    if given.source is None:
+        # Of some copies, the one that has a label is the one to keep.
+        order = np.append(given.rows, np.delete(np.arange(rows.shape[0]), given.rows))
+        labels = np.where(are_copies(rows, order), _COPY, -1).astype(np.int32)
+    else:
+        homes = np.append(given.homes, [_COPY, -1]).astype(np.int32)
+        labels = homes[_read_labels(given.source, span)]
+    labels[given.rows] = np.where(labels[given.rows] == _COPY, _COPY, given.labels)
+    target.write(f"rows-{span.start}", labels)
+    return _Total(Sums.of(rows, n_terms, labels, given.count), 0.0)
+
+
+def _sweep(span: Block, n_terms: int, turn: Turn) -> _Total:
+    assert turn.source is not None
+    rows, own = span.rows.read_single(), _read_labels(turn.source, span)
+    mixture, draws = Mixture.read(turn.source), (turn.key, span.start)
+    labels, evidence = mixture.assign(rows, own, draws if turn.rule == STOCHASTIC else None)
+    labels[own == _COPY] = _COPY
+    total = evidence[labels >= 0].sum(dtype=float)
+    evidence[(own == _COPY) | (np.diff(rows.indptr) == 0)] = np.inf
+    turn.target.write(f"rows-{span.start}", np.append(labels, evidence.view(np.int32)))
+    return _Total(Sums.of(rows, n_terms, labels, len(mixture.rule)), total)
+
+
+def _finish(turn: Turn, besides: Besides, total: _Total) -> Report:
+    sums = total.sums if besides is None else total.sums.plus(besides())
+    if turn.source is not None and not sums.sizes.all():
+        # An emptied cluster keeps its last sums, and so wins its rows back.
+        sums = sums.plus(Sums.read(turn.source).times(sums.sizes == 0))
+    sums.write(turn.target)
+    Mixture.of(sums).write(turn.target)
+    return Report(total.evidence, is_full=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Misfits:
+    """Some rows by their rising numbers, with their labels and their evidence for those."""
+
+    rows: Array
+    labels: Array
+    evidence: Array
+
+    def worst(self, count: int) -> "Misfits":
+        kept = np.sort(np.argsort(self.evidence, kind="stable")[:count])
+        kept = kept[np.isfinite(self.evidence[kept])]
+        return Misfits(self.rows[kept], self.labels[kept], self.evidence[kept])
+
+
+def _worst_in(checkpoint: Folder, start: int, doubted: Array, count: int) -> Misfits:
+    labels, evidence = checkpoint.read(f"rows-{start}").view(np.int32).reshape(2, -1)
+    evidence = np.where(np.isin(labels, doubted), np.float32(0), evidence.view(np.float32))
+    return Misfits(start + np.arange(len(labels)), labels, evidence).worst(count)
+
+
+def _worst_of_both(count: int, above: Misfits, below: Misfits) -> Misfits:
+    return Misfits(*map(np.append, vars(above).values(), vars(below).values())).worst(count)
+
+
+def _sum_span(span: Block, n_terms: int, count: int, read: Callable[[], Array]) -> Sums:
+    return Sums.of(span.rows.read_single(), n_terms, read(), count)
+
+
+def _cuts(rows: BlockMatrix) -> Array:
+    """Return the borders of the spans: about a block's work each, and an even number of them."""
+    n_rows, n_entries = rows.shape[0], rows.bounds.total
+    blocks = (n_entries + _ROW_COST * n_rows) / settings.block_entries()
+    count = 1 if blocks < 1 / 8 else 2 * int(np.ceil(blocks / 2))
+    return rows.bounds.cuts(max(1, -(-n_entries // count)), 2 * -(-n_rows // count))
+
+
+def _cells(rows: BlockMatrix, count: int) -> int:
+    """Return about the most cells that so many clusters use: no term is in more than its rows."""
+    return int(np.minimum(rows.profile.df, count).sum())
+
+
+def _task_memory(rows: BlockMatrix, count: int) -> int:
+    return min(block_memory(), 40 * rows.bounds.total) + _BYTES_A_CELL * _cells(rows, count)
+
+
+def sweeps_step(rows: BlockMatrix, count: int, schedule: Schedule) -> Step:
+    table = 16 * _cells(rows, count)
+    return Step(
+        "EM",
+        (schedule.max_iter + 1) * 2 * (len(_cuts(rows)) - 1),
+        _task_memory(rows, count),
+        8 * rows.nnz * is_cached(rows) + 3 * (table + 8 * rows.shape[0]),
+        32 * rows_held(rows.shape[0]) + 4 * table,
+        "ask for fewer clusters, or keep fewer columns with select_columns",
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Sweeps:
+    """The rows of a corpus in spans, for all the passes of one fit."""
+
+    rows: BlockMatrix
+    n_terms: int
+    spans: list[Block]
+
+    @classmethod
+    def over(cls, rows: BlockMatrix, n_terms: int, run: Run) -> "Sweeps":
+        cuts = _cuts(rows)
+        if is_cached(rows):
+            rows = rows.cached_between(cuts, run.work / "rows", block_memory())
+        return cls(rows, n_terms, blocks_of(rows.rows, cuts))
+
+    def run_em(
+        self, given: Relabelling, besides: Besides, schedule: Schedule, run: Run
+    ) -> tuple[Start, Folder]:
+        """Return the history of the sweeps, and the checkpoint of the best state."""
+        return _MixtureLoop(self, given, besides, schedule, run).iterate(1)
+
+    def misfits(self, checkpoint: Folder, doubted: Array, count: int) -> Misfits:
+        """Return the rows that fit worst. Those of the doubted clusters fit not at all."""
+        tasks = [partial(_worst_in, checkpoint, span.start, doubted, count) for span in self.spans]
+        return run_stage(None, [Reduction(tasks, partial(_worst_of_both, count))], block_memory())[
+            0
+        ]
+
+    def sums(self, labels: RowValues, count: int) -> Sums:
+        """Return the sums of all the rows with each label, copies too."""
+        tasks = [
+            partial(_sum_span, span, self.n_terms, count, window(labels, span.start, span.stop))
+            for span in self.spans
+        ]
+        [sums] = run_stage(None, [Reduction(tasks, Sums.plus)], _task_memory(self.rows, count))
+        return sums
+
+
+class _MixtureLoop(Loop):
+    def __init__(
+        self, sweeps: Sweeps, given: Relabelling, besides: Besides, schedule: Schedule, run: Run
+    ) -> None:
+        super().__init__(schedule, run)
+        self.sweeps, self.given, self.besides = sweeps, given, besides
+
+    def _pass(self, turn: Turn, tasks: list[partial[_Total]]) -> list[Report]:
+        job = Reduction(tasks, _Total.plus, partial(_finish, turn, self.besides))
+        return run_stage(None, [job], _task_memory(self.sweeps.rows, self.given.count))
+
+    def count(self, turns: list[Turn]) -> None:
+        [turn], n_terms = turns, self.sweeps.n_terms
+        tasks = [
+            partial(_count, span, n_terms, self.given.of_span(span.start, span.stop), turn.target)
+            for span in self.sweeps.spans
+        ]
+        self._pass(turn, tasks)
+
+    def sweep(self, turns: list[Turn]) -> list[Report]:
+        [turn], n_terms = turns, self.sweeps.n_terms
+        return self._pass(
+            turn, [partial(_sweep, span, n_terms, turn) for span in self.sweeps.spans]
+        )

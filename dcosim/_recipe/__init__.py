@@ -1,1 +1,0 @@
-"""The recipe of `Coclustering`: χ-Sim and the block models, put together with nothing to tune."""

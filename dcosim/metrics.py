@@ -75,7 +75,7 @@ def coherence(corpus: Any, top_columns: Any) -> float:
     names (or numbers) for each cluster. Columns occur together when a row holds both.
     Terms that the corpus lacks are left out, and so is a cluster that has fewer than two others.
     """
-    data = as_dataset(corpus, "corpus")
+    data = as_dataset(corpus, "corpus").needing_columns("Coherence")
     if isinstance(top_columns, pd.DataFrame):
         top_columns = [names.tolist() for _, names in top_columns.groupby("cluster")["name"]]
     if are_strings(data.column_names):

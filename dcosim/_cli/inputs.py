@@ -6,10 +6,11 @@ from dataclasses import replace
 from typing import Any
 
 from .._corpus.corpus import Corpus, dataset_of
-from .._corpus.ingest import ingest
+from .._corpus.ingest import ingested
 from .._estimators.base import Estimator, NewRows, load
 from .._estimators.inside import columns_of
 from .._ingest.dataset import Dataset
+from .._ingest.reading import CONTENT
 from .._ingest.store import is_store, open_dataset
 from .._results.folder import ResultsFolder, is_finished
 from .._results.ledger import CORPUS_STORE, MODEL_STORE
@@ -35,7 +36,13 @@ def ingest_options(reading: dict[str, Any]) -> dict[str, Any]:
 
 
 def new_rows(model: Estimator, source: str, reading: dict[str, Any]) -> NewRows:
-    if not columns_of(model).vector_width:
+    columns = columns_of(model)
+    if columns.count:
+        refuse_unused(reading, ("as_vectors",), "the model was not fitted on vectors alone")
+    else:
+        unused = ("vectors", *CONTENT)
+        refuse_unused(reading, unused, "the model takes vectors alone, so INPUT must hold them")
+    if not columns.vector_width:
         refuse_unused(reading, ("vectors",), "the model was fitted without vectors")
     return NewRows(source, ingest_options(reading))
 
@@ -51,8 +58,8 @@ def read_input(
     if is_read_in_place(source, reading):
         return open_dataset(source)
     store = None if running.get("dry_run") else store
-    overwrite = bool(running.get("overwrite"))
-    return dataset_of(ingest(source, store, overwrite=overwrite, **ingest_options(reading)))
+    options = ingest_options(reading) | {"overwrite": running.get("overwrite")}
+    return ingested(source, store, options)
 
 
 def results_folder(

@@ -45,7 +45,7 @@ def refuse_vectors(reading: Collection[str], user: str) -> None:
     reason = (
         f"{user} goes by the terms or columns alone. Only cocluster's default method uses vectors"
     )
-    refuse_unused(reading, ("encoder", "vectors", "pooling"), reason)
+    refuse_unused(reading, ("encoder", "vectors", "as_vectors", "pooling"), reason)
 
 
 def refuse_notes(reading: Collection[str], preparing: dict[str, Any], user: str) -> None:
@@ -86,6 +86,7 @@ _READING = (
     Option(["--time-format"], metavar="PATTERN", help="Its form, such as %d/%m/%Y, if in doubt."),
     Option(["--keep"], multiple=True, metavar="FIELD", help="A field to carry along; repeatable."),
     Option(["--vectors"], metavar="FIELD|FILE", help="Your own embedding of each row."),
+    _flag("--as-vectors", help="INPUT holds a vector for each row, and no terms."),
     Option(["--row"], metavar="FIELD", help="In a long table, the field of rows."),
     Option(["--column"], metavar="FIELD", help="In a long table, the field of columns."),
     Option(["--value"], metavar="FIELD", help="In a long table, the field of values."),

@@ -28,6 +28,8 @@ def _corpus_facts(data: "Dataset") -> dict[str, Any]:
         "column names": _first(data.column_names),
         "labels": "none" if labels is None else f"{len(set(labels) - {None}):,} classes",
     }
+    if data.has_only_vectors:
+        del facts["non-zeros"], facts["empty rows"], facts["column names"]
     if data.fields is not None:
         facts["fields"] = ", ".join(data.fields.columns)
     if data.vectors is not None:
@@ -59,16 +61,15 @@ def _say_facts(facts: dict[str, Any]) -> None:
 def ingest(source: str, store: str, running: _Options, reading: _Options) -> None:
     """Read text, a table or a matrix into a corpus STORE, which can serve as any INPUT."""
     with session(running):
-        from .._corpus.corpus import dataset_of
-        from .._corpus.ingest import ingest, plan_of_ingest
+        from .._corpus.ingest import ingested, plan_of_ingest
         from .inputs import ingest_options, show_plan
 
         given = ingest_options(reading)
         if running.get("dry_run"):
             show_plan(plan_of_ingest(source, store, given))
             return
-        made = ingest(source, store, overwrite=bool(running.get("overwrite")), **given)
-        _say_facts(_corpus_facts(dataset_of(made)))
+        made = ingested(source, store, given | {"overwrite": running.get("overwrite")})
+        _say_facts(_corpus_facts(made))
 
 
 @click.command()

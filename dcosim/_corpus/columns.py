@@ -27,9 +27,8 @@ from .._text.vocabulary import TermLimits
 from .._types import Array
 from ..errors import InputError
 from .coerce import as_dataset, field_names, from_memory, is_corpus, is_ready
-from .corpus import dataset_of
-from .given_vectors import read_vectors
-from .ingest import ingest, reading_options
+from .given_vectors import read_vectors, vectors_alone
+from .ingest import ingested, reading_options
 
 #: A list of texts within both limits is counted at once, with no plan, store or stage.
 _FEW_TEXTS, _FEW_CHARACTERS = 64, 2**17
@@ -140,6 +139,7 @@ def _is_same(first: Any, second: Any) -> bool:
 class Columns:
     """What a fitted estimator knows of its input, to read new rows the same way."""
 
+    #: 0 if it was fitted on vectors alone.
     count: int
     names: Array | None
     recipe: TextRecipe | None
@@ -191,7 +191,7 @@ class Columns:
         elif not options and is_ready(rows) and not self._needs_reading(rows):
             data = self._from_dataset(from_memory(rows), user, is_raw)
         elif options and is_store(rows):
-            data = self._from_dataset(dataset_of(ingest(rows, **options)), user, is_raw)
+            data = self._from_dataset(ingested(rows, None, options), user, is_raw)
         else:
             data = self._from_source(rows, user, options or {}, is_raw)
         self._check_vectors(data, user)
@@ -216,6 +216,8 @@ class Columns:
 
     def _needs_reading(self, rows: Any) -> bool:
         """Return whether these numbers are a table to which the training options apply."""
+        if not self.count:  # a reader tells vectors from the ids beside them, and unpacks lists
+            return getattr(rows, "ndim", 2) == 1 or bool(field_names(rows))
         names = self.names
         if self.reading["transpose"] and isinstance(rows, pd.DataFrame) and names is not None:
             across, down = (match_names(side.to_numpy(), names) >= 0 for side in rows.axes[::-1])
@@ -232,13 +234,15 @@ class Columns:
 
     def _from_source(self, rows: Any, user: str, given: dict[str, Any], is_raw: bool) -> Dataset:
         fitted = self.reading
+        if not self.count:
+            given = given | {"as_vectors": True}
         if not self.vector_width:
             fitted = fitted.using({k: v for k, v in fitted.options.items() if k != "vectors"})
         if not self.of_counts and _is_anndata(rows):
             fitted = fitted.using({"layer": "X"} | fitted.options)
         vectors = read_vectors(given.get("vectors"))
         source, reading = _reopen(rows, fitted, reading_options(given))
-        if source.kind == "text":
+        if source.kind == "text" and self.count:
             encoder = None if vectors or reading["vectors"] else self._encoder
             treatment = Treatment(reading=replace(reading, encoder=encoder), vectors=vectors)
             return self._from_text(source, treatment, user)
@@ -271,6 +275,9 @@ class Columns:
 
     def _from_dataset(self, data: Dataset, user: str, is_raw: bool) -> Dataset:
         """Give a corpus or matrix those of the training views that it has not had yet."""
+        if not self.count:
+            return vectors_alone(data, self.reading)
+        data.needing_columns(f"This {user}")
         data, recipe = self._renumbered(self._with_vectors(data)), self.recipe
         if recipe is None or not (is_raw or data.is_text):
             return self._by_name(data, user)

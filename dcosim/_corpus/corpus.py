@@ -187,6 +187,8 @@ class Corpus:
     def __repr__(self) -> str:
         n_rows, n_columns = self.shape
         classes = "" if self.labels is None else f", {len(set(self.labels) - {None}):,} classes"
+        if (vectors := self._dataset.vectors) and not n_columns:
+            return f"<Corpus of {n_rows:,} vectors of {vectors.shape[1]:,} numbers{classes}>"
         return (
             f"<Corpus of {n_rows:,} rows × {n_columns:,} columns, {self.nnz:,} non-zeros{classes}>"
         )

@@ -1,4 +1,4 @@
-"""What the option `vectors` names: a field, or an array or file that is read here."""
+"""What the option `vectors` names: a field, an array or file that is read here, or all there is."""
 
 import os
 from dataclasses import replace
@@ -6,14 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 
 from .._ingest.dataset import Dataset
 from .._ingest.names import as_names, index_names, match_names
 from .._ingest.pipeline import Treatment, build_dataset
 from .._ingest.readers import open_source
+from .._ingest.reading import Reading
 from .._ingest.sources import ReadOptions
 from .._ingest.vectors import ambiguous_index, field_named
+from .._matrix.canonical import canonical
 from .._matrix.matrix import BlockMatrix
+from .._matrix.steps import ColumnMap
 from .._storage import remote
 from .._types import Array
 from ..errors import InputError
@@ -109,6 +113,36 @@ def read_vectors(vectors: Any, table: Any = None, id_field: Any = None) -> Datas
     if is_table and (places := _places_in(vectors.index, table, id_field)) is not None:
         return _read(vectors.iloc[places].reset_index(drop=True))
     return replace(_read(vectors), is_frame=_is_numbering(vectors.index))
+
+
+def vectors_as_matrix(data: Dataset) -> Dataset:
+    """Return a corpus's vectors, or else its numbers, as a matrix with names and fields."""
+    if data.vectors is None and data.is_text:
+        raise InputError("The corpus has texts but no vectors. Ingest them with an encoder.")
+    names = data.column_names if data.vectors is None else data.reading.source_columns
+    options = {name: value for name, value in data.reading.options.items() if name != "vectors"}
+    reading = replace(data.reading, options=options, encoder=None)
+    matrix = data.vectors or data.matrix
+    known = data.row_names, names, data.labels, data.snippets
+    return Dataset(matrix, *known, fields=data.fields, reading=reading)
+
+
+def vectors_alone(data: Dataset, fitted: Reading) -> Dataset:
+    """Return new rows as vectors alone. Named dimensions are put in the fitted order."""
+    data = vectors_as_matrix(data)
+    vectors, given, known = data.matrix, data.column_names, fitted.source_columns
+    if given is not None and known is not None and len(given) == len(known):
+        places = match_names(given, known).astype(np.int32)
+        if places.min() < 0 <= places.max():
+            raise InputError(
+                f"The new vectors have a dimension {str(given[places.argmin()])!r}, which the "
+                "fitted ones lack. Give the same fields, or an array in their order."
+            )
+        if (np.diff(places) != 1).any() and places.min() >= 0:
+            vectors, given = vectors.through(ColumnMap(places, len(known))), known
+    nothing = BlockMatrix.held(canonical(scipy.sparse.csr_array((data.shape[0], 0)), "X"))
+    reading = replace(data.reading, source_columns=given)
+    return replace(data, matrix=nothing, column_names=None, vectors=vectors, reading=reading)
 
 
 def _read(vectors: Any) -> Dataset:

@@ -25,9 +25,10 @@ from .._text.vocabulary import TermLimits
 from .._types import Location
 from ..errors import InputError, StoreError
 from .corpus import Corpus, dataset_of
-from .given_vectors import is_field_name, read_vectors
+from .given_vectors import is_field_name, read_vectors, vectors_as_matrix
 
 _TOKENS = ("token_pattern", "lowercase", "stop_words", "ngram_range", "stem", "strip", "tokenizer")
+_OF_TERMS = (*CONTENT, "encoder", "vectors", "min_df", "max_df", "max_features")
 
 
 def _refuse_rewriting(source: Any, store: Location) -> None:
@@ -41,7 +42,7 @@ def _refuse_rewriting(source: Any, store: Location) -> None:
 
 
 def ingest(
-    source: Any,
+    source: Any = None,
     store: Location | None = None,
     *,
     format: str | None = None,
@@ -83,7 +84,8 @@ def ingest(
     ----------
     source
         A path, URL or glob; a matrix or a dask array; a pandas or dask DataFrame; strings; an
-        AnnData; or a `Corpus`, whose views are then worked out.
+        AnnData; or a `Corpus`, whose views are then worked out. Leave it out for a corpus of
+        `vectors` alone.
     store
         Where to write the corpus. With None it stays in memory, or in scratch if it is large.
         The same call on a finished store opens it; another is refused unless `overwrite`.
@@ -105,6 +107,7 @@ def ingest(
         "mean", "cls" or "max", for a sentence model whose files do not say how it pools.
     vectors
         Your own vector for each row: an array, a file, a field, or a key of AnnData's `obsm`.
+        With no source, the other options say how this array, table or file is read.
     row, column, value
         The fields of a long table.
     layer
@@ -132,6 +135,16 @@ def ingest(
         Your own function from a text to its tokens.
     """
     options = dict(locals())
+    if source is None and vectors is None:
+        raise InputError("ingest needs a source; or vectors, for a corpus of vectors alone.")
+    if source is None:
+        source, options = vectors, options | {"vectors": None, "as_vectors": True}
+    return Corpus(ingested(source, store, options))
+
+
+def ingested(source: Any, store: Location | None, options: dict[str, Any]) -> Dataset:
+    """Do as `ingest` does. The option `as_vectors` says that the source holds vectors alone."""
+    overwrite = bool(options.get("overwrite"))
     if store is not None:
         refuse_foreign(open_folder(store))
         _refuse_rewriting(dataset_of(source) if isinstance(source, Corpus) else source, store)
@@ -139,12 +152,12 @@ def ingest(
     parameters, chosen = call.parameters, call.treatment.reading.encoder
     if chosen and store is not None and not overwrite:
         parameters = parameters | _recorded_encoder(chosen, store)
-    return Corpus(build_dataset(call.source, call.treatment, store, parameters, overwrite))
+    return build_dataset(call.source, call.treatment, store, parameters, overwrite)
 
 
 def plan_of_ingest(source: Any, store: Location, options: dict[str, Any]) -> Plan:
     """Return the plan that `ingest` would follow with these options."""
-    call = _prepare(source, (ingest.__kwdefaults__ or {}) | options)
+    call = _prepare(source, options)
     return plan_ingest(call.source, store, call.treatment)
 
 
@@ -164,7 +177,7 @@ def reading_options(options: dict[str, Any]) -> dict[str, Any]:
             return value.item() if isinstance(value, np.generic) else value
         return [plain(each) for each in value]
 
-    names = (*FORM, *CONTENT, *NOTES, "keep", "time_format", "transpose")
+    names = (*FORM, *CONTENT, *NOTES, "keep", "time_format", "transpose", "as_vectors")
     given = {name: options[name] for name in names if options.get(name) is not None}
     if not is_field_name(given.get("vectors")):
         given.pop("vectors", None)
@@ -172,6 +185,11 @@ def reading_options(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_clashes(options: dict[str, Any]) -> None:
+    unused = (
+        name for name in _OF_TERMS if options[name] is not None and options[name] is not False
+    )
+    if options.get("as_vectors") and (name := next(unused, None)):
+        raise InputError(f"{name} has no use in a corpus of vectors alone. Leave it out.")
     if options["encoder"] not in (None, False) and options["vectors"] is not None:
         raise InputError("Give an encoder or vectors, not both.")
     if options["encoder"] in (None, False) and options["pooling"] is not None:
@@ -193,13 +211,16 @@ def _refuse_token_options(source: Source, tokenizer: Tokenizer) -> None:
 
 
 def _prepare(source: Any, options: dict[str, Any]) -> _Call:
-    _refuse_clashes(options)
-    limits = TermLimits(options["min_df"], options["max_df"], options["max_features"])
-    tokenizer = Tokenizer.checked(**{name: options[name] for name in _TOKENS})
-    reading = Reading(reading_options(options), file_kind(source))
+    options, suffix = (ingest.__kwdefaults__ or {}) | options, file_kind(source)
     if options["format"] is None and is_store(source):
         source = open_dataset(source)
     source = dataset_of(source) if isinstance(source, Corpus) else source
+    if isinstance(source, Dataset) and (source.has_only_vectors or options.get("as_vectors")):
+        source, options = vectors_as_matrix(source), options | {"as_vectors": True}
+    _refuse_clashes(options)
+    limits = TermLimits(options["min_df"], options["max_df"], options["max_features"])
+    tokenizer = Tokenizer.checked(**{name: options[name] for name in _TOKENS})
+    reading = Reading(reading_options(options), suffix)
     opened = open_source(source, reading.for_readers)
     _refuse_token_options(opened, tokenizer)
     if options["encoder"] not in (None, False):

@@ -15,8 +15,10 @@ def corpus_html(data: Dataset) -> str:
     (n_rows, n_columns), nnz = data.shape, data.matrix.nnz
     facts = [
         f"{counted(n_rows, 'row')} × {counted(n_columns, 'column')}",
-        f"{counted(nnz, 'non-zero')} ({percent(nnz / (n_rows * n_columns))})",
+        f"{counted(nnz, 'non-zero')} ({percent(nnz / max(n_rows * n_columns, 1))})",
     ]
+    if data.vectors is not None and data.has_only_vectors:
+        facts = [f"{counted(n_rows, 'vector')} of {counted(data.vectors.shape[1], 'number')}"]
     if data.labels is not None:
         facts.append(counted(pd.Series(data.labels).nunique(), "class"))
     notes = {"name": data.row_names, "label": data.labels, "text": data.snippets}

@@ -75,7 +75,7 @@ class XSimBiclustering(SimilarityClusterer):
         self.random_state = random_state
 
     def _job(self, X: Any, y: Any) -> Job:
-        data = as_dataset(X)
+        data = as_dataset(X).needing_columns(type(self).__name__)
         counts, settings = self._counts(data), self._holder._settings(data)
         steps = settings.steps(with_standard_rows(data.matrix))
         steps += ward_steps(data.matrix, steps[-1].stored, "filter the genes first")

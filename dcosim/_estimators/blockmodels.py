@@ -104,7 +104,7 @@ class _BlockModelEstimator(Clusterer):
             check_count("n_column_clusters", count)
 
     def _job(self, X: Any, y: Any) -> Job:
-        model, data = self._model(), as_dataset(X)
+        model, data = self._model(), as_dataset(X).needing_columns(type(self).__name__)
         data.require_counts(type(self).__name__)
         check_cluster_count("n_clusters", model.n_row_clusters, data, "rows")
         if getattr(self, "n_column_clusters", None) is not None:

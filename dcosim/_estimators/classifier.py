@@ -148,7 +148,7 @@ class XSimClassifier(ClassifierMixin, UsesXSim):
         super()._check()
 
     def _job(self, X: Any, y: Any) -> Job:
-        data, holder = as_dataset(X), self._holder
+        data, holder = as_dataset(X).needing_columns(type(self).__name__), self._holder
         codes, classes = _encode(y, data)
         known = np.flatnonzero(codes >= 0)
         if unlabelled := len(codes) - len(known):

@@ -41,7 +41,7 @@ def half_step(
         value_similarity=value_similarity,
     )
     holder._check()
-    data, result = as_dataset(A, "A"), (1, ROWS)
+    data, result = as_dataset(A, "A").needing_columns("A half step"), (1, ROWS)
     measure, given = holder._measure(data), {}
     if S is not None:
         S = in_order_of(data.column_names, S, "S")

@@ -119,6 +119,8 @@ class MultiXSim(UsesXSim):
             )
         weights = self._weights(list(X))
         given = {pair: as_dataset(matrix, f"The relation {pair}") for pair, matrix in X.items()}
+        for pair, data in given.items():
+            data.needing_columns(f"The relation {pair}")
         kinds = Kinds.aligned(given)
         matrices = {pair: data.matrix for pair, data in kinds.relations.items()}
         relations = Relations(matrices, weights, kinds.sizes)

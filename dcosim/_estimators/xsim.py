@@ -347,7 +347,7 @@ class XSim(TransformerMixin, Estimator):
         return parameters
 
     def _job(self, X: Any, y: Any) -> Job:
-        data = as_dataset(X)
+        data = as_dataset(X).needing_columns(type(self).__name__)
         settings = self._settings(data)
         steps = settings.workload(data.matrix, "top_k", "group_size").steps()
         notes = self._notes(settings, data.shape)

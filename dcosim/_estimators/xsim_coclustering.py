@@ -138,7 +138,7 @@ class XSimCoclustering(SimilarityClusterer):
         check_choice("method", self.method, ("ward", "kmeans"))
 
     def _job(self, X: Any, y: Any) -> Job:
-        data = as_dataset(X)
+        data = as_dataset(X).needing_columns(type(self).__name__)
         counts, settings = self._counts(data), self._holder._settings(data)
         steps = settings.steps(data.matrix)
         if self.method == "ward":

@@ -24,6 +24,7 @@ from .vectors import (
     encode_texts,
     field_named,
     write_field_of_vectors,
+    write_rows_as_vectors,
     write_vectors,
 )
 
@@ -101,8 +102,20 @@ def _encode(contents: Contents, treatment: Treatment, name: str, run: Run) -> Bl
     return vectors if texts.chosen is None else vectors.take(texts.chosen)
 
 
+def _as_vectors(contents: Contents, name: str, root: Folder) -> Contents:
+    """Move the rows' numbers to the vectors, which leaves a matrix with no columns."""
+    digest = write_rows_as_vectors(contents.pieces, contents.n_columns, name, root)
+    pieces = [replace(piece, lengths=np.zeros_like(piece.lengths)) for piece in contents.pieces]
+    reading = replace(contents.reading, source_columns=contents.column_names, of_cells=False)
+    return Contents(
+        pieces, 0, contents.row_names, labels=contents.labels, reading=reading, vectors=digest
+    )
+
+
 def _with_vectors(contents: Contents, treatment: Treatment, name: str, run: Run) -> Contents:
     field, parent = treatment.reading["vectors"], treatment.parent
+    if treatment.reading["as_vectors"]:
+        return _as_vectors(contents, name, run.root)
     if treatment.reading.encoder is not None:
         vectors = _encode(contents, treatment, name, run)
         return replace(contents, vectors=write_vectors(vectors, run.root))

@@ -100,6 +100,11 @@ class Dataset:
         return self.recipe is not None and self.recipe.tokenizer is not None
 
     @property
+    def has_only_vectors(self) -> bool:
+        """Whether it is vectors alone. Its matrix then has the rows, and no columns."""
+        return self.shape[1] == 0
+
+    @property
     def column_names_or_numbers(self) -> Array:
         return np.arange(self.shape[1]) if self.column_names is None else self.column_names
 
@@ -110,6 +115,7 @@ class Dataset:
 
     def with_recipe(self) -> Self:
         """Return the dataset with a recipe, so that the steps of its views are recorded."""
+        self.needing_columns("Weighting or choosing columns")
         return replace(self, recipe=self.recipe or TextRecipe(None, self.column_names_or_numbers))
 
     def take(self, chosen: Array) -> Self:
@@ -125,6 +131,16 @@ class Dataset:
             texts=self.texts and self.texts.take(chosen),
             rows_left_out=max(self.rows_left_out + self.shape[0] - len(chosen), 0),
         )
+
+    def needing_columns(self, user: str) -> Self:
+        """Return the dataset, unless it is vectors alone."""
+        if self.has_only_vectors:
+            raise InputError(
+                f"{user} needs terms or other columns, but this corpus has vectors alone. Use "
+                "Coclustering; or, to take the numbers as a matrix, give them to ingest as its "
+                "source (leave out --as-vectors)."
+            )
+        return self
 
     def refuse_normalised(self, user: str) -> None:
         if self.is_normalised:

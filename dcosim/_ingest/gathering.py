@@ -125,6 +125,8 @@ def _transposed(source: Source) -> Source:
 
 
 def _gather_text(source: Source, treatment: Treatment, run: Run, markers: Markers) -> Contents:
+    if treatment.reading["as_vectors"]:
+        raise InputError(f"{source.name} holds text, not vectors. Give rows of numbers.")
     if treatment.transpose or treatment.tokenizer is None:
         raise InputError(f"{source.name} holds text, whose rows are documents; drop transpose.")
     spool = partial(from_text.spool_texts, run.root / TEXTS, treatment.reading["vectors"])

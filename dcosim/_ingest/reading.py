@@ -10,6 +10,7 @@ from typing import Any
 
 from .._storage.state import stored
 from .._text.encoders import Encoder
+from .._types import Array
 from .sources import ReadOptions
 
 #: Options for a file's form. They say nothing of a file of another kind.
@@ -72,6 +73,8 @@ class Reading:
     of_cells: bool = False
     #: How many columns of a matrix `min_df`, `max_df` and `max_features` left out.
     columns_left_out: int = 0
+    #: The source's own names for its columns, where they became the dimensions of vectors.
+    source_columns: Array | None = None
 
     def __getitem__(self, option: str) -> Any:
         return self.options.get(option)
@@ -83,7 +86,7 @@ class Reading:
 
     @property
     def for_readers(self) -> ReadOptions:
-        names = (*FORM, *CONTENT, "id", "label")
+        names = (*FORM, *CONTENT, "id", "label", "as_vectors")
         carried = tuple(dict.fromkeys([*self.kept, *listed(self["vectors"])])) or None
         return ReadOptions(
             **{name: self[name] for name in names},

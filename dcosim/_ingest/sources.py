@@ -44,6 +44,8 @@ class ReadOptions:
     time: str | None = None
     #: Whether the rows and columns will be swapped after reading.
     transpose: bool = False
+    #: True if each row is a vector, and no row of a matrix.
+    as_vectors: bool | None = None
 
 
 @dataclass(frozen=True)

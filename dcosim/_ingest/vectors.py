@@ -53,7 +53,7 @@ def ambiguous_index() -> InputError:
     )
 
 
-def _as_matrix(lists: pa.Array, name: str) -> Array:
+def lists_as_rows(lists: pa.Array, where: str) -> Array:
     """Return a field of lists as rows. Delimited files hold such lists as JSON."""
     try:
         if pa.types.is_string(lists.type) or pa.types.is_large_string(lists.type):
@@ -61,18 +61,17 @@ def _as_matrix(lists: pa.Array, name: str) -> Array:
         lists = lists.cast(pa.large_list(pa.float32()), safe=False)
     except (pa.ArrowException, ValueError):
         raise InputError(
-            f"The field {name!r} does not hold vectors. Each row needs a list of numbers, "
-            "such as [0.1, 0.2]."
+            f"{where} does not hold vectors. Each row needs a list of numbers, such as [0.1, 0.2]."
         ) from None
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if not 0 < lengths.min() == lengths.max():
-        raise _uneven(name, lengths.min(), lengths.max())
+        raise _uneven(where, lengths.min(), lengths.max())
     return lists.flatten().to_numpy(zero_copy_only=False).reshape(len(lists), -1)
 
 
-def _uneven(name: str, least: int, most: int) -> InputError:
+def _uneven(where: str, least: int, most: int) -> InputError:
     return InputError(
-        f"The vectors in {name!r} have from {least:,} to {most:,} numbers. "
+        f"{where} has vectors of from {least:,} to {most:,} numbers. "
         "Give every row a vector, and all of one length."
     )
 
@@ -83,7 +82,7 @@ def with_carried(piece: Piece, fields: pa.Table | None, vector_field: str | None
         return piece.with_fields(fields)
     if (name := field_named(fields.column_names, vector_field)) is None:
         return piece.with_fields(fields)
-    values = _as_matrix(fields[name].combine_chunks(), name)
+    values = lists_as_rows(fields[name].combine_chunks(), f"The field {name!r}")
     vectors = ChunkedArray.of(piece.folder / "vectors" / piece.name, values)
     return replace(piece, vectors=vectors).with_fields(fields.drop_columns(name))
 
@@ -126,11 +125,29 @@ def write_field_of_vectors(pieces: Sequence[Piece], name: str, root: Folder) -> 
     parts = [piece.vectors for piece in pieces if piece.vectors is not None]
     widths = [0 if piece.vectors is None else piece.vectors.shape[1] for piece in pieces]
     if not 0 < min(widths) == max(widths):
-        raise _uneven(name, min(widths), max(widths))
+        raise _uneven(f"The field {name!r}", min(widths), max(widths))
     array, span = _create(root, (sum(map(len, parts)), widths[0]))
     tasks = [
         partial(_write_span, partial(_read_slices, slices), array, start)
         for start, slices in spans_of(parts, [len(part) for part in parts], span)
+    ]
+    return fingerprint(run_stage("Writing vectors", tasks, _SPAN_MEMORY))
+
+
+def _read_entries(slices: list[tuple[Piece, slice]], width: int) -> Array:
+    return np.concatenate([piece.read(width)[rows].toarray() for piece, rows in slices])
+
+
+def write_rows_as_vectors(pieces: Sequence[Piece], width: int, name: str, root: Folder) -> str:
+    """Store the pieces' own rows as vectors, and return their digest."""
+    least = min(width if piece.came_sparse else piece.width for piece in pieces)
+    if least < width:
+        raise _uneven(name, least, width)
+    sizes = [len(piece.lengths) for piece in pieces]
+    array, span = _create(root, (sum(sizes), width))
+    tasks = [
+        partial(_write_span, partial(_read_entries, slices, width), array, start)
+        for start, slices in spans_of(pieces, sizes, span)
     ]
     return fingerprint(run_stage("Writing vectors", tasks, _SPAN_MEMORY))
 

@@ -79,6 +79,8 @@ def open_source(source: Any, options: ReadOptions) -> Source:
         source = source.collect()
     if _comes_from(source, "pyarrow", "polars") and hasattr(source, "to_pandas"):
         source = source.to_pandas(integer_object_nulls=True)  # so that no gap makes floats of ids
+    if options.as_vectors and getattr(source, "ndim", 2) == 1 and source.dtype == object:
+        return objects.read_frame(pd.Series(source), options)
     if not isinstance(source, pd.DataFrame) and is_plain_matrix(source):
         return objects.read_matrix(source)
     if isinstance(source, pd.DataFrame | pd.Series):

@@ -249,6 +249,7 @@ def _types_in(options: ReadOptions, file: File) -> _Types:
 def read(files: Sequence[File], options: ReadOptions) -> Source:
     is_sheet = is_workbook(files[0], options)
     is_plain = options.format in (None, "csv") and not (named_fields(options) or options.carried)
+    is_plain &= not options.as_vectors
     if len(files) == 1 and is_plain and not is_sheet and is_coclust(files[0]):
         return read_coclust(files[0], options)
     first = first_table(files, partial(_open, options, None))

@@ -45,6 +45,8 @@ class Header:
     aside: Collection[int] = ()
     #: A guess about the fields that the user should hear of, once.
     doubt: str = ""
+    #: Whether a field has a list of numbers in each record.
+    is_vector: Callable[[int], bool] = lambda _: False
 
     def listing(self) -> str:
         return ", ".join(map(shown, self.names[:12])) + ", …" * (len(self.names) > 12)
@@ -84,6 +86,8 @@ class Fields:
     label: int | None = None
     keys: Sequence[int] = ()
     carried: dict[str, int] = field(default_factory=dict)
+    #: Whether the content is one field, which has each row's numbers as a list.
+    is_packed: bool = False
 
     @property
     def used(self) -> list[int]:
@@ -119,14 +123,28 @@ def _long_fields(header: Header, options: ReadOptions) -> Fields | None:
     return Fields("entries", [] if value is None else [value], keys=(row, column))
 
 
+def _named_rows(header: Header, options: ReadOptions, fields: Fields) -> Fields:
+    names = header.find("id", options.id, "id")
+    label = header.find("label", options.label, "label")
+    return replace(fields, id=header.index if names is None else names, label=label)
+
+
 def _text_fields(header: Header, options: ReadOptions) -> Fields | None:
     given = listed(options.text)
     if not given and all(header.is_numeric(i) for i in header.matches("text")):
         return None
     texts: list[Any] = [header.find("text", name, "text") for name in given or [None]]
-    names = header.find("id", options.id, "id")
-    label = header.find("label", options.label, "label")
-    return Fields("text", texts, header.index if names is None else names, label)
+    return _named_rows(header, options, Fields("text", texts))
+
+
+def _packed_fields(header: Header, options: ReadOptions, carried: Collection[int]) -> Fields | None:
+    found = [i for i in range(len(header.names)) if i not in carried and header.is_vector(i)]
+    if len(found) > 1:
+        raise InputError(
+            f"{header.where} has lists of numbers in {[header.names[i] for i in found]}, and "
+            "any could be the vectors. Drop all but one, or carry the others along with keep."
+        )
+    return _named_rows(header, options, Fields("rows", found, is_packed=True)) if found else None
 
 
 def _dense_fields(header: Header, options: ReadOptions, carried: Collection[int]) -> Fields:
@@ -152,6 +170,11 @@ def _dense_fields(header: Header, options: ReadOptions, carried: Collection[int]
     if not content or not all(map(header.is_numeric, content)):
         wordy = [header.names[i] for i in content if not header.is_numeric(i)]
         cause = f"{shown(wordy[0])} does not hold numbers" if wordy else "it has no numbers"
+        if options.as_vectors:
+            raise InputError(
+                f"{header.where} is to hold vectors, but {cause}. Its fields are "
+                f"{header.listing()}. Name those that are no dimension with id, label or keep."
+            )
         raise InputError(
             f"{header.where} has no field named 'text', and {cause}. Its fields are "
             f"{header.listing()}. Name the documents with text (--text), a long table's fields "
@@ -163,6 +186,9 @@ def _dense_fields(header: Header, options: ReadOptions, carried: Collection[int]
 def choose_fields(header: Header, options: ReadOptions) -> Fields:
     """Return what the table is, and which fields it takes for what."""
     carried, may_be_any = header.carried(options), options.format != "dense"
+    if options.as_vectors:
+        packed = _packed_fields(header, options, carried.values())
+        return replace(packed or _dense_fields(header, options, carried.values()), carried=carried)
     fields = may_be_any and (_long_fields(header, options) or _text_fields(header, options))
     if not fields:
         fields = _dense_fields(header, options, carried.values())

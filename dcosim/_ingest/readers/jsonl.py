@@ -25,7 +25,7 @@ from .fields import Fields, Header, choose_fields, folded, named_fields
 from .files import File
 from .shares import shares_of
 from .tables import Records, Table, first_table, table_source
-from .values import counting
+from .values import counting, starts_with_vector
 
 _SAMPLE_RECORDS = 1000
 _DECODER = json.JSONDecoder(strict=False)
@@ -120,7 +120,8 @@ def _check_no_new_column(names: Sequence[str], places: Sequence[str], objects: A
 
 def _records(names: Sequence[str], fields: Fields, file: File) -> Iterator[Records]:
     wanted, lacking = {folded(names[field]) for field in fields.content or fields.keys}, 0
-    used, is_dense = [names[field] for field in fields.used], fields.kind == "rows"
+    used = [names[field] for field in fields.used]
+    is_dense = fields.kind == "rows" and not fields.is_packed
     label = None if fields.label is None else names[fields.label]
 
     def lacks(record: dict[str, Any]) -> bool:
@@ -189,7 +190,10 @@ def _table_like(sample: Sequence[dict[str, Any]], options: ReadOptions, file: Fi
         is_text = folded(names[field]) == "text" and len(names) < 6
         return 2 * sum(numbers) > len(numbers) and (all(numbers) or not is_text)
 
-    fields = choose_fields(Header(str(file), names, is_numeric), options)
+    def is_vector(field: int) -> bool:
+        return starts_with_vector(_column(sample, names, field))
+
+    fields = choose_fields(Header(str(file), names, is_numeric, is_vector=is_vector), options)
     if fields.kind == "text" and fields.label is None:  # labels too may start later
         names, fields = [*names, "label"], replace(fields, label=len(names))
     return _table(names, fields, file)

@@ -17,7 +17,7 @@ from ..sources import MAX_RECORD, ReadOptions
 from .fields import Fields, Header, choose_fields, folded, is_key_name, long_or_dense, named_fields
 from .files import File
 from .totals import is_total_name
-from .values import Place, is_number
+from .values import Place, is_number, starts_with_vector
 
 #: In order of preference, for a tie: in 1,5;2,5 the commas are decimal marks.
 _DELIMITERS = ("\t", ";", ",", "|")
@@ -263,7 +263,8 @@ def _headless(header: Header, columns: _Columns, options: ReadOptions) -> Fields
         if width not in (2, 3):
             raise InputError(f"{file} has {width} columns, but triplets are row, column and value.")
         return Fields("entries", [2][: width - 2], keys=(0, 1))
-    if width == 3 and options.format != "grid" and not any("." in c for c in columns[1]):
+    is_grid = options.format == "grid" or options.as_vectors
+    if width == 3 and not is_grid and not any("." in c for c in columns[1]):
         raise InputError(
             f"{file} has three columns and no header. Give format='triplets' if they are row, "
             "column and value, 'coclust' if the first line is also the shape, or 'grid' if they "
@@ -295,8 +296,10 @@ def find_layout(
     first = min(set(range(len(names))) - aside, default=0)
     index = first if names[first] in ("", "Unnamed: 0") else None
     header = Header(str(file), names, partial(_is_numeric, names, columns, first), index, aside)
+    header = replace(header, is_vector=lambda field: starts_with_vector(columns[field]))
     fields = choose_fields(header, options) if has_header else _headless(header, columns, options)
-    if has_header and fields.kind == "rows" and options.format != "dense" and options.id is None:
+    is_dense = has_header and fields.kind == "rows" and not fields.is_packed
+    if is_dense and options.format != "dense" and options.id is None:
         fields = _settle_first_column(header, fields, columns, first)
         # A first field of numbers whose name could be that of ids or of a word.
         if is_key_name(names[0]) and not _ID_NAME.search(names[0]) and header.is_numeric(0):

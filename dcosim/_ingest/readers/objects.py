@@ -38,10 +38,12 @@ from ..sources import (
 from .fields import Fields, Header, choose_fields, folded
 from .sliced import entries_of
 from .tables import Records, Table
-from .values import Place, counting
+from .values import Place, counting, starts_with_vector
 
 #: Stands in for the size of what cannot be measured without using it up.
 _UNKNOWN_SIZE = 2**26
+#: A length of vector by which batches of them are cut.
+_USUAL_VECTOR = 1024
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "complex")
 
 
@@ -249,6 +251,7 @@ class _FrameRecords(Records):
 def _heights(frame: pd.DataFrame, fields: Fields) -> Iterator[int]:
     if fields.kind != "text":
         width = 1 if _is_sparse(frame) else max(len(fields.content), 1)
+        width = _USUAL_VECTOR if fields.is_packed else width
         step = max(64, BATCH_ENTRIES // width)
         yield from [step] * -(-len(frame) // step)
         return
@@ -279,7 +282,9 @@ def _table(data: Any, has_names: bool, options: ReadOptions) -> Table:
         return field < len(dtypes) and holds_numbers(frame, field, dtypes[field])
 
     header = Header("The DataFrame", names, is_numeric, len(dtypes) if has_names else None)
-    fields = choose_fields(header, replace(options, text="text") if data.ndim == 1 else options)
+    header = replace(header, is_vector=lambda field: starts_with_vector(_column(frame, field)))
+    is_text = data.ndim == 1 and not options.as_vectors
+    fields = choose_fields(header, replace(options, text="text") if is_text else options)
     return Table(header, fields, data, partial(_records, fields))
 
 
@@ -287,7 +292,7 @@ def read_frame(data: pd.DataFrame | pd.Series, options: ReadOptions) -> Source:
     is_numbered = data.index.name is None and data.index.equals(pd.RangeIndex(len(data)))
     table = _table(data, not is_numbered, options)
     table, kind = table.without(table.totals()), table.fields.kind
-    size = int(np.sum(data.memory_usage(deep=kind == "text")))
+    size = int(np.sum(data.memory_usage(deep=kind == "text" or table.fields.is_packed)))
     return held_source(kind, "The DataFrame", table.batches, size, column_names=table.column_names)
 
 

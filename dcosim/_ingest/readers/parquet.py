@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 from urllib.parse import unquote
@@ -31,8 +32,12 @@ def _folder_fields(file: File) -> dict[str, str]:
     }
 
 
+def _is_vector(kind: pa.DataType) -> bool:
+    return pa.types.is_nested(kind) and is_numeric(getattr(kind, "value_type", pa.string()))
+
+
 def _rows_per_batch(groups: Sequence[Any], fields: Fields) -> int:
-    if fields.kind != "text":
+    if fields.kind != "text" and not fields.is_packed:
         return max(256, BATCH_ENTRIES // max(len(fields.content), 1))
     row_bytes = max(
         (group.total_byte_size // max(group.num_rows, 1) for group in groups), default=0
@@ -109,6 +114,7 @@ def _open(options: ReadOptions, uses_range: bool, file: File) -> Table | None:
     header = Header(
         str(file), names, lambda i: i < len(types) and is_numeric(types[i]), index, aside
     )
+    header = replace(header, is_vector=lambda i: i < len(types) and _is_vector(types[i]))
     fields = choose_fields(header, options)
     return Table(header, fields, file, partial(_records, header, fields, numbers))
 
@@ -118,7 +124,7 @@ def read(files: Sequence[File], options: ReadOptions) -> Source:
     uses_range = any(map(_names_rows, [files[0], *files[1:][-1:]]))
     first = first_table(files, opener := partial(_open, options, uses_range))
     unused = [first.header.names[i] for i in first.header.aside if i not in first.fields.used]
-    if unused and first.fields.kind == "rows":
+    if unused and first.fields.kind == "rows" and not first.fields.is_packed:
         log.warning("%s: the folders' fields %s are not columns; see keep", files[0], unused)
     with first.data.open("Parquet") as raw:
         n_rows = pq.read_metadata(raw).num_rows

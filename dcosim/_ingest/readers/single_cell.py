@@ -110,13 +110,13 @@ def _feature_types(var: pd.DataFrame) -> Any:
 
 
 def _choose_cells(
-    where: Any, names: Collection[str], given: str | None, sample: Callable[[str], Array]
+    where: Any, names: Collection[str], options: ReadOptions, sample: Callable[[str], Array]
 ) -> str:
     """Return the given layer, or else X; or, if X is normalised, the layer that has the counts."""
-    chosen = choose_layer(where, names, given or "X")
+    chosen = choose_layer(where, names, options.layer or "X")
     # raw comes last, for it is as often normalised as not, and may have other genes.
     others = sorted(filter(_COUNTS.fullmatch, names), key=lambda name: (name == "raw", name))
-    if given or not others or are_counts(sample(chosen)):
+    if options.layer or options.as_vectors or not others or are_counts(sample(chosen)):
         return chosen
     if (found := next((name for name in others if are_counts(sample(name))), None)) is not None:
         log.info("%s: X does not hold counts, so reading %r; see layer", where, found)
@@ -150,7 +150,7 @@ def _read_anndata(file: File, root: Any, options: ReadOptions) -> Source:
     # Some versions of anndata write a missing X as an array with no shape.
     shapes = {n: getattr(root[path], "shape", (1,)) for n, path in paths.items() if path in root}
     found = [name for name, shape in shapes.items() if shape]
-    path = paths[_choose_cells(file, found, options.layer, lambda n: _first_values(root[paths[n]]))]
+    path = paths[_choose_cells(file, found, options, lambda n: _first_values(root[paths[n]]))]
     matrix = _stored_matrix(file, root, path)
     check_result_fits(f"The names in {file}", 64 * sum(matrix.shape), "check the file's header")
     obs, var = read_elem(root["obs"]), read_elem(root["raw/var" if path == "raw/X" else "var"])
@@ -165,7 +165,7 @@ def read_object(data: Any, options: ReadOptions) -> Source:
         layers["X"] = data.X
     layers |= {name: data.layers[name] for name in data.layers if name}  # None stands for X
     layers = {name: x for name, x in layers.items() if getattr(x, "shape", None)}
-    chosen = _choose_cells(where, layers, options.layer, lambda name: _first_values(layers[name]))
+    chosen = _choose_cells(where, layers, options, lambda name: _first_values(layers[name]))
     matrix, is_raw = layers[chosen], chosen == "raw" and "raw" not in data.layers
     tables = (data.obs, (data.raw if is_raw else data).var)
     obs, var = (each if isinstance(each, pd.DataFrame) else each.to_memory() for each in tables)

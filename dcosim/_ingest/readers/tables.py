@@ -17,6 +17,7 @@ from ...errors import InputError
 from ..names import as_names
 from ..pieces import as_arrow, as_text
 from ..sources import Batch, Entries, MatrixRows, Source, Texts
+from ..vectors import lists_as_rows
 from .fields import Fields, Header
 from .files import File
 from .finding import source_of
@@ -77,6 +78,10 @@ class Records:
         labels = None if labels is None or labels.null_count == len(labels) else labels
         carried = {name: self.carried(field) for name, field in fields.carried.items()}
         table = pa.table(carried) if carried else None
+        if fields.is_packed:
+            where = f"{self.place(0)} onward"
+            vectors = lists_as_rows(self.carried(fields.content[0]), where)
+            return MatrixRows(vectors, names, labels, fields=table)
         if fields.kind == "rows":
             return MatrixRows(self.numbers(fields.content), names, labels, fields=table)
         texts, *more = map(self.texts, fields.content)
@@ -97,7 +102,7 @@ class Table:
     def column_names(self) -> Array | None:
         names = [self.header.names[field] for field in self.fields.content]
         is_named = self.fields.kind == "rows" and names != [*range(len(names))]
-        return as_names(names) if is_named else None
+        return as_names(names) if is_named and not self.fields.is_packed else None
 
     @property
     def outline(self) -> str:

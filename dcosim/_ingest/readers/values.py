@@ -2,10 +2,12 @@
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -27,6 +29,14 @@ _SPELLINGS = {
 }
 _ANY_NUMBER = re.compile(rf"{NUMBER}|[+−-]?\d[\d.,'’ \u00a0\u202f]*([eE][+-]?\d+)?")
 _NUMBER_ADVICE = "Mend it, or fill it with 0 if it stands for none."
+
+
+def starts_with_vector(values: Iterable[Any]) -> bool:
+    """Return whether the first value that is present is a list of numbers, or spells one."""
+    first = next((each for each in values if pd.isna(each) is not True and str(each)), None)
+    if isinstance(first, str):
+        return re.match(r"\s*\[\s*-?\.?\d.*\]\s*$", first, re.DOTALL) is not None
+    return pd.api.types.is_list_like(first) and isinstance(next(iter(first), None), Real)
 
 
 def counting(what: str, start: int) -> Place:

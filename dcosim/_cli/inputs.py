@@ -42,6 +42,8 @@ def new_rows(model: Estimator, source: str, reading: dict[str, Any]) -> NewRows:
     else:
         unused = ("vectors", *CONTENT)
         refuse_unused(reading, unused, "the model takes vectors alone, so INPUT must hold them")
+    if columns.reading["batch"] is None:
+        refuse_unused(reading, ("batch",), "the model was fitted without batches")
     if not columns.vector_width:
         refuse_unused(reading, ("vectors",), "the model was fitted without vectors")
     return NewRows(source, ingest_options(reading))

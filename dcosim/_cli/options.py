@@ -42,10 +42,12 @@ def refuse_unused(given: Collection[str], names: Sequence[str], reason: str) -> 
 
 
 def refuse_vectors(reading: Collection[str], user: str) -> None:
+    """Refuse the options that only `Coclustering` heeds: those for vectors, and for batches."""
     reason = (
         f"{user} goes by the terms or columns alone. Only cocluster's default method uses vectors"
     )
     refuse_unused(reading, ("encoder", "vectors", "as_vectors", "pooling"), reason)
+    refuse_unused(reading, ("batch",), "only cocluster's default method corrects for batches")
 
 
 def refuse_notes(reading: Collection[str], preparing: dict[str, Any], user: str) -> None:
@@ -84,6 +86,7 @@ _READING = (
     Option(["--label"], metavar="FIELD", help="The field of classes."),
     Option(["--time"], metavar="FIELD", help="The field of dates."),
     Option(["--time-format"], metavar="PATTERN", help="Its form, such as %d/%m/%Y, if in doubt."),
+    Option(["--batch"], metavar="FIELD", help="A field whose differences clusters are to ignore."),
     Option(["--keep"], multiple=True, metavar="FIELD", help="A field to carry along; repeatable."),
     Option(["--vectors"], metavar="FIELD|FILE", help="Your own embedding of each row."),
     _flag("--as-vectors", help="INPUT holds a vector for each row, and no terms."),

@@ -32,6 +32,8 @@ def _corpus_facts(data: "Dataset") -> dict[str, Any]:
         del facts["non-zeros"], facts["empty rows"], facts["column names"]
     if data.fields is not None:
         facts["fields"] = ", ".join(data.fields.columns)
+    if data.fields is not None and data.fields.batch is not None:
+        facts["batches"] = f"by {data.fields.batch}"
     if data.vectors is not None:
         origin = f", by {encoder.name}" if encoder else ""
         facts["vectors"] = f"{data.vectors.shape[1]:,} numbers each{origin}"

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._ingest.batching import as_one_batch
 from .._ingest.dataset import Dataset, TextRecipe, are_counts
 from .._ingest.names import are_positions, are_strings, match_names
 from .._ingest.pieces import as_text
@@ -18,6 +19,7 @@ from .._ingest.readers.fields import folded
 from .._ingest.reading import CONTENT, FORM, NOTES, Reading, file_kind, listed
 from .._ingest.sources import Source
 from .._ingest.store import is_store
+from .._ingest.vectors import field_named
 from .._matrix.matrix import BlockMatrix
 from .._matrix.steps import ColumnMap, ViewStep, Weighting
 from .._storage.state import fingerprint, stored
@@ -79,7 +81,7 @@ def _applicable(rows: Any, fitted: Reading, given: _Options) -> _Options:
     """Return the given options, with as many of the fitted ones as the rows can be opened with."""
     is_alike = fitted.suffix is not None and file_kind(rows) == fitted.suffix
     form = fitted.only(*FORM) if is_alike else {}
-    if _is_anndata(rows):
+    if _is_anndata(rows) or fitted["sample_depth"]:
         form = fitted.only("layer", "feature_type") | form
     content = {} if set(given) & set(CONTENT) else fitted.only(*CONTENT)
     notes = fitted.only(*NOTES, "keep")
@@ -101,7 +103,7 @@ def _applicable(rows: Any, fitted: Reading, given: _Options) -> _Options:
 def _reopen(rows: Any, fitted: Reading, given: _Options) -> tuple[Source, Reading]:
     """Open new rows, and return how they are read. `given` options overrule the fitted ones."""
     has_fields = any(hasattr(type(rows), name) for name in ("columns", "obs"))
-    options = given
+    options = given = fitted.only("sample_depth") | given
     if has_fields or file_kind(rows) is not None:
         with _unlogged():
             options = _applicable(rows, fitted, given)
@@ -195,6 +197,7 @@ class Columns:
         else:
             data = self._from_source(rows, user, options or {}, is_raw)
         self._check_vectors(data, user)
+        data = self._with_batch(data)
         if self.of_counts:
             data.refuse_normalised(f"This {user}")
         return replace(data, is_normalised=False) if data.is_normalised else data
@@ -278,6 +281,7 @@ class Columns:
         if not self.count:
             return vectors_alone(data, self.reading)
         data.needing_columns(f"This {user}")
+        data = self._with_fitted_symbols(data)
         data, recipe = self._renumbered(self._with_vectors(data)), self.recipe
         if recipe is None or not (is_raw or data.is_text):
             return self._by_name(data, user)
@@ -338,6 +342,39 @@ class Columns:
         no_terms = np.array([""], object)
         treatment = Treatment(tokenizer, reading=Reading(encoder=encoder), vocabulary=no_terms)
         return replace(data, vectors=recount(data.texts, treatment).vectors)
+
+    def _with_batch(self, data: Dataset) -> Dataset:
+        """Give the rows the fit's field of batches. Rows that lack it are one new batch."""
+        name, fields = self.reading["batch"], data.fields
+        if name is None:
+            is_marked = fields is not None and fields.batch is not None
+            return (
+                replace(data, fields=fields and replace(fields, batch=None)) if is_marked else data
+            )
+        if fields is not None and (own := fields.batch or field_named([*fields.columns], name)):
+            kept = {n: values for n, values in fields.columns.items() if n == own or n != name}
+            columns = {name if n == own else n: values for n, values in kept.items()}
+            return replace(data, fields=replace(fields, columns=columns, batch=name))
+        # Named by its content, so that it is no fitted batch, nor that of another update.
+        content = fingerprint([each.fingerprint for each in (data.matrix, data.vectors) if each])
+        return replace(data, fields=as_one_batch(fields, data.shape[0], name, f"new {content[:8]}"))
+
+    def _with_fitted_symbols(self, data: Dataset) -> Dataset:
+        """Name the genes as the fit named their ids, if it joined its samples by those."""
+        own, fitted = data.reading, self.reading
+        tables: list[Any] = [
+            own.source_columns,
+            own.source_ids,
+            fitted.source_ids,
+            data.column_names,
+        ]
+        if not fitted["sample_depth"] or any(each is None for each in tables):
+            return data
+        symbols, ids, fitted_ids, names = tables
+        places = np.append(match_names(ids, fitted_ids), -1)[match_names(names, symbols)]
+        names = np.where(places < 0, names, np.asarray(fitted.source_columns)[places])
+        reading = replace(own, source_columns=None, source_ids=None)
+        return replace(data, column_names=names, reading=reading)
 
     def _check_vectors(self, data: Dataset, user: str) -> None:
         if self.vector_width and data.vectors is None:

@@ -119,7 +119,8 @@ def vectors_as_matrix(data: Dataset) -> Dataset:
     """Return a corpus's vectors, or else its numbers, as a matrix with names and fields."""
     if data.vectors is None and data.is_text:
         raise InputError("The corpus has texts but no vectors. Ingest them with an encoder.")
-    names = data.column_names if data.vectors is None else data.reading.source_columns
+    names = None if data.vectors else data.column_names
+    names = data.reading.source_columns if data.has_only_vectors else names
     options = {name: value for name, value in data.reading.options.items() if name != "vectors"}
     reading = replace(data.reading, options=options, encoder=None)
     matrix = data.vectors or data.matrix

@@ -54,6 +54,7 @@ def ingest(
     label: str | None = None,
     time: str | None = None,
     time_format: str | None = None,
+    batch: str | None = None,
     keep: str | Sequence[str] | None = None,
     encoder: Any = None,
     pooling: str | None = None,
@@ -97,6 +98,9 @@ def ingest(
         The fields that hold each document's text (several are joined), id and class.
     time, keep
         A field of dates, and further fields to carry along; see `Corpus.fields`.
+    batch
+        A field, or a column of `obs`, whose differences the clusters are to ignore. It is kept
+        too. For several samples of cells it defaults to "sample", the name of each one's file.
     time_format
         For dates that are ambiguous or unusual: a pattern such as "%d/%m/%Y", "s" or "ms" for
         time since 1970, or "excel" for a spreadsheet's serial numbers.
@@ -196,6 +200,8 @@ def _refuse_clashes(options: dict[str, Any]) -> None:
         raise InputError("pooling says how a sentence model is run. Name one with encoder.")
     if options["time_format"] is not None and options["time"] is None:
         raise InputError("time_format says how to read dates. Name their field with time.")
+    if not isinstance(options["batch"], str | int | None):
+        raise InputError("batch must be the name of one field, or of a column of obs.")
     if len(listed(options["time"])) > 1:
         raise InputError("time must name one field. Carry others along with keep.")
 
@@ -230,7 +236,7 @@ def _prepare(source: Any, options: dict[str, Any]) -> _Call:
     parent = source if isinstance(source, Dataset) and not options["transpose"] else None
     given = asdict(reading.for_readers) | asdict(limits) | asdict(tokenizer)
     given["stop_words"] = fingerprint(tokenizer.stop_words)
-    given |= {name: reading[name] for name in ("transpose", "time", "time_format")}
+    given |= {name: reading[name] for name in ("transpose", "time", "time_format", "batch")}
     given["vectors"] = vectors.matrix.fingerprint if vectors else reading["vectors"]
     given["encoder"] = reading.encoder and _label_of(reading.encoder)
     if reading.encoder:

@@ -1,10 +1,8 @@
 """What every estimator with clusters offers. It holds a `Clusters`, which does the work."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
@@ -12,14 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from .._corpus.columns import Columns
 from .._display.tables import refuse_existing, write_file
 from .._ingest.dataset import Dataset
-from .._ingest.joining import Joined
-from .._ingest.names import match_names
 from .._results import tallies
 from .._results.clusters import Clusters
-from .._storage.csr import offsets_of
 from .._storage.record import Record
 from .._types import Array, Location
 from ..errors import InputError
+from .annotating import annotate, columns_of_genes, rows_of_cells
 from .base import Estimator
 from .given_rows import fitted_rows
 from .old_formats import upgraded
@@ -126,10 +122,9 @@ class Clusterer(ClusterMixin, Estimator):
 
         Cells and genes are matched by name. One that was not fitted, or has no cluster, gets NaN.
         """
-        rows = self._labels_of_cells(adata.obs_names)
-        columns = _by_name(self.column_labels_, self.column_names_, adata.var_names, "genes")
-        adata.obs[key], adata.var[key] = _as_categories(rows), _as_categories(columns)
-        adata.obs[f"{key}_title"] = pd.Categorical(self._clusters.titles_by_label[rows])
+        clusters, of_samples = clusters_of(self), bool(self._columns.reading["sample_depth"])
+        rows = rows_of_cells(clusters, self.row_names_, adata.obs, of_samples)
+        annotate(adata, key, clusters, rows, columns_of_genes(self.column_names_, adata.var_names))
 
     def to_excel(self, path: Location, X: Any = None, *, overwrite: bool = False) -> None:
         """Write the tables as a workbook. Given X, the fitted corpus, it shows the texts too."""
@@ -157,38 +152,3 @@ class Clusterer(ClusterMixin, Estimator):
 
     def _adopt(self, content: dict[str, Any], record: Record) -> None:
         super()._adopt(content | {"fitted": upgraded(content["fitted"])}, record)
-
-    def _labels_of_cells(self, wanted: pd.Index) -> Array:
-        """Return the named rows' labels. Samples share barcodes, so whole batches come first."""
-        names, labels = self.row_names_, self.row_labels_
-        sizes = self._row_names.sizes if isinstance(self._row_names, Joined) else [len(names)]
-        batches = [slice(*borders) for borders in pairwise(offsets_of(sizes))]
-        same = [rows for rows in batches if np.array_equal(names[rows], wanted)]
-        if len(same) == 1:
-            return labels[same[0]]
-        surplus = pd.Index(names).value_counts().sub(wanted.value_counts()).dropna()
-        if len(repeated := surplus.index[surplus > 0]):
-            raise InputError(
-                f"Several fitted rows are named {repeated[0]!r}, so this cell cannot be told. Give "
-                "all the samples as one AnnData, or fit with names that include the sample."
-            )
-        return _by_name(labels, names, wanted, "cells")
-
-
-def _by_name(labels: Array, names: Array, wanted: pd.Index, what: str) -> Array:
-    """Return the labels of the wanted names. Labels that have only positions are taken in order."""
-    if names.dtype.kind == "i" and np.array_equal(names, np.arange(len(wanted))):
-        return labels
-    places = match_names(wanted.to_numpy(), names)
-    if (places < 0).all():
-        raise InputError(
-            f"None of the AnnData's {what}, such as {wanted[0]!r}, is among the fitted ones, such "
-            f"as {str(names[0])!r}. Give the AnnData that was fitted."
-        )
-    return np.append(labels, -1)[places]
-
-
-def _as_categories(labels: Array) -> pd.Categorical:
-    """Return numbers as scanpy's plots want them: categories of strings, in rising order."""
-    used = np.unique(labels[labels >= 0])
-    return pd.Categorical.from_codes(pd.Index(used).get_indexer(labels), used.astype(str))

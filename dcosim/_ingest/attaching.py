@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from .fields import KeptFields
 from .gathering import Treatment
 from .names import are_positions, match_names
 from .pieces import Piece
+from .reading import listed
 from .store import TEXTS, Contents
 from .vectors import (
     ambiguous_index,
@@ -49,18 +51,33 @@ def _inherit(contents: Contents, parent: Dataset, root: Folder) -> Contents:
     )
 
 
-def _with_dates(contents: Contents, name: str) -> Contents:
-    reading, tables = contents.reading, (p.fields for p in contents.pieces if p.fields is not None)
+def _kept_field(contents: Contents, wanted: Any, name: str) -> str:
+    """Return the name under which the pieces have this field."""
+    tables = (piece.fields for piece in contents.pieces if piece.fields is not None)
     found = list(dict.fromkeys(field for table in tables for field in table.column_names))
-    wanted = [str(field) for field in reading.kept if field != reading["vectors"]]
-    if lacking := [field for field in wanted if field_named(found, field) is None]:
+    if (field := field_named(found, str(wanted))) is None:
         raise InputError(
-            f"{name} has no field {lacking[0]!r} with one value for each row, so it cannot be "
-            "kept. time and keep go with a table of texts, a dense table or an AnnData."
+            f"{name} has no field {str(wanted)!r} with one value for each row, so it cannot be "
+            "kept. time, batch and keep go with a table of texts, a dense table or an AnnData."
         )
+    return field
+
+
+def _with_batch(contents: Contents, wanted: Any, name: str) -> Contents:
+    if wanted is None:
+        return contents
+    options = contents.reading.options | {"batch": _kept_field(contents, wanted, name)}
+    return replace(contents, reading=contents.reading.using(options))
+
+
+def _with_dates(contents: Contents, name: str) -> Contents:
+    reading = contents.reading
+    for wanted in listed(reading["keep"]):
+        if wanted != reading["vectors"]:
+            _kept_field(contents, wanted, name)
     if reading["time"] is None:
         return contents
-    time = field_named(found, str(reading["time"])) or ""
+    time = _kept_field(contents, reading["time"], name)
     field = DateField(time, reading["time_format"], reading.day_first)
     pieces, day_first = parse_dates(field, contents.pieces)
     reading = replace(reading, options=reading.options | {"time": time}, day_first=day_first)
@@ -106,7 +123,8 @@ def _as_vectors(contents: Contents, name: str, root: Folder) -> Contents:
     """Move the rows' numbers to the vectors, which leaves a matrix with no columns."""
     digest = write_rows_as_vectors(contents.pieces, contents.n_columns, name, root)
     pieces = [replace(piece, lengths=np.zeros_like(piece.lengths)) for piece in contents.pieces]
-    reading = replace(contents.reading, source_columns=contents.column_names, of_cells=False)
+    reading = replace(contents.reading, source_columns=contents.column_names, source_ids=None)
+    reading = replace(reading, of_cells=False)
     return Contents(
         pieces, 0, contents.row_names, labels=contents.labels, reading=reading, vectors=digest
     )
@@ -133,7 +151,8 @@ def _with_vectors(contents: Contents, treatment: Treatment, name: str, run: Run)
 
 def attach(contents: Contents, treatment: Treatment, name: str, run: Run) -> Contents:
     """Return the contents with their fields ready and their vectors stored. Encoding comes last."""
-    contents = _with_dates(contents, name)
-    if treatment.parent is not None:
-        contents = _inherit(contents, treatment.parent, run.root)
-    return _with_vectors(contents, treatment, name, run)
+    contents, batch = _with_dates(contents, name), contents.reading["batch"]
+    if (parent := treatment.parent) is not None:
+        contents = _inherit(contents, parent, run.root)
+        batch = parent.fields.batch if batch is None and parent.fields else batch
+    return _with_vectors(_with_batch(contents, batch, name), treatment, name, run)

@@ -54,6 +54,8 @@ class KeptFields:
     time: str | None = None
     #: The stored row behind each row of a view.
     chosen: Array | None = None
+    #: The name of the field of batches.
+    batch: str | None = None
 
     def take(self, chosen: Array) -> Self:
         return replace(self, chosen=chosen if self.chosen is None else self.chosen[chosen])
@@ -96,7 +98,7 @@ def _storable(kind: pa.DataType) -> pa.DataType:
     return kind if is_plain or kind == pa.null() else pa.large_string()
 
 
-def _common_field_type(columns: Sequence[pa.ChunkedArray]) -> pa.DataType:
+def common_field_type(columns: Sequence[pa.ChunkedArray]) -> pa.DataType:
     kinds = {_storable(column.type) for column in columns} - {pa.null()}
     are_numbers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds)
     if len(kinds) > 1 and are_numbers and pa.uint64() not in kinds:
@@ -137,7 +139,7 @@ def _codes(name: str, categories: pa.Array, piece: Piece) -> list[Array]:
 def _write_field(name: str, pieces: Sequence[Piece], folder: Folder) -> tuple[KeptField, str]:
     having = [p for p in pieces if p.fields is not None and name in p.fields.column_names]
     columns = [piece.fields[name] for piece in having if piece.fields is not None]
-    kind, n_rows = _common_field_type(columns), sum(len(piece.lengths) for piece in pieces)
+    kind, n_rows = common_field_type(columns), sum(len(piece.lengths) for piece in pieces)
     if all(pa.types.is_dictionary(column.type) for column in columns):
         known = pa.concat_arrays([column.chunk(0).dictionary.cast(kind) for column in columns])
         known, ordered = known.unique().drop_null(), bool(columns[0].type.ordered)
@@ -162,7 +164,7 @@ def _write_field(name: str, pieces: Sequence[Piece], folder: Folder) -> tuple[Ke
 
 
 def write_fields(
-    pieces: Sequence[Piece], time: str | None, obs: Folder
+    pieces: Sequence[Piece], time: str | None, batch: str | None, obs: Folder
 ) -> tuple[KeptFields | None, list[str], list[str]]:
     """Write the pieces' fields. Return them, their keys in `obs`, and digests of their content."""
     tables = (piece.fields for piece in pieces if piece.fields is not None)
@@ -172,5 +174,5 @@ def write_fields(
         is_free = name.lower() not in map(str.lower, keys)
         keys.append(name if is_free and _SAFE_KEY.fullmatch(name.lower()) else f"field_{number}")
         columns[name], digest = _write_field(name, pieces, obs / keys[-1])
-        digests.append(fingerprint([name, name == time, digest]))
-    return KeptFields(columns, time) if columns else None, keys, digests
+        digests.append(fingerprint([name, name == time, digest, *["batch"] * (name == batch)]))
+    return KeptFields(columns, time, batch=batch) if columns else None, keys, digests

@@ -25,7 +25,7 @@ from ..errors import InputError
 from . import from_matrix, from_text
 from .dataset import Dataset, TextRecipe
 from .pieces import Piece
-from .reading import Reading
+from .reading import SAMPLE_FIELD, Reading
 from .resuming import READ, Markers, run_in_order
 from .sources import Batch, Entries, Partition, Source
 from .store import TEXTS, Contents
@@ -213,4 +213,10 @@ def gather(source: Source, treatment: Treatment, run: Run) -> Contents:
         contents = _limit_columns(contents, treatment.limits)
     first = None if treatment.transpose else source.first_column
     reading = replace(treatment.reading, first_column=first, of_cells=source.of_cells)
+    reading = replace(reading, source_columns=None, source_ids=None)  # the fit's, for new rows
+    if source.column_ids is not None and not treatment.transpose:
+        reading = replace(reading, source_columns=source.column_names, source_ids=source.column_ids)
+    if source.sample_depth is not None:
+        options = {"batch": SAMPLE_FIELD} | reading.options
+        reading = reading.using(options | {"sample_depth": source.sample_depth})
     return replace(contents, reading=replace(reading, columns_left_out=width - contents.n_columns))

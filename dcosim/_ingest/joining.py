@@ -142,7 +142,8 @@ def join_fields(tables: Sequence[KeptFields | None], sizes: Sequence[int]) -> Ke
             home = time if time and name == table.time else name
             parts.setdefault(home, [None] * len(tables))[number] = _as_part(table, name)
     columns: dict[str, Any] = {name: Joined.of(own, sizes) for name, own in parts.items()}
-    return KeptFields(columns, time) if columns else None
+    batch = next((table.batch for table in tables if table and table.batch), None)
+    return KeptFields(columns, time, batch=batch) if columns else None
 
 
 def refresh_fields(
@@ -150,12 +151,12 @@ def refresh_fields(
 ) -> tuple[KeptFields | None, int]:
     """Return the fields with the `later` values of these rows, and how many rows that changes.
 
-    A later value that is missing changes nothing.
+    A later value that is missing changes nothing. A row stays in the batch that it was summed in.
     """
     whole = join_fields([fields], [n_rows]) or KeptFields({})
     columns: dict[str, Any] = dict(whole.columns)
     time, is_changed = whole.time or later.time, np.zeros(len(rows), bool)
-    for name in later.columns:
+    for name in (each for each in later.columns if each != whole.batch):
         home = time if time and name == later.time else name
         old, part = columns.get(home, Joined([None], [n_rows])), _as_part(later, name)
         # Side by side in one type, so that 4 equals 4.0.
@@ -166,7 +167,8 @@ def refresh_fields(
             patch = rows[places], part.take(places).held()
             columns[home] = replace(old, patches=[*old.patches, patch])
             is_changed[places] = True
-    return (KeptFields(columns, time) if is_changed.any() else fields), int(is_changed.sum())
+    fresh = replace(whole, columns=columns, time=time)
+    return (fresh if is_changed.any() else fields), int(is_changed.sum())
 
 
 def _join_matrices(matrices: Sequence[BlockMatrix]) -> BlockMatrix:

@@ -17,7 +17,9 @@ from .sources import ReadOptions
 FORM = ("format", "encoding", "delimiter", "decimal", "skip_rows", "sheet", "layer", "feature_type")
 #: Options that say where a table's content is, and those for fields that new rows may lack.
 CONTENT = ("text", "row", "column", "value")
-NOTES = ("id", "label", "time", "vectors")
+NOTES = ("id", "label", "time", "batch", "vectors")
+#: For several samples of cells: the field of their names, and what follows one in a cell's name.
+SAMPLE_FIELD, SAMPLE_MARK = "sample", ":"
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zip")
 _SCRIPTS = ("", ".php", ".asp", ".aspx", ".jsp", ".cgi")
 
@@ -73,8 +75,9 @@ class Reading:
     of_cells: bool = False
     #: How many columns of a matrix `min_df`, `max_df` and `max_features` left out.
     columns_left_out: int = 0
-    #: The source's own names for its columns, where they became the dimensions of vectors.
+    #: The source's own names for its columns, if they are dimensions or have ids; and those ids.
     source_columns: Array | None = None
+    source_ids: Array | None = None
 
     def __getitem__(self, option: str) -> Any:
         return self.options.get(option)
@@ -82,11 +85,12 @@ class Reading:
     @property
     def kept(self) -> list[Any]:
         """The fields that `Corpus.fields` holds."""
-        return list(dict.fromkeys([*listed(self["time"]), *listed(self["keep"])]))
+        names = (name for option in ("time", "batch", "keep") for name in listed(self[option]))
+        return list(dict.fromkeys(names))
 
     @property
     def for_readers(self) -> ReadOptions:
-        names = (*FORM, *CONTENT, "id", "label", "as_vectors")
+        names = (*FORM, *CONTENT, "id", "label", "as_vectors", "sample_depth")
         carried = tuple(dict.fromkeys([*self.kept, *listed(self["vectors"])])) or None
         return ReadOptions(
             **{name: self[name] for name in names},

@@ -46,6 +46,8 @@ class ReadOptions:
     transpose: bool = False
     #: True if each row is a vector, and no row of a matrix.
     as_vectors: bool | None = None
+    #: The fit's `Source.sample_depth`, with which even one sample is read as one of several.
+    sample_depth: int | None = None
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,10 @@ class Source:
     first_column: int | None = None
     #: Whether it holds cells × genes, as AnnData and 10x output do.
     of_cells: bool = False
+    #: The genes' ids, where `column_names` are their symbols.
+    column_ids: Array | None = None
+    #: For several samples of cells: how many of the last parts of a path name each.
+    sample_depth: int | None = None
     #: For rows that were counted from text, the `TextRecipe` that made them.
     recipe: Any = None
     #: Gives the same batches in more parts. That may take a pass, so a plan does without.

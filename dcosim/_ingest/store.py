@@ -147,7 +147,8 @@ def _write_rows_table(contents: Contents, root: Folder) -> tuple[bool, str]:
         columns.append("label")
     if _pack_note(contents, "snippet", obs / "snippet"):
         columns.append("snippet")
-    fields, keys, digests = write_fields(contents.pieces, contents.reading["time"], obs)
+    time, batch = contents.reading["time"], contents.reading["batch"]
+    fields, keys, digests = write_fields(contents.pieces, time, batch, obs)
     _write_frame(obs, [*columns, *keys])
     if contents.texts is not None:
         create_group(root / TEXTS)

@@ -66,7 +66,9 @@ def open_source(source: Any, options: ReadOptions) -> Source:
         return single_cell.read_object(source, options)
     is_table = _comes_from(source, "pandas", "dask.dataframe", "pyarrow", "polars")
     if options.carried and not is_table:
-        raise InputError(f"A {type(source).__name__} has no fields. Leave out time and keep.")
+        raise InputError(
+            f"A {type(source).__name__} has no fields. Leave out time, batch and keep."
+        )
     if _comes_from(source, "zarr") and hasattr(source, "chunks"):
         import dask.array
 

@@ -72,7 +72,7 @@ class Header:
         return found[0] if found else None
 
     def carried(self, options: ReadOptions) -> dict[str, Any]:
-        return {name: self.find("time or keep", name) for name in options.carried or ()}
+        return {name: self.find("time, batch or keep", name) for name in options.carried or ()}
 
 
 @dataclass(frozen=True)
@@ -198,7 +198,8 @@ def choose_fields(header: Header, options: ReadOptions) -> Fields:
             raise long_or_dense(header)
     if carried and fields.kind == "entries":
         raise InputError(
-            f"{header.where} is a long table, whose lines are not rows. Leave out time and keep."
+            f"{header.where} is a long table, whose lines are not rows. Leave out time, batch "
+            "and keep."
         )
     return replace(fields, carried=carried)
 

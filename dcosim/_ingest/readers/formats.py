@@ -18,7 +18,7 @@ from ..names import as_labels
 from ..reading import file_name
 from ..sources import ReadOptions, Source
 from ..store import open_dataset
-from . import delimited, documents, jsonl, matlab, numbered, parquet, single_cell, sliced
+from . import delimited, documents, jsonl, matlab, numbered, parquet, samples, single_cell, sliced
 from .files import File
 from .finding import depending_on, files_beneath, find_files, refuse_old_versions
 from .objects import read_dataset
@@ -69,6 +69,7 @@ _FORMATS = {
     "10x": Format(single_cell.read, options=_CELLS, signature=b"\x89HDF"),
     "anndata": Format(single_cell.read, (".h5ad", ".zarr"), _CELLS),
 }
+_SAMPLES = Format(samples.read, options=_CELLS, many=True)
 _BY_SUFFIX = {suffix: name for name, each in _FORMATS.items() for suffix in each.suffixes}
 _ALIASES = {suffix[1:]: name for suffix, name in _BY_SUFFIX.items()}
 _UNREAD = (".pdf", ".docx", ".doc", ".tar", ".tgz", ".rds", ".loom", ".pkl")
@@ -137,11 +138,11 @@ def _with_companions(source: Source, file: File) -> Source:
 
 
 def _read(name: str, files: Sequence[File], options: ReadOptions) -> Source:
-    form = _FORMATS[name]
+    form = _SAMPLES if name == "samples" else _FORMATS[name]
     heeded = (*form.options, *["sheet"] * is_workbook(files[0], options))
     for option in (*_FIELDS, *_DIALECT, *_CELLS, "sheet"):
         if getattr(options, option) not in (None, ()) and option not in heeded:
-            shown = option.replace("carried", "time or keep")
+            shown = option.replace("carried", "time, batch or keep")
             raise InputError(
                 f"{files[0]} is read as {name}, which has no use for {shown}. "
                 "Leave that option out, or give another format."
@@ -150,7 +151,7 @@ def _read(name: str, files: Sequence[File], options: ReadOptions) -> Source:
         raise InputError(f"{len(files)} files match, but {name} is read from one. Narrow the glob.")
     source = form.read(files if form.many else files[0], options)
     is_named_by_keys = source.kind == "entries" and source.shape is None
-    if len(files) > 1 or is_named_by_keys or name in ("folder", "10x", "anndata"):
+    if len(files) > 1 or is_named_by_keys or name in ("folder", "10x", "anndata", "samples"):
         return source
     return _with_companions(source, files[0])
 
@@ -161,14 +162,36 @@ def _is_10x(files: Sequence[File]) -> bool:
     return "matrix.mtx" in names or (has_barcodes and any(name.endswith(".mtx") for name in names))
 
 
+def _samples_in(files: Sequence[File], options: ReadOptions) -> list[File]:
+    """Return the samples of cells among these files, unless the options ask for something else."""
+    if options.format not in (None, "10x", "anndata") or options.transpose or options.text:
+        return []
+    suffixes = {"10x": (".h5", ".mtx"), "anndata": (".h5ad",)}.get(options.format or "")
+    return samples.find_samples(
+        [f for f in files if not suffixes or f.is_folder or f.suffix in suffixes]
+    )
+
+
+def _read_samples(files: Sequence[File], options: ReadOptions) -> Source | None:
+    """Read several samples as one input. So is one, if it is new to a model of several."""
+    found = _samples_in(files, options)
+    if len(found) > 1 or (found and options.sample_depth):
+        return _read("samples", found, options)
+    is_in_outs = len(files) > 3 and found and samples.is_cell_ranger_matrix(found[0])
+    return _read("10x", found, options) if is_in_outs else None
+
+
 def _read_folders(found: list[File], options: ReadOptions) -> Source:
     name, root = options.format, found[0]
     is_one = len(found) == 1 and name != "folder"
+    if is_one and name is None and root.is_zarr() and find_record(open_folder(root.path)):
+        return read_dataset(open_dataset(root.path))
+    files = [f for each in found for f in ([each] if each.is_zarr() else files_beneath(each))]
+    if (cells := _read_samples(files, options)) is not None:
+        return cells
     if is_one and (name in ("anndata", "10x") or root.is_zarr()):
-        if name is None and find_record(open_folder(root.path)) is not None:
-            return read_dataset(open_dataset(root.path))
         return _read("10x" if name == "10x" else "anndata", found, options)
-    if not (files := [file for each in found for file in files_beneath(each)]):
+    if not (files := [file for each in files for file in files_beneath(each)]):
         raise InputError(f"The folder {root} holds no files. Check the path.")
     refuse_old_versions(files)
     if is_one and _is_10x([file for file in files if "/" not in file.below]):
@@ -227,4 +250,4 @@ def read_paths(locations: Sequence[str | os.PathLike[str]], options: ReadOptions
         return _read_folders(found, options)
     if len(found) > 1 or found[0].name != file_name(os.fspath(locations[0])):
         refuse_old_versions(found)  # but one file that is named outright is meant
-    return _read_files(found, options)
+    return _read_samples(found, options) or _read_files(found, options)

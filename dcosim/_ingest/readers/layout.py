@@ -258,7 +258,7 @@ def _notes(names: Sequence[Any], columns: _Columns, blank: set[int]) -> set[int]
 def _headless(header: Header, columns: _Columns, options: ReadOptions) -> Fields:
     file, width = header.where, len(header.names)
     if options.carried:
-        raise InputError(f"{file} has no header, so it has no fields for time or keep.")
+        raise InputError(f"{file} has no header, so it has no fields for time, batch or keep.")
     if options.format == "triplets":
         if width not in (2, 3):
             raise InputError(f"{file} has {width} columns, but triplets are row, column and value.")

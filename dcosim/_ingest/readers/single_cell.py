@@ -35,6 +35,7 @@ from .tables import with_own_type
 _GENES = {"gene expression", "gex", "rna"}
 #: Other layers of whole numbers, such as "unspliced" and "spliced_counts", hold only a part.
 _COUNTS = re.compile(r"(?i)(x_|rna_)?((raw|umi)[_. ]?)?(counts?|umis?|raw)(_raw|_rna)?")
+_IDS = re.compile(r"(?i)(gene|feature|ensembl(_gene)?)_?ids?")
 #: So many values, from the start of a matrix, show whether it holds counts.
 _SAMPLE = 2**18
 
@@ -80,12 +81,21 @@ def _with_chosen_features(source: Source, types: Any, options: ReadOptions) -> S
     ]
     shape = source.shape and (source.shape[0], int(is_kept.sum()))
     names = np.asarray(source.column_names)[is_kept]
-    return replace(source, parts=parts, shape=shape, column_names=names)
+    ids = None if source.column_ids is None else source.column_ids[is_kept]
+    return replace(source, parts=parts, shape=shape, column_names=names, column_ids=ids)
 
 
 def _as_lists(matrix: Any) -> pa.Array:
     rows = np.asarray(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
     return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows[0].size)
+
+
+def _ids(values: Any) -> Array | None:
+    """Return the genes' ids, less Ensembl's versions; None if some gene has none."""
+    ids = pd.Series(np.asarray(values, object))
+    if ids.isna().any():
+        return None
+    return as_names(ids.astype(str).str.strip().str.replace(r"^(ENS\w+)\.\d+$", r"\1", regex=True))
 
 
 def _notes(where: Any, obs: Any, obsm: Any, var: Any, load: Any, options: ReadOptions) -> Any:
@@ -100,6 +110,7 @@ def _notes(where: Any, obs: Any, obsm: Any, var: Any, load: Any, options: ReadOp
     return {
         "row_names": as_names(obs.index if names is None else np.asarray(obs.iloc[:, names])),
         "column_names": as_names(var.index),
+        "column_ids": next((_ids(var[n]) for n in var if _IDS.fullmatch(str(n))), None),
         "labels": None if labels is None else as_labels(obs.iloc[:, labels]),
         "fields": pa.table(columns) if columns else None,
     }
@@ -170,7 +181,7 @@ def read_object(data: Any, options: ReadOptions) -> Source:
     tables = (data.obs, (data.raw if is_raw else data).var)
     obs, var = (each if isinstance(each, pd.DataFrame) else each.to_memory() for each in tables)
     known = _notes("the AnnData", obs, data.obsm, var, lambda held: held, options)
-    fields = known.pop("fields")
+    fields, ids = known.pop("fields"), known.pop("column_ids")
     if hasattr(matrix, "to_delayed"):
         source = objects.read_dask_array(matrix, where, **known)
     elif isinstance(matrix, np.ndarray) or scipy.sparse.issparse(matrix):
@@ -178,7 +189,8 @@ def read_object(data: Any, options: ReadOptions) -> Source:
     else:
         read = partial(objects.row_slices, matrix, 4 * BATCH_ENTRIES)
         source = objects.held_source("rows", where, read, None, shape=matrix.shape, **known)
-    return _with_chosen_features(objects.with_fields(source, fields), _feature_types(var), options)
+    source = replace(objects.with_fields(source, fields), column_ids=ids)
+    return _with_chosen_features(source, _feature_types(var), options)
 
 
 def _sample_of(name: str) -> str:
@@ -238,6 +250,7 @@ def _read_10x_files(given: File, options: ReadOptions) -> Source:
         shape=stored.shape[::-1],
         row_names=np.array(cells, object),
         column_names=np.array([gene[:2][-1].strip() for gene in genes], object),
+        column_ids=_ids([gene[0] for gene in genes]),
     )
     types = [gene[2] for gene in genes] if all(len(gene) > 2 for gene in genes) else None
     return _with_chosen_features(source, types, options)
@@ -258,6 +271,8 @@ def _read_10x_hdf5(file: File, root: Any, options: ReadOptions) -> Source:
     genes = _strings(group["features/name" if "features" in group else "gene_names"])
     matrix = SlicedMatrix(file, partial(open_node, file, name), shape, arrays=CSR_ARRAYS)
     source = matrix.source(row_names=_strings(group["barcodes"]), column_names=genes)
+    if (ids := group.get("features/id" if "features" in group else "genes")) is not None:
+        source = replace(source, column_ids=_ids(_strings(ids)))
     types = group.get("features/feature_type")
     return _with_chosen_features(source, None if types is None else _strings(types), options)
 
@@ -270,7 +285,9 @@ def read(file: File, options: ReadOptions) -> Source:
         if not is_array(root) and "obs" in root and "var" in root:
             source = _read_anndata(file, root, options)
         elif options.id or options.label or options.carried:
-            raise InputError(f"{file} has no table of fields. Leave out id, label, time and keep.")
+            raise InputError(
+                f"{file} has no table of fields. Leave out id, label, time, batch and keep."
+            )
         elif is_text:
             source = _read_10x_files(file, options)
         elif is_zarr:

@@ -1,6 +1,6 @@
 """What a reader gives to ingest: parts that can be read in parallel, each a stream of batches."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -18,6 +18,11 @@ BATCH_DOCUMENTS = 2**16
 MAX_RECORD = 16 * 2**20
 #: Column numbers are 32-bit, and every step holds a few numbers for each row and column.
 MAX_SIDE = 2**31 - 1
+#: The options that tables heed, those of delimited text, and those of cells.
+FIELDS = ("text", "id", "label", "row", "column", "value", "carried")
+DIALECT = ("delimiter", "decimal", "skip_rows")
+CELLS = ("layer", "id", "label", "feature_type", "carried")
+_CHOICES = (*FIELDS, *DIALECT, *CELLS, "sheet", "format", "encoding")
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,16 @@ class ReadOptions:
     as_vectors: bool | None = None
     #: The fit's `Source.sample_depth`, with which even one sample is read as one of several.
     sample_depth: int | None = None
+
+    def refuse(self, names: Iterable[str], reader: str, advice: str = "") -> None:
+        """Refuse any of these options that was given, for the reader would ignore it."""
+        for name in names:
+            if getattr(self, name) not in (None, (), []):
+                shown = name.replace("carried", "time, batch or keep")
+                raise InputError(f"{reader} has no use for {shown}. Leave that option out{advice}.")
+
+    def refuse_all_but(self, heeded: Collection[str], reader: str, advice: str = "") -> None:
+        self.refuse((name for name in _CHOICES if name not in heeded), reader, advice)
 
 
 @dataclass(frozen=True)

@@ -157,7 +157,7 @@ def test_limits_apply_to_a_matrix():
         (["aa", {"bb"}], "Document 1 is a set"),
         ([b"aa"], "Document 0 is a bytes"),
         ({"aa", "bb"}, "A set cannot be read"),
-        (None, "A NoneType cannot be read"),
+        (None, "needs a source"),
         ([], "2 dimensions"),
         (iter([]), "no rows"),
         (np.array([[1, np.nan]]), "NaN at row 0, column 1"),

@@ -11,7 +11,7 @@ import scipy.sparse
 
 from ...errors import InputError
 from ..dataset import Dataset
-from ..sources import ReadOptions, Source
+from ..sources import CELLS, FIELDS, ReadOptions, Source
 from . import objects, single_cell
 from .formats import read_paths
 
@@ -54,21 +54,30 @@ def is_plain_matrix(data: Any) -> bool:
     return scipy.sparse.issparse(data) or hasattr(data, "__array__")
 
 
+def _refuse_ignored(source: Any, options: ReadOptions) -> None:
+    """Refuse the options that this kind of object has no use for."""
+    heeded: tuple[str, ...] = ()
+    if isinstance(source, Dataset):
+        heeded = ("carried",)  # which `attach` looks for among its fields
+    elif _comes_from(source, "anndata"):
+        heeded = CELLS
+    elif _comes_from(source, "pandas", "dask.dataframe", "pyarrow", "polars"):
+        heeded = (*FIELDS, *["format"] * (options.format == "dense"))
+    kind = "Corpus" if isinstance(source, Dataset) else type(source).__name__
+    options.refuse_all_but(heeded, f"The source, of type {kind},")
+
+
 def open_source(source: Any, options: ReadOptions) -> Source:
     """Look at a source just enough to know its kind and its parts."""
     if isinstance(source, str | os.PathLike):
         return read_paths([source], options)
     if isinstance(source, list | tuple) and source and isinstance(source[0], os.PathLike):
         return read_paths(source, options)
+    _refuse_ignored(source, options)
     if isinstance(source, Dataset):
         return objects.read_dataset(source)
     if _comes_from(source, "anndata"):
         return single_cell.read_object(source, options)
-    is_table = _comes_from(source, "pandas", "dask.dataframe", "pyarrow", "polars")
-    if options.carried and not is_table:
-        raise InputError(
-            f"A {type(source).__name__} has no fields. Leave out time, batch and keep."
-        )
     if _comes_from(source, "zarr") and hasattr(source, "chunks"):
         import dask.array
 
@@ -84,6 +93,7 @@ def open_source(source: Any, options: ReadOptions) -> Source:
     if options.as_vectors and getattr(source, "ndim", 2) == 1 and source.dtype == object:
         return objects.read_frame(pd.Series(source), options)
     if not isinstance(source, pd.DataFrame) and is_plain_matrix(source):
+        options.refuse_all_but((), "A matrix")
         return objects.read_matrix(source)
     if isinstance(source, pd.DataFrame | pd.Series):
         return objects.read_frame(source, options)

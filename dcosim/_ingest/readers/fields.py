@@ -12,6 +12,12 @@ from .values import shown
 
 #: With more fields than this, numbers under "row" and "column" are counts of those words.
 _LONG_TABLE_WIDTH = 5
+#: Each kind of table, and the options that it has no use for.
+_IGNORED = {
+    "text": ("a table of texts", ("decimal",)),
+    "rows": ("a dense table", ("text", "row", "column", "value")),
+    "entries": ("a long table", ("text", "id", "label")),
+}
 _KEY_NAME = re.compile(
     r"(?i:(.*[\W_])?id|name|index|doc|document|gene|sample|cell|barcode|row|user|customer|item"
     r"|product|movie|term|word|feature|col|column|source|target)(?i:s|id)?|.*[a-z]I[dD]"
@@ -196,6 +202,8 @@ def choose_fields(header: Header, options: ReadOptions) -> Fields:
         is_narrow = len(header.names) <= _LONG_TABLE_WIDTH and options.id is None
         if may_be_any and is_narrow and len(keys) >= 2 and all(map(is_key_name, keys[:2])):
             raise long_or_dense(header)
+    kind, ignored = _IGNORED[fields.kind]
+    options.refuse(ignored, f"{header.where} is read as {kind}, which")
     if carried and fields.kind == "entries":
         raise InputError(
             f"{header.where} is a long table, whose lines are not rows. Leave out time, batch "

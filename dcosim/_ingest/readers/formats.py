@@ -16,7 +16,7 @@ from ..._storage.record import find_record
 from ...errors import InputError
 from ..names import as_labels
 from ..reading import file_name
-from ..sources import ReadOptions, Source
+from ..sources import CELLS, DIALECT, FIELDS, ReadOptions, Source
 from ..store import open_dataset
 from . import delimited, documents, jsonl, matlab, numbered, parquet, samples, single_cell, sliced
 from .files import File
@@ -25,9 +25,8 @@ from .objects import read_dataset
 from .sheets import WORKBOOK_SUFFIXES, is_workbook
 from .values import NUMBER, as_typed
 
-_FIELDS = ("text", "id", "label", "row", "column", "value", "carried")
-_DIALECT = ("delimiter", "decimal", "skip_rows")
-_CELLS = ("layer", "id", "label", "feature_type", "carried")
+_OR_FORMAT = ", or give another format"
+_BINARY = ("parquet", "npz", "npy", "matlab", "anndata")
 _PARQUET = b"PAR1\x15"
 
 log = logging.getLogger("dcosim")
@@ -47,17 +46,17 @@ class Format(NamedTuple):
 _FORMATS = {
     "folder": Format(documents.read_documents, many=True),
     "lines": Format(documents.read_lines, (), ("skip_rows",), many=True),
-    "jsonl": Format(jsonl.read, (".jsonl", ".ndjson", ".json"), _FIELDS, many=True),
-    "csv": Format(delimited.read, (".csv",), _FIELDS + _DIALECT, many=True),
-    "tsv": Format(delimited.read, (".tsv", ".tab"), _FIELDS + _DIALECT, many=True),
-    "tsv-unquoted": Format(delimited.read, (), _FIELDS + _DIALECT, many=True),
-    "csv-unquoted": Format(delimited.read, (), _FIELDS + _DIALECT, many=True),
-    "quoted": Format(delimited.read, (), _FIELDS + _DIALECT, many=True),
-    "dense": Format(delimited.read, (), ("id", "label", "carried", *_DIALECT), many=True),
-    "grid": Format(delimited.read, (), _DIALECT, many=True),
-    "triplets": Format(delimited.read, (), _DIALECT, many=True),
-    "workbook": Format(delimited.read, WORKBOOK_SUFFIXES, _FIELDS + _DIALECT[1:], many=True),
-    "parquet": Format(parquet.read, (".parquet", ".pq", ".parq"), _FIELDS, True, _PARQUET),
+    "jsonl": Format(jsonl.read, (".jsonl", ".ndjson", ".json"), FIELDS, many=True),
+    "csv": Format(delimited.read, (".csv",), FIELDS + DIALECT, many=True),
+    "tsv": Format(delimited.read, (".tsv", ".tab"), FIELDS + DIALECT, many=True),
+    "tsv-unquoted": Format(delimited.read, (), FIELDS + DIALECT, many=True),
+    "csv-unquoted": Format(delimited.read, (), FIELDS + DIALECT, many=True),
+    "quoted": Format(delimited.read, (), FIELDS + DIALECT, many=True),
+    "dense": Format(delimited.read, (), ("id", "label", "carried", *DIALECT), many=True),
+    "grid": Format(delimited.read, (), DIALECT, many=True),
+    "triplets": Format(delimited.read, (), DIALECT, many=True),
+    "workbook": Format(delimited.read, WORKBOOK_SUFFIXES, FIELDS + DIALECT[1:], many=True),
+    "parquet": Format(parquet.read, (".parquet", ".pq", ".parq"), FIELDS, True, _PARQUET),
     "mtx": Format(numbered.read_mtx, (".mtx", ".mm"), signature=b"%%MatrixMarket"),
     "npz": Format(sliced.read_npz, (".npz",), ("layer",)),
     "npy": Format(sliced.read_npy, (".npy",), signature=b"\x93NUMPY"),
@@ -66,10 +65,10 @@ _FORMATS = {
     "coclust": Format(numbered.read_coclust),
     "uci": Format(numbered.read_uci),
     "svmlight": Format(numbered.read_svmlight, (".svm", ".svmlight", ".libsvm"), many=True),
-    "10x": Format(single_cell.read, options=_CELLS, signature=b"\x89HDF"),
-    "anndata": Format(single_cell.read, (".h5ad", ".zarr"), _CELLS),
+    "10x": Format(single_cell.read, options=CELLS, signature=b"\x89HDF"),
+    "anndata": Format(single_cell.read, (".h5ad", ".zarr"), CELLS),
 }
-_SAMPLES = Format(samples.read, options=_CELLS, many=True)
+_SAMPLES = Format(samples.read, options=CELLS, many=True)
 _BY_SUFFIX = {suffix: name for name, each in _FORMATS.items() for suffix in each.suffixes}
 _ALIASES = {suffix[1:]: name for suffix, name in _BY_SUFFIX.items()}
 _UNREAD = (".pdf", ".docx", ".doc", ".tar", ".tgz", ".rds", ".loom", ".pkl")
@@ -112,17 +111,23 @@ def _format_of(file: File, options: ReadOptions) -> str:
     if file.suffix == ".mat":
         return "matlab" if b"\0" in start and not options.encoding else "cluto"
     guess = _format_of_text(file)
-    is_table = any(getattr(options, name) is not None for name in (*_FIELDS[:-1], "delimiter"))
+    is_table = any(getattr(options, name) is not None for name in (*FIELDS[:-1], "delimiter"))
     return "csv" if guess == "lines" and is_table else guess
 
 
-def _with_companions(source: Source, file: File) -> Source:
-    """Add what NAME.labels.txt, NAME.terms.txt and NAME.rows.txt, or CLUTO's files, hold."""
-    stem, (n_rows, n_columns) = os.path.splitext(file.name)[0], source.shape or (None, None)
-    labels, terms, rows = (
+def _companions(file: File) -> list[File | None]:
+    """Return NAME.labels.txt, NAME.terms.txt and NAME.rows.txt, or CLUTO's files."""
+    stem = os.path.splitext(file.name)[0]
+    return [
         file.beside(f"{stem}.{ours}.txt", f"{file.name}.{cluto}", f"{stem}.{cluto}")
         for ours, cluto in (("labels", "rclass"), ("terms", "clabel"), ("rows", "rlabel"))
-    )
+    ]
+
+
+def _with_companions(
+    source: Source, labels: File | None, terms: File | None, rows: File | None
+) -> Source:
+    n_rows, n_columns = source.shape or (None, None)
     if rows:
         source = replace(source, row_names=rows.items(n_rows))
     if terms:
@@ -139,21 +144,20 @@ def _with_companions(source: Source, file: File) -> Source:
 
 def _read(name: str, files: Sequence[File], options: ReadOptions) -> Source:
     form = _SAMPLES if name == "samples" else _FORMATS[name]
-    heeded = (*form.options, *["sheet"] * is_workbook(files[0], options))
-    for option in (*_FIELDS, *_DIALECT, *_CELLS, "sheet"):
-        if getattr(options, option) not in (None, ()) and option not in heeded:
-            shown = option.replace("carried", "time, batch or keep")
-            raise InputError(
-                f"{files[0]} is read as {name}, which has no use for {shown}. "
-                "Leave that option out, or give another format."
-            )
+    is_sheet = is_workbook(files[0], options)
+    heeded = {*form.options, "format", "encoding", *["sheet"] * is_sheet}
+    reader = f"{files[0]} is read as {name}, which"
+    options.refuse_all_but(heeded - {"delimiter"} if is_sheet else heeded, reader, _OR_FORMAT)
     if len(files) > 1 and not form.many:
         raise InputError(f"{len(files)} files match, but {name} is read from one. Narrow the glob.")
     source = form.read(files if form.many else files[0], options)
     is_named_by_keys = source.kind == "entries" and source.shape is None
-    if len(files) > 1 or is_named_by_keys or name in ("folder", "10x", "anndata", "samples"):
-        return source
-    return _with_companions(source, files[0])
+    is_alone = len(files) > 1 or is_named_by_keys or name in ("folder", "10x", "anndata", "samples")
+    companions = [] if is_alone else _companions(files[0])
+    is_binary = is_sheet or name in _BINARY or all(f.suffix in (".h5", ".h5ad") for f in files)
+    if is_binary and not any(companions):
+        options.refuse(["encoding"], f"{files[0]} is not text, and")
+    return _with_companions(source, *companions) if companions else source
 
 
 def _is_10x(files: Sequence[File]) -> bool:
@@ -185,6 +189,7 @@ def _read_folders(found: list[File], options: ReadOptions) -> Source:
     name, root = options.format, found[0]
     is_one = len(found) == 1 and name != "folder"
     if is_one and name is None and root.is_zarr() and find_record(open_folder(root.path)):
+        options.refuse_all_but(["carried"], f"{root} is a corpus, which")
         return read_dataset(open_dataset(root.path))
     files = [f for each in found for f in ([each] if each.is_zarr() else files_beneath(each))]
     if (cells := _read_samples(files, options)) is not None:

@@ -284,6 +284,8 @@ def _table(data: Any, has_names: bool, options: ReadOptions) -> Table:
     header = Header("The DataFrame", names, is_numeric, len(dtypes) if has_names else None)
     header = replace(header, is_vector=lambda field: starts_with_vector(_column(frame, field)))
     is_text = data.ndim == 1 and not options.as_vectors
+    if is_text and folded(options.text or "text") not in ("text", folded(data.name)):
+        options.refuse(["text"], "A Series")
     fields = choose_fields(header, replace(options, text="text") if is_text else options)
     return Table(header, fields, data, partial(_records, fields))
 

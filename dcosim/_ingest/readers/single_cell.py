@@ -240,6 +240,8 @@ def _read_10x_files(given: File, options: ReadOptions) -> Source:
             "whole folder; or give the .mtx file with format='mtx', to read it as it is stored."
         )
 
+    if options.layer != "X":
+        options.refuse(["layer"], f"{matrix} is the sample's one matrix, and")
     barcodes, features = member("barcodes"), member("features", "genes")
     stored: Any = read_mtx(matrix, options)
     cells = [line.split("\t")[0].strip() for line in barcodes.items(stored.shape[1], "cells")]
@@ -292,6 +294,8 @@ def read(file: File, options: ReadOptions) -> Source:
             source = _read_10x_files(file, options)
         elif is_zarr:
             is_bare = is_array(root) or "indptr" in root
+            unused = ["feature_type", *["layer"] * (is_bare and options.layer != "X")]
+            options.refuse(unused, f"{file} is a plain matrix, which")
             path = "" if is_bare else choose_layer(file, sorted(root), options.layer)
             source = _stored_matrix(file, root, path).source()
         else:

@@ -207,6 +207,7 @@ def read_npz(file: File, options: ReadOptions) -> Source:
         if not {"format", "shape", "data"} <= set(arrays):
             name = choose_layer(file, arrays, options.layer)
             return _dense(file, partial(_open_npz, file, name), in_one_part=True)
+        options.refuse(["layer"], f"{file} holds one sparse matrix, and")
         layout = arrays["format"][:1].astype(str)[0]
         shape: Any = tuple(arrays["shape"][:3].tolist())
     check_shape(str(file), shape)

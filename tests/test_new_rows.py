@@ -12,6 +12,7 @@ from test_cli import printed_table, run
 from test_coclustering import little_texts
 
 import dcosim
+from dcosim._estimators.base import NewRows
 from dcosim.errors import InputError
 
 WORDS = ["card", "cards", "paying", "paid", "Straße", "loan", "loans", "rent", "fee", "fees", "tax"]
@@ -30,8 +31,8 @@ def tickets(seed, n_rows):
     return pd.DataFrame({"ticket": 100 + np.arange(n_rows), "body": texts, "agent": "ann"})
 
 
-def rows_for(model, rows, **options):
-    return model._align(rows, **options).matrix.to_scipy().toarray()
+def rows_for(model, rows, is_raw=False):
+    return model._align(NewRows(rows, is_raw=is_raw)).matrix.to_scipy().toarray()
 
 
 @pytest.mark.parametrize("tokens", [{}, {"stem": True}, {"ngram_range": (1, 2)}], ids=str)

@@ -13,6 +13,7 @@ from test_cli import printed_table, run
 from test_coclustering import little_texts
 
 import dcosim
+from dcosim._estimators.base import NewRows
 from dcosim._text.encoders import _PROBES, Encoder
 from dcosim.errors import InputError, StoreError
 
@@ -166,7 +167,7 @@ def test_new_rows_need_vectors_like_the_given_ones():
     model = NeedsVectors(3).fit(dcosim.ingest(frame, vectors="emb"))
     assert_vectors(model._align(frame[:4]).vectors, VECTORS[:4])
     np.save("vectors.npy", VECTORS)
-    assert_vectors(model._align(TEXTS, {"vectors": "vectors.npy"}).vectors, VECTORS)
+    assert_vectors(model._align(NewRows(TEXTS, {"vectors": "vectors.npy"})).vectors, VECTORS)
     with pytest.raises(InputError, match="new rows have none"):
         model.predict(FRAME)
     with pytest.raises(InputError, match="have 2 numbers"):

@@ -88,6 +88,13 @@ def test_a_table_brings_its_ids_and_fields(form):
         assert data.fields.column("forum").tolist() == NOTES["forum"].tolist()
 
 
+def test_ids_that_are_numbers_are_no_dimension():
+    table, ids = WIDE[list("wxyz")], pd.Series(range(100, 130), name="post_id")
+    for rows in (table.assign(id=ids), pd.concat([ids, table], axis=1)):
+        check(data := dataset_of(dcosim.ingest(vectors=rows)))
+        assert data.row_names.tolist() == ids.tolist()
+
+
 @pytest.mark.filterwarnings("ignore:Transforming to str index", "ignore:::zarr")
 def test_stores_views_and_copies_keep_the_vectors():
     for _ in range(2):
@@ -124,6 +131,7 @@ def test_new_rows_may_be_a_corpus_or_have_their_fields_in_another_order():
         ({"vectors": V, "min_df": 2}, "min_df has no use"),
         ({"vectors": PACKED, "text": "text"}, "text has no use"),
         ({"vectors": WIDE}, "'forum' does not hold numbers"),
+        ({"vectors": WIDE.assign(target=1), "keep": "forum"}, "'target' does not seem"),
         ({"vectors": PACKED.assign(more=V.tolist())}, "any could be"),
         ({"vectors": pd.Series([[1, 2], [3]])}, "from 1 to 2 numbers"),
         ({"vectors": [[1, np.nan]]}, "NaN at row 0"),

@@ -15,8 +15,14 @@ LONG = pd.DataFrame({"row": ["a", "b"], "column": ["x", "y"], "value": [1, 2]})
 #: Values that would do for an input that has a use for them.
 OPTIONS = {
     **dict.fromkeys(["text", "id", "label", "row", "column", "value", "keep", "batch"], "text"),
-    "format": "csv", "encoding": "utf-8", "delimiter": ",", "decimal": ".", "skip_rows": 0,
-    "sheet": 0, "layer": "counts", "feature_type": "all",
+    "format": "csv",
+    "encoding": "utf-8",
+    "delimiter": ",",
+    "decimal": ".",
+    "skip_rows": 0,
+    "sheet": 0,
+    "layer": "counts",
+    "feature_type": "all",
 }
 OF_TABLES = "text id label row column value keep batch"
 

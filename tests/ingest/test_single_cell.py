@@ -100,8 +100,8 @@ def test_a_changed_field_of_obs_is_a_changed_input(tmp_path):
 
 def test_samples_with_prefixes(tmp_path):
     assert list(ingest(folder(tmp_path, "GSM1_a.")).row_names) == CELLS
-    with pytest.raises(InputError, match=r"GSM2_matrix.*format='10x'"):
-        ingest(folder(tmp_path, "GSM2_"))
+    names = [f"{sample}:{cell}" for sample in ("GSM1_a", "GSM2") for cell in CELLS]
+    assert list(ingest(folder(tmp_path, "GSM2_")).row_names) == names
     assert ingest(tmp_path / "GSM2_matrix.mtx", format="10x").shape == (30, 2)
     assert ingest(tmp_path / "GSM1_*").shape == (30, 2)
 

@@ -189,12 +189,29 @@ def _dense_fields(header: Header, options: ReadOptions, carried: Collection[int]
     return Fields("rows", content, names, label)
 
 
+def _vector_fields(header: Header, options: ReadOptions, carried: Collection[int]) -> Fields:
+    """Return the fields of vectors. Numbers under a name such as doc_id are no dimension."""
+    if packed := _packed_fields(header, options, carried):
+        return packed
+    usual = [name for name in ("id", "label") if header.matches(name)]
+    named: dict[str, Any] = {name: getattr(options, name) or name for name in usual}
+    fields = _dense_fields(header, replace(options, **named), carried)
+    keys = [i for i in fields.content if options.format != "dense" and is_key_name(header.names[i])]
+    if fields.id is None and keys == [fields.content[0]] and fields.content[1:]:
+        return replace(fields, id=keys[0], content=fields.content[1:])
+    if keys:
+        raise InputError(
+            f"{header.where}: {shown(header.names[keys[-1]])} does not seem to be a dimension of "
+            "the vectors. Name it with id, label or keep; or, if it is one, give format='dense'."
+        )
+    return fields
+
+
 def choose_fields(header: Header, options: ReadOptions) -> Fields:
     """Return what the table is, and which fields it takes for what."""
     carried, may_be_any = header.carried(options), options.format != "dense"
     if options.as_vectors:
-        packed = _packed_fields(header, options, carried.values())
-        return replace(packed or _dense_fields(header, options, carried.values()), carried=carried)
+        return replace(_vector_fields(header, options, carried.values()), carried=carried)
     fields = may_be_any and (_long_fields(header, options) or _text_fields(header, options))
     if not fields:
         fields = _dense_fields(header, options, carried.values())

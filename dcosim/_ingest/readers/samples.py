@@ -132,7 +132,8 @@ def _as_entries(reads: Sequence[Any], genes: ColumnMap, first_row: int) -> Itera
     n_rows = 0
     for batch in (each for read in reads for each in read()):
         if isinstance(batch, MatrixRows):
-            batch, n_rows = entries_of(batch.matrix, n_rows), n_rows + batch.matrix.shape[0]
+            block = batch.matrix
+            batch, n_rows = entries_of(block, n_rows), n_rows + block.shape[0]
         rows = batch.rows.astype(np.int64) + first_row
         yield Entries(rows, genes.targets[batch.columns], batch.values)
 

@@ -33,7 +33,7 @@ _NUMBER_ADVICE = "Mend it, or fill it with 0 if it stands for none."
 
 def starts_with_vector(values: Iterable[Any]) -> bool:
     """Return whether the first value that is present is a list of numbers, or spells one."""
-    first = next((each for each in values if pd.isna(each) is not True and str(each)), None)
+    first: Any = next((each for each in values if pd.isna(each) is not True and str(each)), None)
     if isinstance(first, str):
         return re.match(r"\s*\[\s*-?\.?\d.*\]\s*$", first, re.DOTALL) is not None
     return pd.api.types.is_list_like(first) and isinstance(next(iter(first), None), Real)

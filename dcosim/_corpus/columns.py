@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._ingest.batching import as_one_batch
 from .._ingest.dataset import Dataset, TextRecipe, are_counts
 from .._ingest.names import are_positions, are_strings, match_names
 from .._ingest.pieces import as_text
@@ -18,6 +19,7 @@ from .._ingest.readers.fields import folded
 from .._ingest.reading import CONTENT, FORM, NOTES, Reading, file_kind, listed
 from .._ingest.sources import Source
 from .._ingest.store import is_store
+from .._ingest.vectors import field_named
 from .._matrix.matrix import BlockMatrix
 from .._matrix.steps import ColumnMap, ViewStep, Weighting
 from .._storage.state import fingerprint, stored
@@ -27,9 +29,8 @@ from .._text.vocabulary import TermLimits
 from .._types import Array
 from ..errors import InputError
 from .coerce import as_dataset, field_names, from_memory, is_corpus, is_ready
-from .corpus import dataset_of
-from .given_vectors import read_vectors
-from .ingest import ingest, reading_options
+from .given_vectors import read_vectors, vectors_alone
+from .ingest import ingested, reading_options
 
 #: A list of texts within both limits is counted at once, with no plan, store or stage.
 _FEW_TEXTS, _FEW_CHARACTERS = 64, 2**17
@@ -80,7 +81,7 @@ def _applicable(rows: Any, fitted: Reading, given: _Options) -> _Options:
     """Return the given options, with as many of the fitted ones as the rows can be opened with."""
     is_alike = fitted.suffix is not None and file_kind(rows) == fitted.suffix
     form = fitted.only(*FORM) if is_alike else {}
-    if _is_anndata(rows):
+    if _is_anndata(rows) or fitted["sample_depth"]:
         form = fitted.only("layer", "feature_type") | form
     content = {} if set(given) & set(CONTENT) else fitted.only(*CONTENT)
     notes = fitted.only(*NOTES, "keep")
@@ -102,7 +103,7 @@ def _applicable(rows: Any, fitted: Reading, given: _Options) -> _Options:
 def _reopen(rows: Any, fitted: Reading, given: _Options) -> tuple[Source, Reading]:
     """Open new rows, and return how they are read. `given` options overrule the fitted ones."""
     has_fields = any(hasattr(type(rows), name) for name in ("columns", "obs"))
-    options = given
+    options = given = fitted.only("sample_depth") | given
     if has_fields or file_kind(rows) is not None:
         with _unlogged():
             options = _applicable(rows, fitted, given)
@@ -140,6 +141,7 @@ def _is_same(first: Any, second: Any) -> bool:
 class Columns:
     """What a fitted estimator knows of its input, to read new rows the same way."""
 
+    #: 0 if it was fitted on vectors alone.
     count: int
     names: Array | None
     recipe: TextRecipe | None
@@ -191,10 +193,11 @@ class Columns:
         elif not options and is_ready(rows) and not self._needs_reading(rows):
             data = self._from_dataset(from_memory(rows), user, is_raw)
         elif options and is_store(rows):
-            data = self._from_dataset(dataset_of(ingest(rows, **options)), user, is_raw)
+            data = self._from_dataset(ingested(rows, None, options), user, is_raw)
         else:
             data = self._from_source(rows, user, options or {}, is_raw)
         self._check_vectors(data, user)
+        data = self._with_batch(data)
         if self.of_counts:
             data.refuse_normalised(f"This {user}")
         return replace(data, is_normalised=False) if data.is_normalised else data
@@ -216,6 +219,8 @@ class Columns:
 
     def _needs_reading(self, rows: Any) -> bool:
         """Return whether these numbers are a table to which the training options apply."""
+        if not self.count:  # a reader tells vectors from the ids beside them, and unpacks lists
+            return getattr(rows, "ndim", 2) == 1 or bool(field_names(rows))
         names = self.names
         if self.reading["transpose"] and isinstance(rows, pd.DataFrame) and names is not None:
             across, down = (match_names(side.to_numpy(), names) >= 0 for side in rows.axes[::-1])
@@ -232,13 +237,15 @@ class Columns:
 
     def _from_source(self, rows: Any, user: str, given: dict[str, Any], is_raw: bool) -> Dataset:
         fitted = self.reading
+        if not self.count:
+            given = given | {"as_vectors": True}
         if not self.vector_width:
             fitted = fitted.using({k: v for k, v in fitted.options.items() if k != "vectors"})
         if not self.of_counts and _is_anndata(rows):
             fitted = fitted.using({"layer": "X"} | fitted.options)
         vectors = read_vectors(given.get("vectors"))
         source, reading = _reopen(rows, fitted, reading_options(given))
-        if source.kind == "text":
+        if source.kind == "text" and self.count:
             encoder = None if vectors or reading["vectors"] else self._encoder
             treatment = Treatment(reading=replace(reading, encoder=encoder), vectors=vectors)
             return self._from_text(source, treatment, user)
@@ -271,6 +278,10 @@ class Columns:
 
     def _from_dataset(self, data: Dataset, user: str, is_raw: bool) -> Dataset:
         """Give a corpus or matrix those of the training views that it has not had yet."""
+        if not self.count:
+            return vectors_alone(data, self.reading)
+        data.needing_columns(f"This {user}")
+        data = self._with_fitted_symbols(data)
         data, recipe = self._renumbered(self._with_vectors(data)), self.recipe
         if recipe is None or not (is_raw or data.is_text):
             return self._by_name(data, user)
@@ -331,6 +342,39 @@ class Columns:
         no_terms = np.array([""], object)
         treatment = Treatment(tokenizer, reading=Reading(encoder=encoder), vocabulary=no_terms)
         return replace(data, vectors=recount(data.texts, treatment).vectors)
+
+    def _with_batch(self, data: Dataset) -> Dataset:
+        """Give the rows the fit's field of batches. Rows that lack it are one new batch."""
+        name, fields = self.reading["batch"], data.fields
+        if name is None:
+            is_marked = fields is not None and fields.batch is not None
+            return (
+                replace(data, fields=fields and replace(fields, batch=None)) if is_marked else data
+            )
+        if fields is not None and (own := fields.batch or field_named([*fields.columns], name)):
+            kept = {n: values for n, values in fields.columns.items() if n == own or n != name}
+            columns = {name if n == own else n: values for n, values in kept.items()}
+            return replace(data, fields=replace(fields, columns=columns, batch=name))
+        # Named by its content, so that it is no fitted batch, nor that of another update.
+        content = fingerprint([each.fingerprint for each in (data.matrix, data.vectors) if each])
+        return replace(data, fields=as_one_batch(fields, data.shape[0], name, f"new {content[:8]}"))
+
+    def _with_fitted_symbols(self, data: Dataset) -> Dataset:
+        """Name the genes as the fit named their ids, if it joined its samples by those."""
+        own, fitted = data.reading, self.reading
+        tables: list[Any] = [
+            own.source_columns,
+            own.source_ids,
+            fitted.source_ids,
+            data.column_names,
+        ]
+        if not fitted["sample_depth"] or any(each is None for each in tables):
+            return data
+        symbols, ids, fitted_ids, names = tables
+        places = np.append(match_names(ids, fitted_ids), -1)[match_names(names, symbols)]
+        names = np.where(places < 0, names, np.asarray(fitted.source_columns)[places])
+        reading = replace(own, source_columns=None, source_ids=None)
+        return replace(data, column_names=names, reading=reading)
 
     def _check_vectors(self, data: Dataset, user: str) -> None:
         if self.vector_width and data.vectors is None:

@@ -10,12 +10,15 @@ import pyarrow as pa
 
 from .._matrix.canonical import named
 from .._matrix.matrix import BlockMatrix
+from .._matrix.row_values import RowValues
 from .._matrix.steps import ViewStep
 from .._storage.csr import make_csr, offsets_of
+from .._storage.folders import Folder
 from .._storage.state import stored
 from .._text.tokens import Tokenizer
 from .._types import Array, Sparse
 from ..errors import InputError
+from .batching import batch_codes
 from .fields import KeptFields
 from .names import Names
 from .reading import Reading
@@ -100,8 +103,23 @@ class Dataset:
         return self.recipe is not None and self.recipe.tokenizer is not None
 
     @property
+    def has_only_vectors(self) -> bool:
+        """Whether it is vectors alone. Its matrix then has the rows, and no columns."""
+        return self.shape[1] == 0
+
+    @property
     def column_names_or_numbers(self) -> Array:
         return np.arange(self.shape[1]) if self.column_names is None else self.column_names
+
+    def batch_codes(self, folder: Folder) -> tuple[Array, RowValues] | None:
+        """Return the batches' names and each row's int32 code among them; None with no `batch`.
+
+        The names are sorted strings, then None if values are missing, and each has some row. The
+        codes of very many rows are stored in the folder.
+        """
+        if self.fields is None or self.fields.batch is None:
+            return None
+        return batch_codes(self.fields, self.shape[0], folder)
 
     def through(self, step: ViewStep) -> Self:
         """Return a view through the step, which the recipe records so that new rows get it too."""
@@ -110,6 +128,7 @@ class Dataset:
 
     def with_recipe(self) -> Self:
         """Return the dataset with a recipe, so that the steps of its views are recorded."""
+        self.needing_columns("Weighting or choosing columns")
         return replace(self, recipe=self.recipe or TextRecipe(None, self.column_names_or_numbers))
 
     def take(self, chosen: Array) -> Self:
@@ -125,6 +144,16 @@ class Dataset:
             texts=self.texts and self.texts.take(chosen),
             rows_left_out=max(self.rows_left_out + self.shape[0] - len(chosen), 0),
         )
+
+    def needing_columns(self, user: str) -> Self:
+        """Return the dataset, unless it is vectors alone."""
+        if self.has_only_vectors:
+            raise InputError(
+                f"{user} needs terms or other columns, but this corpus has vectors alone. Use "
+                "Coclustering; or, to take the numbers as a matrix, give them to ingest as its "
+                "source (leave out --as-vectors)."
+            )
+        return self
 
     def refuse_normalised(self, user: str) -> None:
         if self.is_normalised:

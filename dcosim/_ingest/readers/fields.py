@@ -12,6 +12,12 @@ from .values import shown
 
 #: With more fields than this, numbers under "row" and "column" are counts of those words.
 _LONG_TABLE_WIDTH = 5
+#: Each kind of table, and the options that it has no use for.
+_IGNORED = {
+    "text": ("a table of texts", ("decimal",)),
+    "rows": ("a dense table", ("text", "row", "column", "value")),
+    "entries": ("a long table", ("text", "id", "label")),
+}
 _KEY_NAME = re.compile(
     r"(?i:(.*[\W_])?id|name|index|doc|document|gene|sample|cell|barcode|row|user|customer|item"
     r"|product|movie|term|word|feature|col|column|source|target)(?i:s|id)?|.*[a-z]I[dD]"
@@ -45,6 +51,8 @@ class Header:
     aside: Collection[int] = ()
     #: A guess about the fields that the user should hear of, once.
     doubt: str = ""
+    #: Whether a field has a list of numbers in each record.
+    is_vector: Callable[[int], bool] = lambda _: False
 
     def listing(self) -> str:
         return ", ".join(map(shown, self.names[:12])) + ", …" * (len(self.names) > 12)
@@ -70,7 +78,7 @@ class Header:
         return found[0] if found else None
 
     def carried(self, options: ReadOptions) -> dict[str, Any]:
-        return {name: self.find("time or keep", name) for name in options.carried or ()}
+        return {name: self.find("time, batch or keep", name) for name in options.carried or ()}
 
 
 @dataclass(frozen=True)
@@ -84,6 +92,8 @@ class Fields:
     label: int | None = None
     keys: Sequence[int] = ()
     carried: dict[str, int] = field(default_factory=dict)
+    #: Whether the content is one field, which has each row's numbers as a list.
+    is_packed: bool = False
 
     @property
     def used(self) -> list[int]:
@@ -119,14 +129,28 @@ def _long_fields(header: Header, options: ReadOptions) -> Fields | None:
     return Fields("entries", [] if value is None else [value], keys=(row, column))
 
 
+def _named_rows(header: Header, options: ReadOptions, fields: Fields) -> Fields:
+    names = header.find("id", options.id, "id")
+    label = header.find("label", options.label, "label")
+    return replace(fields, id=header.index if names is None else names, label=label)
+
+
 def _text_fields(header: Header, options: ReadOptions) -> Fields | None:
     given = listed(options.text)
     if not given and all(header.is_numeric(i) for i in header.matches("text")):
         return None
     texts: list[Any] = [header.find("text", name, "text") for name in given or [None]]
-    names = header.find("id", options.id, "id")
-    label = header.find("label", options.label, "label")
-    return Fields("text", texts, header.index if names is None else names, label)
+    return _named_rows(header, options, Fields("text", texts))
+
+
+def _packed_fields(header: Header, options: ReadOptions, carried: Collection[int]) -> Fields | None:
+    found = [i for i in range(len(header.names)) if i not in carried and header.is_vector(i)]
+    if len(found) > 1:
+        raise InputError(
+            f"{header.where} has lists of numbers in {[header.names[i] for i in found]}, and "
+            "any could be the vectors. Drop all but one, or carry the others along with keep."
+        )
+    return _named_rows(header, options, Fields("rows", found, is_packed=True)) if found else None
 
 
 def _dense_fields(header: Header, options: ReadOptions, carried: Collection[int]) -> Fields:
@@ -152,6 +176,11 @@ def _dense_fields(header: Header, options: ReadOptions, carried: Collection[int]
     if not content or not all(map(header.is_numeric, content)):
         wordy = [header.names[i] for i in content if not header.is_numeric(i)]
         cause = f"{shown(wordy[0])} does not hold numbers" if wordy else "it has no numbers"
+        if options.as_vectors:
+            raise InputError(
+                f"{header.where} is to hold vectors, but {cause}. Its fields are "
+                f"{header.listing()}. Name those that are no dimension with id, label or keep."
+            )
         raise InputError(
             f"{header.where} has no field named 'text', and {cause}. Its fields are "
             f"{header.listing()}. Name the documents with text (--text), a long table's fields "
@@ -160,9 +189,29 @@ def _dense_fields(header: Header, options: ReadOptions, carried: Collection[int]
     return Fields("rows", content, names, label)
 
 
+def _vector_fields(header: Header, options: ReadOptions, carried: Collection[int]) -> Fields:
+    """Return the fields of vectors. Numbers under a name such as doc_id are no dimension."""
+    if packed := _packed_fields(header, options, carried):
+        return packed
+    usual = [name for name in ("id", "label") if header.matches(name)]
+    named: dict[str, Any] = {name: getattr(options, name) or name for name in usual}
+    fields = _dense_fields(header, replace(options, **named), carried)
+    keys = [i for i in fields.content if options.format != "dense" and is_key_name(header.names[i])]
+    if fields.id is None and keys == [fields.content[0]] and fields.content[1:]:
+        return replace(fields, id=keys[0], content=fields.content[1:])
+    if keys:
+        raise InputError(
+            f"{header.where}: {shown(header.names[keys[-1]])} does not seem to be a dimension of "
+            "the vectors. Name it with id, label or keep; or, if it is one, give format='dense'."
+        )
+    return fields
+
+
 def choose_fields(header: Header, options: ReadOptions) -> Fields:
     """Return what the table is, and which fields it takes for what."""
     carried, may_be_any = header.carried(options), options.format != "dense"
+    if options.as_vectors:
+        return replace(_vector_fields(header, options, carried.values()), carried=carried)
     fields = may_be_any and (_long_fields(header, options) or _text_fields(header, options))
     if not fields:
         fields = _dense_fields(header, options, carried.values())
@@ -170,9 +219,12 @@ def choose_fields(header: Header, options: ReadOptions) -> Fields:
         is_narrow = len(header.names) <= _LONG_TABLE_WIDTH and options.id is None
         if may_be_any and is_narrow and len(keys) >= 2 and all(map(is_key_name, keys[:2])):
             raise long_or_dense(header)
+    kind, ignored = _IGNORED[fields.kind]
+    options.refuse(ignored, f"{header.where} is read as {kind}, which")
     if carried and fields.kind == "entries":
         raise InputError(
-            f"{header.where} is a long table, whose lines are not rows. Leave out time and keep."
+            f"{header.where} is a long table, whose lines are not rows. Leave out time, batch "
+            "and keep."
         )
     return replace(fields, carried=carried)
 

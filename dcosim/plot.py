@@ -14,7 +14,7 @@ from ._report.classes import MOST_CLASSES, ClassTable
 from ._report.kinship import Kinship
 from ._report.page import nouns_of
 from ._report.sample import Sample
-from ._report.timeline import suitable_periods
+from ._results.periods import Periods
 from .errors import InputError, NotComputedError
 
 __all__ = [
@@ -100,7 +100,7 @@ def trends(
     """
     _needs(model, "row_labels_", "trends", _CLUSTERERS)
     if period is None:
-        period = found[0] if (found := suitable_periods(clusters_of(model))) else "month"
+        period = found.period if (found := Periods.of(clusters_of(model))) else "month"
     table = model.trends(period)
     if table.empty:
         raise InputError("No row has both a date and a cluster, so there is nothing to draw.")

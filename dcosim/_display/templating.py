@@ -21,6 +21,7 @@ def _environment(package: str) -> jinja2.Environment:
     environment.filters |= {
         "colour": colour_of,
         "counted": text.counted,
+        "direction": text.direction,
         "name": text.visible_name,
         "number": "{:,}".format,
         "percent": text.percent,

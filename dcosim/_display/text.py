@@ -1,6 +1,8 @@
 """Users' text, made safe to show: it is never markup, mathematics or a control sequence."""
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -29,6 +31,12 @@ def visible_name(value: Any, limit: int = 60) -> str:
         return line
     tail = limit // 3
     return f"{line[: limit - tail - 1]}…{line[-tail:]}"
+
+
+def direction(texts: Iterable[Any]) -> str:
+    """Return "rtl" if most of the texts' letters are written from right to left, or else "ltr"."""
+    kinds = [unicodedata.bidirectional(character) for text in texts for character in str(text)[:40]]
+    return "rtl" if kinds.count("R") + kinds.count("AL") > kinds.count("L") else "ltr"
 
 
 def plural(noun: str) -> str:

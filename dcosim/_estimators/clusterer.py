@@ -15,6 +15,7 @@ from .._ingest.dataset import Dataset
 from .._ingest.joining import Joined
 from .._ingest.names import match_names
 from .._results import tallies
+from .._results.averages import averages
 from .._results.clusters import Clusters
 from .._storage.csr import offsets_of
 from .._storage.record import Record
@@ -120,6 +121,13 @@ class Clusterer(ClusterMixin, Estimator):
         The shares of each value add up to 1. A missing value counts as one more.
         """
         return tallies.breakdown(clusters_of(self), field)
+
+    def averages(self, field: str) -> pd.DataFrame:
+        """Return each cluster's mean of a kept number: cluster, title, rows, mean, error.
+
+        `rows` counts those that have a value, and `error` is the standard error of their mean.
+        """
+        return averages(clusters_of(self), field)
 
     def annotate(self, adata: Any, key: str = "dcosim") -> None:
         """Put the clusters in an AnnData's `obs[key]` and `var[key]`, with `obs[key_title]`.

@@ -86,16 +86,14 @@ def _chosen_rows(
 
 
 def _terms(
-    data: Dataset, sample: Sample, cluster: int, examples: list[str], snippets: dict[int, str]
+    data: Dataset, sample: Sample, cluster: int, examples: dict[int, str], snippets: dict[int, str]
 ) -> list[tuple[str, float]]:
     best, scores = sample.clusters.best_columns(cluster, _JOINED_TERMS)
     names = [str(name) for name in data.column_names_or_numbers[best]]
     ranks = [(name, rank) for rank, name in enumerate(names)]
     if snippets:
-        others = [snippets[row] for row in sample.which[candidates(sample, cluster)].tolist()]
-        # An example's start is among the snippets, and must not count twice.
-        starts = tuple(text[:40] for text in examples)
-        texts = [*examples, *(text for text in others if not text.startswith(starts))]
+        rows = sample.which[candidates(sample, cluster)].tolist()
+        texts = [examples[row] if row in examples else snippets[row] for row in rows]
         ranks = list(readable_terms(names, texts, _TERMS).items())
     return [(name, scores[rank] / scores[0]) for name, rank in ranks[:_TERMS]]
 
@@ -139,7 +137,7 @@ def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship
         if bicluster := biclusters.get(cluster):
             count = _allowance(_MEMBERS, len(numbers))
             return _member_columns(data, sample.scores_of(cluster), bicluster["columns"], count)
-        return _terms(data, sample, cluster, [texts[r] for r in chosen[cluster] if texts], snippets)
+        return _terms(data, sample, cluster, texts, snippets)
 
     terms = {c: terms_of(c) for c in numbers}
     tops = {c: [name for name, _ in terms[c][:_TERMS]] for c in numbers}
@@ -152,6 +150,8 @@ def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship
             Example(names.get(row, f"row {row}"), labels.get(row), passages.get(row, []))
             for row in chosen[cluster].tolist()
         ]
+        # A row may be here for its signature, which its passage leaves out.
+        examples.sort(key=lambda each: not any(is_term for _, is_term in each.passage))
         # A bicluster is known by its rows, such as genes; any other cluster by its columns.
         by_rows = bicluster and not passages
         known_by = [str(each.name) for each in examples] if by_rows else tops[cluster]

@@ -84,4 +84,9 @@ def draw_comparison(ax: Axes, comparison: ClassTable) -> None:
     dress(ax.figure.colorbar(image, ax=ax, shrink=0.6).ax, "", "share of the class")
     name_rows(ax, [visible_name(name, 30) for name in names])
     ax.xaxis.set_major_locator(MaxNLocator(20, integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    dress(ax, "cluster", "", boxed=True)
+    if comparison.has_unassigned:
+        last = counts.shape[1] - 1
+        ax.xaxis.set_major_formatter(lambda x, _: f"{x:.0f}" * bool(x < last))
+        ax.axvline(last - 0.5, color=MUTED, linewidth=0.8)
+    label = "cluster; the last column has the rows in none" if comparison.has_unassigned else ""
+    dress(ax, label or "cluster", "", boxed=True)

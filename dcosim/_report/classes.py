@@ -11,7 +11,6 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from .._display.text import counted
 from .._ingest.fields import KeptFields
 from .._results.clusters import Clusters
-from .._results.tallies import breakdown
 from .._types import Array, Sparse
 from ..metrics import accuracy
 
@@ -21,7 +20,7 @@ MOST_CLASSES, MOST_LISTED = 40, 2_000
 _MOST_VALUES, _MOST_FIELDS = 50, 4
 MISSING = "(missing)"
 
-#: Each class or group, with its rows by cluster, most first.
+#: Each class or group, with its rows by cluster, most first. Those in no cluster are under -1.
 Lines = list[tuple[object, dict[int, int]]]
 
 
@@ -42,16 +41,20 @@ class ClassTable:
     names: Array
     #: Classes × clusters. It is sparse because there may be a class for every row.
     counts: Sparse
+    #: Whether a last column counts the rows that are in no cluster.
+    has_unassigned: bool
 
     @classmethod
     def of(cls, labels: Array, clusters: Array, n_clusters: int) -> Self | None:
         """Count the rows by class and cluster; return None if no row has both."""
         codes, names = pd.factorize(labels)
-        both = (codes >= 0) & (clusters >= 0)
-        if not both.any():
+        codes, clusters = codes[codes >= 0], clusters[codes >= 0]
+        if (clusters < 0).all():
             return None
-        cells = (np.ones(both.sum(), np.int64), (codes[both], clusters[both]))
-        return cls(names, scipy.sparse.csc_array(cells, shape=(len(names), n_clusters)))
+        has_unassigned = bool((clusters < 0).any())
+        cells = np.ones(len(codes), np.int64), (codes, np.where(clusters < 0, n_clusters, clusters))
+        shape = len(names), n_clusters + has_unassigned
+        return cls(names, scipy.sparse.csc_array(cells, shape=shape), has_unassigned)
 
     def main_class(self, cluster: int) -> tuple[object, float] | None:
         """Return the commonest class among a cluster's labelled rows, and its share of them."""
@@ -84,21 +87,23 @@ class ClassTable:
     def lines(self) -> Lines:
         names, counts = self.table(MOST_LISTED)
         spans = map(slice, counts.indptr, counts.indptr[1:])
-        ranked = (_ranked(counts.indices[span], counts.data[span]) for span in spans)
+        numbers = np.arange(counts.shape[1])
+        if self.has_unassigned:
+            numbers[-1] = -1
+        ranked = (_ranked(numbers[counts.indices[span]], counts.data[span]) for span in spans)
         return list(zip(names, ranked, strict=True))
 
 
 def group_tables(clusters: Clusters) -> dict[str, Lines]:
-    """Return `breakdown` for each of the first kept fields that sort the rows into a few groups."""
+    """Return the rows by value and cluster, for the first kept fields that have few values."""
     fields = clusters.fields or KeptFields({})
     found: dict[str, Lines] = {}
     for name in fields.columns:
         is_wanted = name != fields.time and len(found) < _MOST_FIELDS
-        if is_wanted and 2 <= fields.column(name).nunique() <= _MOST_VALUES:
-            table = breakdown(clusters, name)
-            groups = table.groupby(table.iloc[:, 0], sort=False, dropna=False, observed=True)
+        if is_wanted and 2 <= (values := fields.column(name)).nunique() <= _MOST_VALUES:
+            groups = pd.Series(clusters.row_labels).groupby(values, dropna=False, observed=True)
             found[name] = [
-                (MISSING if pd.isna(value) else value, _ranked(own["cluster"], own["rows"]))
+                (MISSING if pd.isna(value) else value, _ranked(*np.unique(own, return_counts=True)))
                 for value, own in groups
             ]
     return found

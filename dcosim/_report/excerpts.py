@@ -9,7 +9,7 @@ import Stemmer
 
 from .._display.text import visible
 from .._text.spelling import UNSPACED, caseless
-from .._text.strip import without_quotes
+from .prose import ADDRESS, prose_of
 
 #: The characters of a passage. Scripts without spaces say as much in half of them.
 PASSAGE = 240
@@ -18,7 +18,6 @@ _LEAD = 0.25
 _WORD = regex.compile(
     rf"[[\p{{L}}\p{{M}}\p{{N}}\u200c\u200d]--{UNSPACED.pattern.removesuffix('+')}]+", regex.V1
 )
-_ADDRESS = regex.compile(r"[\w.-]{1,64}@[\w.-]+", regex.ASCII)
 _SENTENCE_END = regex.compile(r"[.!?] |[。！？]")
 
 #: Pieces of text, each with whether it is a term.
@@ -55,7 +54,7 @@ class TermFinder:
 
     def _uses(self, line: str) -> list[_Use]:
         # The parts of an address would draw the passage to a signature.
-        prose = _ADDRESS.sub(lambda found: " " * len(found[0]), line) if "@" in line else line
+        prose = ADDRESS.sub(lambda found: " " * len(found[0]), line) if "@" in line else line
         ranks = ((word, self._words.get(self._key(word[0]))) for word in _WORD.finditer(prose))
         uses = [(word.start(), word.end(), rank) for word, rank in ranks if rank is not None]
         for pattern, rank in self._others:
@@ -63,11 +62,9 @@ class TermFinder:
         return sorted(uses)
 
     def passage(self, text: str) -> Marked:
-        """Return the part of a text that has most of the terms, as one line with them marked."""
-        # A mail's own words come before those that it quotes.
-        for part in dict.fromkeys([without_quotes(text).strip(), text.strip()]):
-            if uses := self._uses(line := visible(part, 2 * len(part) + PASSAGE)):
-                break
+        """Return the part of a text's prose that has most of the terms, in one line, marked."""
+        prose = prose_of(text)
+        uses = self._uses(line := visible(prose, 2 * len(prose) + PASSAGE))
         is_dense = 2 * sum(map(len, UNSPACED.findall(line))) > len(line)
         start, stop = _best_window(line, uses, PASSAGE // 2 if is_dense else PASSAGE)
         pieces, at = [("…", False)] * (start > 0), start

@@ -13,7 +13,7 @@ import scipy.linalg
 import scipy.spatial
 from threadpoolctl import threadpool_limits
 
-from .._display.clusters import COLOURS
+from .._display.clusters import COLOURS, highest
 from .._results.clusters import Clusters
 from .._runtime.stage import single_threaded_blas
 from .._types import Array
@@ -26,7 +26,7 @@ _COVERED, _RADII = 0.24, (2.5, 62.0)
 _MOST_PROJECTED = 6
 _NUDGES = 150
 #: Below this cosine, only the very nearest cluster is worth naming.
-_ALIKE = 0.02
+ALIKE = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,8 +49,17 @@ class Kinship:
         """Return the numbers of the clusters most like one, with their cosines."""
         cosines = self.cosines[line]
         others = [each for each in np.argsort(-cosines, kind="stable")[: count + 1] if each != line]
-        others = others[:1] + [other for other in others[1:count] if cosines[other] >= _ALIKE]
+        others = others[:1] + [other for other in others[1:count] if cosines[other] >= ALIKE]
         return [(self.numbers[other], float(cosines[other])) for other in others]
+
+    def closest_pairs(self, count: int) -> list[tuple[int, int, float]]:
+        """Return the most alike pairs of clusters, lower number first, with their cosines."""
+        cosines = np.triu(self.cosines, 1).ravel()
+        best = [place for place in highest(cosines, count) if cosines[place] >= ALIKE]
+        pairs = (sorted(self.numbers[n] for n in divmod(at, len(self.table))) for at in best)
+        return [
+            (low, high, float(cosines[at])) for (low, high), at in zip(pairs, best, strict=True)
+        ]
 
     @cached_property
     def leaves(self) -> Array:
@@ -124,7 +133,7 @@ class Kinship:
 
     def name_places(self, names: Sequence[str], font_size: float) -> dict[int, Array]:
         """Return where to centre the names that have room, by line. The largest choose first."""
-        ems = [sum(1 if east_asian_width(c) in "WF" else 0.58 for c in name) for name in names]
+        ems = [sum(1 if east_asian_width(c) in "WF" else 0.6 for c in name) for name in names]
         halves = font_size * np.c_[np.array(ems) + 0.4, np.full(len(ems), 1.3)] / 2
         shifts = np.minimum(0.8 * self.radii, 1.4 * font_size)
         places = self.places.copy()

@@ -20,8 +20,10 @@ from .cards import make_cards
 from .charts import draw_cluster_counts, draw_criterion
 from .classes import ClassTable, agreement, group_tables
 from .heat_maps import draw_biclusters, draw_matrix
-from .kinship import MAP_SIZE, Kinship
+from .kinship import ALIKE, MAP_SIZE, Kinship
+from .means import means_of
 from .sample import Sample
+from .searchable import Searchable
 from .timeline import Timeline
 
 #: In inches. They are small, so that their lettering can still be read on a phone.
@@ -117,7 +119,11 @@ def page_of(
         kinship=kinship,
         map_size=MAP_SIZE.astype(int),
         timeline=Timeline.of(clusters),
+        means=means_of(clusters),
+        searchable=Searchable.of(given),
+        alike=ALIKE,
         groups=group_tables(clusters),
         comparison=comparison,
+        class_lines=comparison.lines() if comparison else [],
         scores=scores,
     )

@@ -10,7 +10,7 @@ from .._text.spelling import UNSPACED
 
 #: A character with its marks, as the tokens count them.
 _CHARACTER = regex.compile(r"\X")
-_LONGEST = 8
+_LONGEST = 12
 #: A character joins a phrase if it stands by this share of the pair's uses, and by two at least.
 _FOLLOWS = 0.7
 
@@ -44,16 +44,16 @@ def readable_terms(terms: Sequence[str], texts: Sequence[str], count: int) -> di
 
     So 信用 and 用卡 become 信用卡. Other terms stay as they are.
     """
-    text = "\n".join(texts)
+    text = unused = "\n".join(texts)
     found: dict[str, int] = {}
     for rank, term in enumerate(terms):
         if len(found) == count:
             break
         if not _is_pair(term):
             found.setdefault(term, rank)
-        elif not any(term in phrase for phrase in found):
-            grown = _grown(term, text)
-            # A pair that straddles a long word's edge gives that word again, with a particle.
-            if len(grown) < 4 or not found.keys() & {grown[1:], grown[:-1]}:
-                found.setdefault(grown, rank)
+        # No character serves two phrases, or one repeated sentence would give a dozen fragments.
+        elif 2 * unused.count(term) >= text.count(term) and not any(term in each for each in found):
+            grown = _grown(term, unused)
+            found[grown] = rank
+            unused = unused.replace(grown, "\n")
     return found

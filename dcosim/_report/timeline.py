@@ -1,39 +1,16 @@
-"""The clusters over time, by the period that suits the dates."""
+"""What the page says of the clusters over time."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
-from .._results import tallies
+from .._display.text import percent
 from .._results.clusters import Clusters
-from .._results.tallies import PERIODS
+from .._results.periods import Periods
 from .._types import Array
-
-MOST_PERIODS = 60
-#: Past this many periods, they are made finer only while a cluster has some rows in each.
-_ENOUGH_PERIODS, _ROWS_PER_POINT = 6, 5
-#: This share of the dates at each end may be left undrawn, for one stray year would flatten all.
-_STRAY = 0.001
-
-
-def suitable_periods(clusters: Clusters) -> tuple[str, pd.PeriodIndex] | None:
-    """Return the finest periods that are neither crowded nor mostly chance; None without dates."""
-    if (dates := tallies.dates_of(clusters)) is None:
-        return None
-    dates = dates[clusters.row_labels >= 0].dropna().sort_values()
-    if dates.empty:
-        return None
-    stray = int(_STRAY * len(dates))
-    first, last = dates.iloc[stray], dates.iloc[-1 - stray]
-    affordable = len(dates) / (_ROWS_PER_POINT * len(clusters.numbers))
-    found = "year", pd.period_range(first, last, freq=PERIODS["year"])[-MOST_PERIODS:]
-    for period in ("quarter", "month", "week", "day", "hour"):
-        count = (last.to_period(PERIODS[period]) - first.to_period(PERIODS[period])).n + 1
-        if count > MOST_PERIODS or (len(found[1]) >= _ENOUGH_PERIODS and count > affordable):
-            break
-        found = period, pd.period_range(first, last, freq=PERIODS[period])
-    return found
 
 
 def _period_name(start: pd.Timestamp, period: str) -> str:
@@ -44,43 +21,50 @@ def _period_name(start: pd.Timestamp, period: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    period: str
+    periods: Periods
     names: list[str]
-    #: Periods × clusters, by their numbers.
-    rows: pd.DataFrame
-    shares: pd.DataFrame
-    #: By cluster: before, after, change and z; and the first period of "after".
-    movers: pd.DataFrame
-    since: str
-    #: The rows that are dated outside these periods.
-    n_outside: int
+    #: The table of `Periods.rising`.
+    changes: pd.DataFrame | None
 
     @classmethod
     def of(cls, clusters: Clusters) -> Self | None:
         """Return None unless the dates span two periods at least."""
-        if (found := suitable_periods(clusters)) is None:
+        if (periods := Periods.of(clusters)) is None or len(periods.rows) < 2:
             return None
-        period, starts = found[0], found[1].start_time
-        trends = tallies.trends(clusters, period)
-        if len(used := trends["period"].unique()) < 2 or len(starts) < 2:
-            return None
-        table = trends.pivot(index="period", columns="cluster", values=["rows", "share"])
-        table, recent = table.reindex(starts, fill_value=0), len(used) // 2
-        rows = table["rows"].astype(int)
-        return cls(
-            period,
-            [_period_name(start, period) for start in starts],
-            rows,
-            table["share"],
-            tallies.movers(clusters, period, recent).set_index("cluster"),
-            _period_name(used[-recent], period),
-            int(trends["rows"].sum() - rows.to_numpy().sum()),
-        )
+        names = [_period_name(start, periods.period) for start in periods.rows.index]
+        return cls(periods, names, periods.rising())
 
-    def moving(self, sign: int, count: int) -> list[int]:
-        """Return the clusters that rose most, or with a sign of -1 fell most."""
-        changes = sign * self.movers["change"]
-        return changes[changes > 0].nlargest(count).index.tolist()
+    @cached_property
+    def shares(self) -> pd.DataFrame:
+        """Periods × clusters. A thin period has none, or its one row would dwarf the others."""
+        return self.periods.rows.div(np.where(self.periods.is_thin, np.inf, self.periods.totals), 0)
+
+    def peak(self, cluster: int) -> str:
+        """Return a remark on the cluster's largest share of a whole period."""
+        shares = self.shares[cluster].to_numpy()[self.periods.whole]
+        if not shares.any():
+            return ""
+        return f"peak {percent(shares.max())} in {self.names[self.periods.whole[shares.argmax()]]}"
+
+    def moving(self, sign: int, count: int) -> list[Any]:
+        """Return the lines of the surest rises, or with a sign of -1 falls.
+
+        There are `count` at most, unless more are beyond chance.
+        """
+        if self.changes is None:
+            return []
+        own = self.changes[sign * self.changes["change"] > 0][::sign].drop_duplicates("cluster")
+        return list(own.head(max(count, own["beyond_chance"].sum())).itertuples())
+
+    @cached_property
+    def ranks(self) -> dict[int, int]:
+        """Each cluster's place from the surest rise, above 0, to the surest fall, below it."""
+        ranked = ((sign, self.moving(sign, len(self.periods.titles))) for sign in (-1, 1))
+        return {
+            line.cluster: sign * (len(lines) - place)
+            for sign, lines in ranked
+            for place, line in enumerate(lines)
+        }
 
     @staticmethod
     def outline(values: Array) -> str:

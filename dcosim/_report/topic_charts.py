@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 
 from .._display.clusters import COLOURS, colour_of
 from .._display.text import for_matplotlib, visible, visible_name
-from .._results.tallies import PERIODS
+from .._results.periods import PERIODS
 from .charts import INK, MUTED, RULE, caption, dress, name_rows
 from .classes import MISSING
 from .kinship import MAP_SIZE, Kinship

@@ -9,18 +9,11 @@ from .._checks import check_choice, check_count
 from .._display.workbook import check_sheet_fits, workbook_bytes
 from .._types import Array
 from ..errors import InputError
+from .averages import kept_field, ranked_averages
 from .clusters import Clusters
+from .periods import PERIODS, Periods, dates_of
 
-PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
 _WORKBOOK_TERMS = 20
-
-
-def dates_of(clusters: Clusters) -> pd.Series | None:
-    """Return the rows' dates by their own clock, or None if they have none."""
-    fields = clusters.fields
-    if fields is None or fields.time is None:
-        return None
-    return pd.to_datetime(fields.column(fields.time)).dt.tz_localize(None)
 
 
 def _tally(groups: pd.Series, labels: Array, titles: pd.Series, with_zeros: bool) -> pd.DataFrame:
@@ -80,15 +73,6 @@ def movers(clusters: Clusters, period: str, recent: int | None) -> pd.DataFrame:
     return _changes(table, periods[-recent])
 
 
-def kept_field(clusters: Clusters, field: str) -> pd.Series:
-    kept = [] if clusters.fields is None else list(clusters.fields.columns)
-    if clusters.fields is None or field not in kept:
-        raise InputError(
-            f"No field {field!r} was kept, only {kept}. Name it: ingest(keep=), or --keep."
-        )
-    return clusters.fields.column(field)
-
-
 def breakdown(clusters: Clusters, field: str) -> pd.DataFrame:
     groups = kept_field(clusters, field)
     return _tally(groups, clusters.row_labels, clusters.titles, with_zeros=False)
@@ -100,6 +84,11 @@ def workbook(clusters: Clusters, snippets: Any) -> bytes:
     rows = clusters.rows("name cluster title confidence text", is_rounded=True, text=snippets)
     sheets = {"Clusters": clusters.table().round(4), "Rows": rows.whole()}
     sheets["Top terms"] = clusters.top_columns(_WORKBOOK_TERMS)
-    if clusters.fields is not None and clusters.fields.time is not None:
-        sheets["Trends"] = trends(clusters, "month").round({"share": 4})
+    if periods := Periods.of(clusters):
+        if (rising := periods.rising()) is not None:
+            shares = dict.fromkeys(["before", "after", "change"], 4)
+            sheets["Rising"] = rising.round({"expected": 1, **shares})
+        sheets["Trends"] = trends(clusters, periods.period).round({"share": 4})
+    if means := ranked_averages(clusters):
+        sheets["Averages"] = pd.concat(means, names=["field"]).reset_index("field")
     return workbook_bytes(sheets)

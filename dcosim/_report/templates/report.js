@@ -2,16 +2,15 @@
 // written back as text.
 "use strict";
 
+{% include "search.js" %}
+
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-const [search, order, found] = ["search", "order", "found"].map(id => document.getElementById(id));
+const [search, order, found, matches] = ["search", "order", "found", "matches"].map(id => document.getElementById(id));
 const index = document.querySelector(".index");
-
-// Case, accents and the vowel points of Hebrew and Arabic make no difference to a search.
-const folded = text => text.normalize("NFKD").toLowerCase()
-  .replace(/[\u0300-\u036f\u0591-\u05c7\u064b-\u065f]/g, "").replaceAll("ς", "σ");
 const textOf = (card, selector) => folded(all(selector, card).map(each => each.textContent).join(" "));
+const ROWS_LISTED = 50, ROWS_ON_A_CARD = 3, CARDS_PAINTED = 50;
 
-const clusters = new Map(all(".card").map(card => [card.dataset.cluster, {
+const clusters = new Map(all(".card").map(card => [+card.dataset.cluster, {
   card,
   number: +card.dataset.cluster,
   title: card.querySelector("h3 .title").textContent,
@@ -19,23 +18,62 @@ const clusters = new Map(all(".card").map(card => [card.dataset.cluster, {
   marks: [],
 }]));
 for (const mark of all("#map [data-cluster], #tree [data-cluster]")) {
-  clusters.get(mark.dataset.cluster).marks.push(mark);
+  clusters.get(+mark.dataset.cluster).marks.push(mark);
 }
+const classes = JSON.parse(matches.dataset.classes).map(([name, counts]) => ({name, key: keyOf(name), counts}));
+let rows = [];
 
 const collator = new Intl.Collator(undefined, {numeric: true});
-const by = (key, sign = 1) => (a, b) => sign * (a.card.dataset[key] - b.card.dataset[key]);
+// A cluster that lacks the value comes last, either way.
+const by = (key, sign = 1) => (a, b) => (sign * a.card.dataset[key] - sign * b.card.dataset[key])
+  || (key in b.card.dataset) - (key in a.card.dataset);
 const ORDERS = {
   size: by("size", -1), smallest: by("size"), rank: by("rank"), number: by("cluster"),
   rising: by("change", -1), falling: by("change"), branch: by("branch"),
   title: (a, b) => collator.compare(a.title, b.title),
 };
+const chosenOrder = () => ORDERS[order.value] ?? by(order.value.replace("-", ""), order.value[0] === "-" ? -1 : 1);
 
-// 0 for a cluster's number, then 1, 2 or 3 if its title, terms or examples are needed; else -1.
-function closeness(cluster, words) {
-  if (words.length === 1 && words[0].replace(/^#/, "") === String(cluster.number)) return 0;
+// How directly a cluster answers a query, from 0 up; -1 if it does not.
+function closeness(cluster, query) {
   cluster.texts ??= ["h3 .title", "h3 .title, .terms", "h3 .title, .terms, .rows, .class"]
     .map(selector => textOf(cluster.card, selector));
-  return cluster.texts.findIndex(text => words.every(word => text.includes(word))) + 1 || -1;
+  const [inTitle, inTerms, onCard] = cluster.texts.map(query.isIn);
+  return [
+    query.id === String(cluster.number), cluster.rows[0]?.id === query.id, cluster.nOfClass > 0,
+    inTitle, inTerms, onCard || cluster.rows.length > 0,
+  ].indexOf(true);
+}
+
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+const counted = count => `${count.toLocaleString("en")} ${count === 1 ? matches.dataset.one : matches.dataset.many}`;
+const showRow = row => element("p", {className: "match", dir: row.start ? "auto" : ""},
+  element("small", {}, element("bdi", {}, row.name)), " ", row.start);
+
+function listRows(matching) {
+  matches.querySelector("h2").textContent = `${counted(matching.length)} found`
+    + (matching.length > ROWS_LISTED ? `; here are the first ${ROWS_LISTED}` : "");
+  matches.querySelector("h2").hidden = !matching.length;
+  matches.querySelector("ol").replaceChildren(...matching.slice(0, ROWS_LISTED).map(row => {
+    const link = clusters.get(row.cluster)?.line.firstElementChild.cloneNode(true);
+    for (const extra of link ? all("svg, .size", link) : []) extra.remove();
+    link?.removeAttribute("tabindex");
+    return element("li", {}, showRow(row), link ?? element("span", {className: "about"}, "In no cluster"));
+  }));
+}
+
+// Say on a card why it was found, if that is for its rows.
+function explain({card, rows, nOfClass}, namedClass) {
+  card.querySelector(".why")?.remove();
+  const parts = [];
+  if (nOfClass) parts.push(element("p", {className: "about"}, `${counted(nOfClass)} labelled `, element("bdi", {}, namedClass.name)));
+  if (rows.length) parts.push(element("h4", {}, `${counted(rows.length)} found`), ...rows.slice(0, ROWS_ON_A_CARD).map(showRow));
+  if (parts.length) card.querySelector(".about").after(element("div", {className: "why"}, ...parts));
 }
 
 function arrange(parent, children) {
@@ -49,17 +87,18 @@ function reveal(shown, words) {
     delete details.dataset.bySearch;
   }
   const painted = new Highlight();
-  for (const {card} of words.length ? shown.slice(0, 50) : []) {
+  for (const {card} of words.length ? shown.slice(0, CARDS_PAINTED) : []) {
     const inSight = textOf(card, ":scope > :is(h3, .terms, .rows)");
-    const unseen = words.filter(word => !inSight.includes(word));
+    const unseen = words.filter(word => !word.test(inSight));
     for (const details of all("details:not([open])", card)) {
-      if (unseen.some(word => textOf(details, "ul").includes(word))) {
+      if (unseen.some(word => word.test(textOf(details, "ul")))) {
         details.open = true;
         details.dataset.bySearch = "";
       }
     }
-    for (const part of all("h3 .title, .terms, .rows", card)) paint(part, words, painted);
+    for (const part of all("h3 .title, .terms, .rows, .match", card)) paint(part, words, painted);
   }
+  for (const part of all(".match", matches)) paint(part, words, painted);
   CSS.highlights.set("found", painted);
 }
 
@@ -68,43 +107,67 @@ function paint(part, words, painted) {
   for (let node; (node = walker.nextNode());) {
     const text = folded(node.data);
     if (text.length !== node.data.length) continue;  // its places would be wrong
-    for (const word of words) {
-      for (let at = text.indexOf(word); at >= 0; at = text.indexOf(word, at + word.length)) {
-        painted.add(new StaticRange({
-          startContainer: node, startOffset: at, endContainer: node, endOffset: at + word.length,
-        }));
-      }
+    for (const use of words.flatMap(word => [...text.matchAll(new RegExp(word, "gu"))])) {
+      painted.add(new StaticRange({
+        startContainer: node, startOffset: use.index, endContainer: node, endOffset: use.index + use[0].length,
+      }));
     }
   }
 }
 
 function update() {
-  const words = folded(search.value).split(/[\s,]+/).filter(Boolean);
+  const query = queryOf(search.value), isSearch = query.words.length > 0;
+  const matching = isSearch ? findRows(rows, query) : [];
+  const namedClass = isSearch && classes.find(each => each.key === query.key);
+  for (const cluster of clusters.values()) cluster.rows = [];
+  for (const row of matching) clusters.get(row.cluster)?.rows.push(row);
   for (const cluster of clusters.values()) {
-    cluster.closeness = words.length ? closeness(cluster, words) : 0;
+    cluster.nOfClass = namedClass?.counts?.[cluster.number] ?? 0;
+    cluster.closeness = isSearch ? closeness(cluster, query) : 0;
     cluster.card.hidden = cluster.line.hidden = cluster.closeness < 0;
     for (const mark of cluster.marks) mark.classList.toggle("dimmed", cluster.closeness < 0);
+    explain(cluster, namedClass);
   }
+  const byRows = (a, b) => order.selectedIndex ? 0 : b.nOfClass - a.nOfClass || b.rows.length - a.rows.length;
+  const byChoice = chosenOrder();
   const shown = [...clusters.values()].filter(cluster => cluster.closeness >= 0)
-    .sort((a, b) => a.closeness - b.closeness || ORDERS[order.value](a, b));
+    .sort((a, b) => a.closeness - b.closeness || byRows(a, b) || byChoice(a, b));
   arrange(document.querySelector("#clusters .cards"), shown.map(cluster => cluster.card));
   arrange(index, shown.map(cluster => cluster.line));
   index.scrollTop = 0;
   stopAt(index, linksOf(index)[0]);
-  found.value = words.length ? `${shown.length} of ${clusters.size}` : "";
+  listRows(matching);
+  found.value = isSearch ? `${shown.length} of ${clusters.size}` : "";
+  for (const part of all("#matches, #clusters .scope")) part.hidden = !isSearch;
   for (const note of all(".nothing")) note.hidden = shown.length > 0;
-  if (CSS.highlights) reveal(shown, words);
+  if (CSS.highlights) reveal(shown, query.words);
+}
+
+// A search is one step of the browser's history, however many keys it takes.
+function remember() {
+  const step = history.state?.isTyped ? "replaceState" : "pushState";
+  history[step]({query: search.value, isTyped: true}, "");
+}
+
+function recall() {
+  // A link has just made this step, so it keeps the search as it is.
+  if (!history.state) history.replaceState({query: search.value}, "");
+  if (history.state.query === search.value) return;
+  search.value = history.state.query;
+  update();
 }
 
 function showResults() {
   const isPastOverview = index.getBoundingClientRect().top < 0;
   update();
-  if (isPastOverview) document.getElementById("clusters").scrollIntoView();
+  const hasCards = document.querySelector(".card:not([hidden])");
+  if (isPastOverview) document.getElementById(hasCards ? "clusters" : "matches").scrollIntoView();
 }
 
-function visit(card) {
+// Going from card to card takes one step of the history in all.
+function visit(card, step = "replace") {
   if (!card || card.hidden) return;
-  location.replace(`#${card.id}`);
+  location[step](`#${card.id}`);
   card.scrollIntoView();
   card.focus({preventScroll: true});
 }
@@ -130,10 +193,12 @@ function onKey(event) {
   const {key, target} = event;
   if (event.ctrlKey || event.metaKey || event.altKey || event.isComposing) return;
   if (target === search) {
-    if (key === "Enter") visit(document.querySelector(".card:not([hidden])"));
+    if (key === "Enter") visit(document.querySelector(".card:not([hidden])"), "assign");
     else if (key === "ArrowDown") linksOf(index)[0]?.focus();
-    else if (key === "Escape") clearSearch();
-    else return;
+    else if (key === "Escape" && search.value) {
+      clearSearch();
+      remember();
+    } else return;
   } else if (key === "/") {
     search.focus();
     search.select();
@@ -174,6 +239,20 @@ function pointOnMap(event) {
   if (number) document.querySelector(`#map a[data-cluster="${number}"]`)?.classList.add("pointed");
 }
 
+function describeOnMap(event) {
+  const number = event.target.closest("[data-cluster]")?.dataset.cluster;
+  return document.querySelector(`#map a[data-cluster="${number}"] title`)?.textContent;
+}
+
+// The enlarged map opens on the first cluster of the list, for its corners are empty.
+function centreMap() {
+  const scroller = document.querySelector("#map .scroller"), frame = scroller.getBoundingClientRect();
+  const first = clusters.get(+index.firstElementChild.dataset.cluster);
+  const disc = first.marks[0].querySelector("circle").getBoundingClientRect();
+  scroller.scrollBy(
+    disc.x + disc.width / 2 - frame.x - frame.width / 2, disc.y + disc.height / 2 - frame.y - frame.height / 2);
+}
+
 if (index) {
   for (const list of all(".walk")) {
     stopAt(list, linksOf(list)[0]);
@@ -181,10 +260,16 @@ if (index) {
   }
   for (const figure of all(".trend")) readOut(figure, describePeriod);
   for (const map of all("#map")) {
-    readOut(map, event => event.target.closest("a")?.querySelector("title").textContent);
+    readOut(map, describeOnMap);
+    for (const type of ["pointerover", "pointerleave"]) map.addEventListener(type, pointOnMap);
+    map.querySelector("input").addEventListener("change", centreMap);
   }
   for (const type of ["pointerover", "pointerleave", "focusin"]) index.addEventListener(type, pointOnMap);
-  search.addEventListener("input", showResults);
+  search.addEventListener("input", () => {
+    remember();
+    showResults();
+  });
+  addEventListener("popstate", recall);
   order.addEventListener("change", showResults);
   document.addEventListener("keydown", onKey);
   // A link may lead to a card that the search has hidden.
@@ -193,4 +278,10 @@ if (index) {
     if (target && document.querySelector(target).hidden) clearSearch();
   });
   for (const controls of all(".controls")) controls.hidden = false;
+  recall();
+  unpack(matches.dataset.rows).then(unpacked => {
+    rows = unpacked;
+    matches.removeAttribute("aria-busy");
+    if (search.value) update();
+  });
 }

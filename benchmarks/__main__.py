@@ -2,7 +2,18 @@
 
 import argparse
 
-from . import faults, neighbors, planted, quality, scale, scale_out, speed, workers, working
+from . import (
+    faults,
+    neighbors,
+    planted,
+    quality,
+    reporting,
+    scale,
+    scale_out,
+    speed,
+    workers,
+    working,
+)
 
 GROUPS = {
     "speed": speed,
@@ -14,6 +25,7 @@ GROUPS = {
     "quality": quality,
     "planted": planted,
     "working": working,
+    "reporting": reporting,
 }
 CASES = {case.__name__: case for group in GROUPS.values() for case in group.CASES}
 

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -98,6 +99,7 @@ def page_of(
     if classes is not None:
         comparison = ClassTable.of(classes, given.labels, len(sample.sizes))
         scores = (given.are_fitted and summary.get("scores")) or agreement(classes, given.labels)
+    lines = comparison.lines() if comparison else []
     return fill(
         __package__,
         "report.html",
@@ -124,6 +126,7 @@ def page_of(
         alike=ALIKE,
         groups=group_tables(clusters),
         comparison=comparison,
-        class_lines=comparison.lines() if comparison else [],
+        class_lines=lines,
+        class_counts=json.dumps([(visible(n, 200), own) for n, own in lines], ensure_ascii=False),
         scores=scores,
     )

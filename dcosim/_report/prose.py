@@ -10,7 +10,8 @@ _STROKES, _RULE = regex.compile(_STROKE), regex.compile(rf"{_STROKE}{{4,}}")
 #: A line is a drawing if it has so many strokes, and they are this share of it.
 _FEWEST_STROKES, _DRAWN = 4, 0.2
 _DASHES, _SIGNATURE_LINES = ("--", "---"), 10
-_SENTENCE = regex.compile(r"(?:(?<!\S)[\p{Ll}\p{Lo}]+ ){3}|\p{Lo}{10}")
+#: Four plain words running, or as much in a script without spaces.
+_SENTENCE = regex.compile(r"(?<!\S)(?:[\p{Ll}\p{Lo}]+ ){3}[\p{Ll}\p{Lo}]|\p{Lo}{10}")
 #: The line that introduces a quotation, or gives a mail's route.
 _ROUTING = regex.compile(r"@.*(?:writes|wrote):|^In article <|\w!\w+![\w.]+!")
 

@@ -17,11 +17,11 @@ PERIODS = {"hour": "h", "day": "D", "week": "W", "month": "M", "quarter": "Q", "
 FALSE_ALARMS = 0.02
 MOST_PERIODS = 105
 #: Days give way to weeks early, for a Sunday's topics are not a Monday's.
-_MOST_OF = {"hour": 60, "day": 21}
+_MOST_OF = {"hour": 60, "day": 14}
 #: A period should have this many rows, unless a longer one would leave too few periods.
 _ENOUGH_ROWS, _FEWEST_PERIODS = 20, 4
-#: This share of the dates at each end may be left out, for one stray year would flatten all.
-_STRAY = 0.001
+#: This share of the dates at each end may be strays. One mistyped year would flatten all.
+_STRAY = 0.01
 #: A period is thin under this share of the usual rows. A whole one with many rows never is.
 _THIN, _MANY_ROWS = 0.25, 50
 #: The last period is whole once it is as far on as this share of the earlier rows were in theirs.
@@ -36,6 +36,14 @@ def dates_of(clusters: Clusters) -> pd.Series | None:
     if fields is None or fields.time is None:
         return None
     return pd.to_datetime(fields.column(fields.time)).dt.tz_localize(None)
+
+
+def _without_strays(dates: pd.Series) -> pd.Series:
+    """Return the dates less those that lie beyond most of them by half of their span."""
+    moments = dates.to_numpy().astype("datetime64[s]").astype(np.int64)
+    ends = int(_STRAY * len(dates))
+    first, last = np.sort(moments)[[ends, -1 - ends]]
+    return dates[np.abs(moments - (first + last) / 2) <= last - first]
 
 
 def _suitable_period(dates: pd.Series) -> str:
@@ -77,16 +85,15 @@ class Periods:
         dates = dates[(clusters.row_labels >= 0) & dates.notna()]
         if dates.empty:
             return None
-        stray = int(_STRAY * len(dates))
-        usual = dates.sort_values().iloc[stray : len(dates) - stray]
+        usual = _without_strays(dates)
         period = _suitable_period(usual)
-        span = pd.period_range(usual.iloc[0], usual.iloc[-1], freq=PERIODS[period])[-MOST_PERIODS:]
+        span = pd.period_range(usual.min(), usual.max(), freq=PERIODS[period])[-MOST_PERIODS:]
         places = span.get_indexer(dates.dt.to_period(PERIODS[period]))
         is_inside = places >= 0
         rows = np.zeros((len(span), clusters.n_numbers), np.int64)
         np.add.at(rows, (places[is_inside], clusters.row_labels[dates.index[is_inside]]), 1)
         table = pd.DataFrame(rows, span.start_time)[clusters.order]
-        ends_whole = dates.max() > span[-1].end_time or _ends_whole(dates[is_inside], period)
+        ends_whole = _ends_whole(dates[is_inside], period)
         return cls(period, table, clusters.titles, ends_whole, int((~is_inside).sum()))
 
     @cached_property

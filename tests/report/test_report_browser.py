@@ -4,17 +4,19 @@ import os
 import re
 import shutil
 import threading
+from collections import Counter
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import unavailable
-from reports import report_of, started_from
+from reports import report_of, started_from, words_of
 
 import dcosim
 from dcosim._corpus.corpus import dataset_of
 from dcosim._estimators.notebook import estimator_html
+from dcosim._report import searchable
 
 #: Each would change the title, add an element or ask for a file beside the page, if it ran.
 MARKUP = [
@@ -75,6 +77,21 @@ class Page:
         from selenium.webdriver import ActionChains, Keys
 
         ActionChains(self.driver).send_keys(*(getattr(Keys, k, k) for k in keys)).perform()
+
+    def search(self, query):
+        """Paste a query, which is quicker than typing it, and return the cards that are left."""
+        self.until(lambda: not self.each("[aria-busy]"))
+        paste = "search.value = arguments[0]; search.dispatchEvent(new Event('input'))"
+        self.driver.execute_script(f"search.focus(); {paste}", query)
+        return self.cards()
+
+    def rows(self):
+        return self.each("#matches .match bdi")
+
+    def until(self, condition):
+        from selenium.webdriver.support.wait import WebDriverWait
+
+        WebDriverWait(self.driver, 60, 0.02).until(lambda _: condition())
 
     def is_in_sight(self, selector):
         """Whether its middle can be seen, and so is not under the toolbar either."""
@@ -173,8 +190,9 @@ def large():
 # Without the policy, it is escaping alone that is tested.
 def test_markup_is_shown_and_never_run(show, small):
     page = show(re.sub("<meta http-equiv.*>", "", small))
-    page.find("#search").send_keys(MARKUP[1])
-    assert page.cards() == [1]
+    assert page.search(MARKUP[1]) == [1]
+    assert all(MARKUP[1] in text for text in page.each(".match"))
+    assert len(page.rows()) == 11
     assert page.evaluate("document.title") == '"><img src=x onerror=alert(1)> · dcosim'
     assert page.each("#ran, body link, [onerror], img:not([alt]), script", "e.tagName") == [
         "SCRIPT"
@@ -210,7 +228,7 @@ def test_without_scripts_all_can_be_read(show, small):
     page = show(small, scripts=False)
     assert not page.find("#search").is_displayed()
     assert page.cards() == [0, 1, 2, 3, 4, 5]
-    page.find("#map a[data-cluster='4'] circle").click()
+    page.find("#map .wide [data-cluster='4']").click()
     assert page.is_in_sight("#cluster-4 h3")
     page.find("#cluster-4 summary").click()
     assert page.find("#cluster-4 details li").is_displayed()
@@ -223,17 +241,17 @@ def test_search_and_order(show, small):
         assert page.cards()[0] == expected
         assert page.each(".index li", "+e.dataset.cluster") == page.cards()
     for query, expected in {"CAFE only71": [5], HEBREW + "ג": [2], "3": None, "zebra": []}.items():
-        page.find("#search").click()
+        page.search("stale")
         page.press("ESCAPE", query)
         assert page.cards()[0] == 3 if expected is None else page.cards() == expected
-        assert len(page.each("#map a:not(.dimmed)")) == len(page.cards())
+        assert len(page.each("#map svg > a:not(.dimmed)")) == len(page.cards())
     assert page.find(".nothing").is_displayed()
     page.find("#tree a[href='#cluster-2']").click()
     assert page.is_in_sight("#cluster-2 h3")
     page.press("/", "only60")
     assert page.each("#cluster-0 li:has(p)", "e.checkVisibility()") == [True] * 12
     page.find("#cluster-0 .spark").click()
-    assert page.each("#cluster-0 .readout")[0].startswith("2024-06: 0 of ")
+    assert page.each("#cluster-0 .readout")[0].startswith("2024 Q2: 0 of ")
     assert page.requests == []
 
 
@@ -242,6 +260,7 @@ def test_500_topics_in_a_million_rows_on_a_phone_and_by_keyboard(show, large):
     page = show(large, width=360)
     assert page.each("h1, .facts dd")[:2] == ["500 clusters in input.csv", "1,000,000"]
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert "holds only the 4,000 on its cards. rows.csv" in words_of(large)
     assert page.each("img", "e.naturalWidth > 0") == [True, True]
     page.find("h1").click()
     page.press("TAB", "DOWN", "END", "ENTER")
@@ -256,3 +275,159 @@ def test_500_topics_in_a_million_rows_on_a_phone_and_by_keyboard(show, large):
     assert page.is_in_sight("#labels thead th:first-child")
     assert page.is_in_sight("#labels tbody tr:last-child th")
     assert page.requests == []
+
+
+SUBJECTS = {
+    "lost_card": "I lost my card {}",
+    "stolen_card": "My card was stolen {}",
+    "refund": "A refund is missing {}",
+    "find_pin": "I can't find the pin {}",
+    "shopping": "Online shopping was declined {}",
+    "junk": "Win a prize {}",
+}
+
+
+@pytest.fixture(scope="module")
+def desk():
+    """1,800 tickets in 6 weeks, and one more. Refunds surge in the last; thefts score low."""
+    random, rows = np.random.default_rng(0), np.arange(1_801)
+    topics, days = rows % 6, rows * 42 // 1_800
+    topics[-61:-1] = 2
+    ends = random.choice(["today", "again", "abroad", "at home", "twice"], len(rows))
+    texts = [[*SUBJECTS.values()][t].format(end) for t, end in zip(topics, ends, strict=True)]
+    texts[574] += " so " * 100 + "xylophone"
+    table = pd.DataFrame({"id": rows, "text": texts, "label": np.array([*SUBJECTS])[topics]})
+    # One class is in every cluster, and one is named by another cluster's word.
+    table.loc[(rows % 5 == 0) & (topics != 0), "label"] = "lost_card"
+    table.loc[(rows % 7 == 0) & (topics == 4), "label"] = "pin_trouble"
+    table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")
+    table["stars"] = random.integers(3, 6, len(rows)) - 2 * (topics == 1)
+    corpus = dcosim.ingest(table, time="day", keep=["stars"])
+    return dcosim.Coclustering(6, random_state=0).fit(corpus), corpus, topics
+
+
+@pytest.fixture(scope="module")
+def tickets(desk):
+    """The page with the junk set aside, and each subject's cluster."""
+    model, corpus, topics = desk
+    assert dcosim.metrics.accuracy(topics, model.labels_) == 1
+    numbers = dict(zip(SUBJECTS, model.labels_[:6].tolist(), strict=True))
+    return report_of(model.set_aside([numbers["junk"]]), corpus), numbers
+
+
+def test_any_row_is_found_by_its_id_or_its_words(show, tickets):
+    page, numbers = show(tickets[0]), tickets[1]
+    for query in ("574", "xylophones"):
+        assert (page.search(query), page.rows()) == ([numbers["shopping"]], ["574"])
+    assert "any of the 1,801 documents by its id or its words" in page.find("#matches").text
+    assert page.search("11") == []
+    assert page.find("#matches li").text.endswith("In no cluster")
+    for query, subject in {
+        "lost cards": "lost_card",
+        "refunds": "refund",
+        "“stolen”": "stolen_card",
+        '"declining"': "shopping",
+        "can’t find": "find_pin",
+        "cant": "find_pin",
+        "pin_trouble": "shopping",
+        "Pin trouble": "shopping",
+    }.items():
+        assert page.search(query)[0] == numbers[subject], query
+    page.search("pin")
+    assert page.find("#matches h2").text.startswith("290 documents found")
+
+
+def test_a_page_too_small_for_the_texts_says_what_it_holds(show, desk, tickets, monkeypatch):
+    monkeypatch.setattr(searchable, "MOST_BYTES", 6_000)
+    page = show(report_of(*desk[:2]))
+    assert (page.search("574"), page.rows()) == ([tickets[1]["shopping"]], ["574"])
+    assert (page.search("stolen"), page.rows()) == ([tickets[1]["stolen_card"]], [])
+    for part in ("words of the examples only", "dcosim search"):
+        assert part in page.find("#matches").text
+    monkeypatch.setattr(searchable, "MOST_BYTES", 0)
+    page = show(report_of(*desk[:2]))
+    example = page.each(".rows small bdi")[-2]
+    assert (page.search(example)[0], page.rows()) == (desk[0].labels_[int(example)], [example])
+    assert "rows.csv" in page.find("#matches").text
+
+
+def test_an_id_is_found_by_a_whole_part_only(show):
+    ids = ["1574", "7a574b", "5740", "T574", "2024/574.txt", "574"]
+    corpus = dcosim.ingest(pd.DataFrame({"id": ids, "text": ["cat dog"] * 3 + ["bond fund"] * 3}))
+    page = show(report_of(started_from([0, 0, 0, 1, 1, 1], corpus), corpus))
+    assert (page.search("#574"), page.rows()) == ([1], ["574", "T574", "2024/574.txt"])
+
+
+def test_back_undoes_a_search_step_by_step(show, tickets):
+    page, refund = show(tickets[0]), tickets[1]["refund"]
+    page.search("ref")
+    page.press("und", "ENTER")
+    page.evaluate("history.back()")
+    page.until(lambda: page.evaluate("location.hash") == "")
+    assert page.cards() == [refund]
+    page.evaluate("history.back()")
+    page.until(lambda: len(page.cards()) == 5)
+    assert page.evaluate("search.value") == ""
+    page.evaluate("history.forward()")
+    page.until(lambda: page.cards() == [refund])
+
+
+def test_the_page_stresses_the_rise_and_the_low_score_and_counts_rows_set_aside(show, tickets):
+    page, numbers = show(tickets[0]), tickets[1]
+    assert page.is_in_sight("#risen .badge")
+    stressed = page.each("a:has(.sure):is(.movers *, #risen *)", "e.hash")
+    assert stressed == [f"#cluster-{numbers['refund']}"] * 2
+    assert "last whole week, from 2024-02-05" in page.find("#trends").text
+    assert not any("100%" in peak for peak in page.each(".card .readout"))
+    assert page.find(".means a:has(.sure) .badge").text == str(numbers["stolen_card"])
+    for order, place in {"mean0": 0, "'-mean0'": -1}.items():
+        page.find(f"option[value={order}]").click()
+        assert page.cards()[place] == numbers["stolen_card"]
+    for table in ("#labels", "#groups"):
+        assert sum(page.each(f"{table} td.total", "+e.textContent")) == 1_801
+        assert sum(page.each(f"{table} td.unassigned", "+e.textContent")) == 290
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    """60 topics with long titles. Each shares words with one other."""
+    texts = [f"first{n % 60} second{n % 60} pair{n % 30} kin{n % 30}" for n in range(240)]
+    corpus = dcosim.ingest(texts)
+    model = dcosim.Coclustering(60, random_state=0).fit(corpus)
+    return report_of(model, corpus), model.labels_
+
+
+def test_the_closest_pairs_come_with_the_way_to_merge(show, crowded):
+    page, labels = show(crowded[0]), crowded[1]
+    kin = {f"--merge {min(pair)},{max(pair)}" for pair in labels[:60].reshape(2, 30).T}
+    assert len(kin & set(page.each(".pairs code"))) == 10
+    assert "dcosim edit FOLDER --merge" in page.find("#pairs .note").text
+    assert all(re.fullmatch(r"(\d+%|not) alike", each) for each in page.each(".nearest .size"))
+
+
+@pytest.mark.parametrize(("width", "view"), [(1200, "wide"), (360, "narrow")])
+def test_a_name_on_the_map_leads_to_its_own_cluster(show, crowded, width, view):
+    page = show(crowded[0], width)
+    page.each("#map", "e.scrollIntoView()")
+    under = "document.elementFromPoint(b.x + b.width * share, b.y + b.height / 2).closest('a')"
+    leads_home = f"{under}?.getAttribute('href') == '#cluster-' + e.dataset.cluster"
+    along = f"(b => [.05, .3, .5, .7, .95].every(share => {leads_home}))(e.getBoundingClientRect())"
+    assert set(page.each(f"#map .{view} text", along)) == {True}
+    page.find("#map input").click()
+    assert page.is_in_sight(f"#map .enlarged [data-cluster='{page.cards()[0]}']")
+
+
+def test_posts_show_their_prose_and_terms_read_as_their_script_does(show):
+    signature = "\n\n=DOS===DOS===DOS===\nAnn | dos, boot and disk | ann@dos.example"
+    posts = [f"My disk {n} will not boot.\nIt has dos on it.{signature}" for n in range(8)]
+    chinese = ["我的信用卡昨天在商店里丢了请帮我挂失"] * 8
+    corpus = dcosim.ingest([*posts, *chinese, *["فقدت بطاقة الائتمان"] * 8])
+    page = show(report_of(started_from(np.arange(24) // 8, corpus), corpus))
+    assert page.each("#cluster-0 .rows p") == ["My disk 0 will not boot. It has dos on it."]
+    phrases = page.each("#cluster-1 .terms li")
+    assert all(phrase in chinese[0] for phrase in phrases)
+    assert Counter("".join(phrases)) <= Counter(chinese[0])
+    assert any("信用卡" in phrase for phrase in phrases)
+    for cluster, sign in (0, 1), (2, -1):
+        lefts = page.each(f"#cluster-{cluster} .terms li", "e.offsetLeft")
+        assert sign * (lefts[1] - lefts[0]) > 0

@@ -7,6 +7,7 @@ from reports import cards_of, started_from
 import dcosim
 from dcosim._report.excerpts import PASSAGE, TermFinder
 from dcosim._report.phrases import readable_terms
+from dcosim._report.prose import prose_of
 
 MONEY = ["bond fund loan"] * 4
 
@@ -46,6 +47,22 @@ def test_of_a_mail_the_writers_words_on_the_topic_are_shown():
     assert marks_of(example.passage) == ["rocket", "orbit"]
     assert text_of(example.passage).startswith("…It is so.")
     assert len(text_of(example.passage)) <= PASSAGE + 2
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("It fell.\n---\nAnn, DoD 7\n\nA motto", "It fell."),
+        ("It fell.\n\nAnn Lee\nann@x.example\nA motto", "It fell."),
+        ("In article <1@x> ann@x (Ann) writes:\nIt fell.\n+--+--+\nTwice.", "It fell.\nTwice."),
+        ("Login\n\nMy account ann@x.example is still not open", None),
+        ("Crash\n**Steps**\n- open it\n- wait", "Crash\n- open it\n- wait"),
+        ("=====\n-----", None),
+        ("C++ <=> C--", None),
+    ],
+)
+def test_prose_is_what_the_writer_said(text, expected):
+    assert prose_of(text) == (expected or text)
 
 
 def test_a_view_shows_its_own_rows_texts():

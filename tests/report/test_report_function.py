@@ -125,16 +125,17 @@ def dated(days, clusters, **fields):
 
 
 def test_trends_show_gaps_and_movers_and_ignore_a_stray_date(written):
-    days = ["1970-01-01", *["2024-01-09"] * 599, *["2024-02-09"] * 200, *["2024-04-09"] * 400]
+    days = ["1994-01-01", *["2024-01-09"] * 599, *["2024-02-09"] * 200, *["2024-04-09"] * 400]
     days[-2:] = ["2025-06-01"] * 2
     model, corpus = dated(pd.to_datetime(days), np.r_[[0] * 700, [1] * 500])
     timeline = Timeline.of(model._clusters)
-    assert (timeline.period, timeline.names[0], timeline.n_outside) == ("month", "2024-01", 1)
-    assert timeline.rows[0].tolist()[:4] == [599, 100, 0, 0]
-    assert timeline.shares[1].tolist()[:4] == [0, 0.5, 0, 1]
-    assert (timeline.moving(1, 5), timeline.moving(-1, 5)) == ([1], [0])
+    periods = timeline.periods
+    assert (periods.period, timeline.names[0], periods.n_outside) == ("month", "2024-01", 3)
+    assert periods.rows[0].tolist() == [599, 100, 0, 0]
+    assert timeline.shares[1].tolist() == [0, 0.5, 0, 1]
+    assert timeline.ranks == {1: 1, 0: -1}
     words = written(model, corpus)
-    for part in ("before 2024-04", "Rising 1 bond, fund 12% → 100%", "leave out 1 document"):
+    for part in ("whole month, 2024-04", "Rising 1 bond, fund 13% → 100%", "leave out 3 documents"):
         assert part in words
 
 

@@ -21,7 +21,11 @@ for (const mark of all("#map [data-cluster], #tree [data-cluster]")) {
   clusters.get(+mark.dataset.cluster).marks.push(mark);
 }
 const classes = JSON.parse(matches.dataset.classes).map(([name, counts]) => ({name, key: keyOf(name), counts}));
-let rows = [];
+// Only the examples, unless the page has all the rows packed.
+let rows = [...clusters.values()].flatMap(({card, number}) => all(".rows li", card).map(example => {
+  const text = example.querySelector("p")?.textContent ?? "";
+  return {name: example.querySelector("bdi").textContent, cluster: number, text, start: text};
+}));
 
 const collator = new Intl.Collator(undefined, {numeric: true});
 // A cluster that lacks the value comes last, either way.
@@ -36,7 +40,7 @@ const chosenOrder = () => ORDERS[order.value] ?? by(order.value.replace("-", "")
 
 // How directly a cluster answers a query, from 0 up; -1 if it does not.
 function closeness(cluster, query) {
-  cluster.texts ??= ["h3 .title", "h3 .title, .terms", "h3 .title, .terms, .rows, .class"]
+  cluster.texts ??= ["h3 .title", "h3 .title, .terms", "h3 .title, .terms, .rows p, .bare, .class"]
     .map(selector => textOf(cluster.card, selector));
   const [inTitle, inTerms, onCard] = cluster.texts.map(query.isIn);
   return [
@@ -279,7 +283,7 @@ if (index) {
   });
   for (const controls of all(".controls")) controls.hidden = false;
   recall();
-  unpack(matches.dataset.rows).then(unpacked => {
+  if (matches.dataset.rows) unpack(matches.dataset.rows).then(unpacked => {
     rows = unpacked;
     matches.removeAttribute("aria-busy");
     if (search.value) update();

@@ -6,47 +6,49 @@ const folded = text => text.replace(/[’‘ʼ´`′]/g, "'").normalize("NFKD").
 const PUNCTUATION = /^[\s'"“”„«»「」(¿¡#]+|[\s'"“”„«»「」).?!:;。؟]+$/g;
 const bare = text => text.replace(PUNCTUATION, "") || text.trim();
 const wordsOf = text => folded(text).split(/[\s,_、،]+/).map(bare).filter(Boolean);
+const escaped = text => text.replace(/[$()*+./?[\\\]^{|}]/g, "\\$&");
 const keyOf = text => wordsOf(text).join(" ");
 
-// So that "cards" finds "card", and "charging" finds "charged".
-function stemOf(word) {
-  if (!/^[a-z]+('s)?$/.test(word)) return word;
-  const stem = word.replace(/('s|(?<!s)s)$/, "").replace(/(?<=...)(ing|i?ed)$|(?<=....)(i?e|y)$/, "");
-  return stem.length < 3 ? word : /(ing|ed)$/.test(word) ? stem.replace(/(?<=..)(.)\1$/, "$1") : stem;
+// A pattern for a word with its other endings, so that "cards" finds "card", and "topping" "topped".
+function formsOf(word) {
+  const stem = word.replace(/('s|(?<!s)s)$/, "").replace(/(?<=...)(ing|i?ed|i?e|y)$/, "").replace(/(?<=..)(.)\1$/, "$1");
+  return /^[a-z]{3,}$/.test(stem) ? [`${stem}${stem.at(-1)}?(?:e|y|s|i?e[sd]|ing)?(?![a-z])`] : [];
 }
 
 // A number is never found inside a longer one, nor a short word inside another: 574 is not in
-// 1574, nor "pin" in "shopping". Longer words are, as German and Arabic need.
+// 1574, nor "pin" in "shopping". Longer words are, as German needs.
 function patternOf(word) {
-  const letters = [...stemOf(word).replace(/(?<=.)'/g, "")];
-  const isShort = letters.length < 5 && /^[\p{sc=Latin}\p{sc=Greek}\p{sc=Cyrillic}]/u.test(word);
-  const before = /^\d/.test(word) ? "(?<!\\d)" : isShort ? "(?<![\\p{sc=Latin}\\p{sc=Greek}\\p{sc=Cyrillic}])" : "";
-  const body = letters.map(letter => letter.replace(/[$()*+./?[\\\]^{|}]/, "\\$&")).join("'?");
-  return new RegExp(before + body + (/\d$/.test(word) ? "(?!\\d)" : ""), "u");
+  const alphabet = "[\\p{sc=Latin}\\p{sc=Greek}\\p{sc=Cyrillic}]", atStart = `(?<!${alphabet})`;
+  const letters = [...word.replace(/(?<=.)'/g, "")].map(escaped);
+  const isShort = letters.length < 5 && new RegExp(`^${alphabet}`, "u").test(word);
+  const before = /^\d/.test(word) ? "(?<!\\d)" : isShort ? atStart : "", after = /\d$/.test(word) ? "(?!\\d)" : "";
+  const forms = formsOf(word).map(form => atStart + form);
+  return new RegExp([...forms, before + letters.join("'?") + after].join("|"), "u");
 }
 
 const idOf = name => bare(folded(name));
 
 function queryOf(text) {
-  const words = wordsOf(text).map(patternOf);
-  return {id: idOf(text), key: keyOf(text), words, isIn: within => words.every(word => word.test(within))};
+  const words = wordsOf(text).map(patternOf), id = idOf(text);
+  // 1042 is a part of T1042 and of 2024/1042.txt, but not of 11042 or 7a1042b.
+  const partOfId = new RegExp(`(?:^|[^\\p{L}\\p{N}]|^\\p{L}+(?=\\d))${escaped(id)}(?![\\p{L}\\p{N}])`, "u");
+  return {id, partOfId, key: keyOf(text), words, isIn: within => words.every(word => word.test(within))};
 }
 
-// The row of that id comes first, then those with the words as they were typed, then the others.
+// Rows by their ids come first, then those with the words as they were typed, then the others.
 function findRows(rows, query) {
-  const found = [[], [], []];
+  const found = [[], [], [], []];
   for (const row of rows) {
     row.id ??= idOf(row.name);
-    row.folded ??= row.text ? `${row.id} ${folded(row.text)}` : row.id;
-    if (row.id === query.id) found[0].push(row);
-    else if (query.isIn(row.folded)) found[row.folded.includes(query.key) ? 1 : 2].push(row);
+    row.folded ??= row.text && folded(row.text);
+    if (row.id.includes(query.id) && query.partOfId.test(row.id)) found[row.id === query.id ? 0 : 1].push(row);
+    else if (query.isIn(row.folded)) found[row.folded.includes(query.key) ? 2 : 3].push(row);
   }
   return found.flat();
 }
 
 // The reverse of searchable.py.
 async function unpack(packed) {
-  if (!packed) return [];
   const bytes = Uint8Array.from(atob(packed), character => character.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
   return (await new Response(stream).text()).trimEnd().split("\n").flatMap(line => {

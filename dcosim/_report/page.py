@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import io
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -20,8 +21,10 @@ from .cards import make_cards
 from .charts import draw_cluster_counts, draw_criterion
 from .classes import ClassTable, agreement, group_tables
 from .heat_maps import draw_biclusters, draw_matrix
-from .kinship import MAP_SIZE, Kinship
+from .kinship import ALIKE, MAP_SIZE, Kinship
+from .means import means_of
 from .sample import Sample
+from .searchable import Searchable
 from .timeline import Timeline
 
 #: In inches. They are small, so that their lettering can still be read on a phone.
@@ -96,6 +99,7 @@ def page_of(
     if classes is not None:
         comparison = ClassTable.of(classes, given.labels, len(sample.sizes))
         scores = (given.are_fitted and summary.get("scores")) or agreement(classes, given.labels)
+    lines = comparison.lines() if comparison else []
     return fill(
         __package__,
         "report.html",
@@ -117,7 +121,12 @@ def page_of(
         kinship=kinship,
         map_size=MAP_SIZE.astype(int),
         timeline=Timeline.of(clusters),
+        means=means_of(clusters),
+        searchable=Searchable.of(given),
+        alike=ALIKE,
         groups=group_tables(clusters),
         comparison=comparison,
+        class_lines=lines,
+        class_counts=json.dumps([(visible(n, 200), own) for n, own in lines], ensure_ascii=False),
         scores=scores,
     )

@@ -24,8 +24,14 @@ _CHANCE = 1.5
 #: A split is good value if the share of its entropy that the halves agree on is within this of
 #: the best share. From 0.15 to 0.3, the eight corpora's scores move by .03.
 _SLACK = 0.25
-#: The answer is up to so many times the number of the best value: users can go up, but not down.
-_FINER = 2
+#: The answer may have this much more entropy than the best value: users can go up, but not down.
+_FINER = np.log(2)
+#: There are at most so many clusters for the root of the rows, or else the halves agree on this
+#: share of the entropy. Vectors bear ever finer clusters: 500 for 8,000 news items.
+_PER_ROOT, _APART = 1.5, 0.75
+#: Unless the evidence falls to this share past its peak, the sample's number grows with this
+#: power of the rows that it left out. Titles gain .03 by it.
+_PEAKED, _GROWTH_POWER = 0.9, 1 / 3
 
 
 def most_clusters(n_rows: int) -> int:
@@ -36,59 +42,56 @@ def counting_dimensions(most: int) -> int:
     return 64 if most <= FIRST_MOST else 256
 
 
-def _scores(measures: pd.DataFrame) -> pd.Series:
+def _scores(measures: pd.DataFrame, n_rows: int) -> pd.Series:
     """Return the evidence for each number of clusters, up to the most that are worth having."""
     evidence, spread = measures["evidence"], measures["entropy"]
-    price = max((evidence / np.maximum(spread, 1e-9)).max() - _SLACK, 0)
-    return evidence.loc[: _FINER * (evidence - price * spread).idxmax()]
+    shares = evidence / np.maximum(spread, 1e-9)
+    most = max([_PER_ROOT * n_rows**0.5, *measures.index[shares > _APART]])
+    best_value = (evidence - max(shares.max() - _SLACK, 0) * spread).loc[:most].idxmax()
+    return evidence[spread <= spread[best_value] + _FINER].loc[:most]
 
 
-def _walk(survey: Survey, most: int, key: int) -> pd.DataFrame:
-    rows, n_terms, random = (
-        survey.rows.read_single(),
-        survey.space.n_terms,
-        np.random.default_rng(key),
-    )
-    points = smoothed(survey.space.points(), survey.graph(), 2)
+def _is_peaked(evidence: pd.Series, best: int) -> bool:
+    """Return whether half as many clusters again have clearly less evidence."""
+    return bool((evidence.loc[1.5 * best :].iloc[:1] < _PEAKED * evidence[best]).any())
+
+
+def _walk(survey: Survey, most: int, n_rows: int, key: int) -> tuple[int, pd.DataFrame]:
+    rows, n_terms = survey.rows.read_single(), survey.space.n_terms
+    points, random = smoothed(survey.space.points(), survey.graph(), 2), np.random.default_rng(key)
     halves, found, measures = Halves.of(rows, n_terms, random), {}, {1: (0.0, 0.0)}
 
     def step(labels: Array, count: int) -> Array:
         """Merge down to so many clusters and measure them. Return the labels after a sweep."""
         labels = merged(points, labels, count)
-        sums = Sums.of(rows, n_terms, labels)
-        choices, chance = (
-            halves.choose(sums, labels),
-            _CHANCE * np.sqrt((len(sums) - 1) / len(labels)),
-        )
+        choices = halves.choose(sums := Sums.of(rows, n_terms, labels), labels)
+        chance = _CHANCE * np.sqrt((len(sums) - 1) / len(labels))
         measures[len(sums)] = choices.information() - chance, entropy(labels)
         found[count] = np.where(choices.whole < 0, labels, choices.whole)
         return found[count]
 
-    def scores() -> pd.Series:
-        table = pd.DataFrame.from_dict(measures, "index", columns=["evidence", "entropy"])
-        return _scores(table.sort_index())
+    def table() -> pd.DataFrame:
+        return pd.DataFrame(measures, ["evidence", "entropy"]).T.sort_index()
 
     labels, count = quick_labels(points, most, random), most
     while count > 1:
         labels, count = step(labels, count), min(count - 1, round(count / _LADDER))
-    # Where the evidence has a peak, halve the gaps beside it.
-    while 1 < (best := scores().idxmax()) < scores().index[-1]:
-        above, below = (
-            min(k for k in [*measures, most + 1] if k > best),
-            max(k for k in measures if k < best),
-        )
-        if not (new := {(best + above) // 2, (best + below) // 2} - {*measures, *found}):
+    best = int(_scores(table(), n_rows).idxmax())
+    is_peaked = best == 1 or _is_peaked(table()["evidence"], best)
+    while is_peaked and best > 1:
+        beside = max(k for k in measures if k < best), min(k for k in [*measures, most + 1] if k > best)
+        if not (new := {(best + k) // 2 for k in beside} - {*measures, *found}):
             break
         for count in sorted(new, reverse=True):
             step(found[min(k for k in found if k > count)], count)
-    return scores().rename_axis("n_clusters").reset_index(name="score")
+        best = int(_scores(table(), n_rows).idxmax())
+    if not is_peaked:  # the sample ran out of rows, not of clusters
+        limit = max(best, _PER_ROOT * n_rows**0.5)
+        best = round(min(best * max(n_rows / survey.n_rows, 1) ** _GROWTH_POWER, limit))
+    return best, _scores(table(), n_rows).rename_axis("n_clusters").reset_index(name="score")
 
 
-def score_counts(survey: Survey, most: int, run: Run) -> pd.DataFrame:
-    """Return a score for some numbers of clusters up to `most`. The highest is the best."""
-    task = partial(_walk, survey, most, run.key("count"))
+def choose_count(survey: Survey, most: int, n_rows: int, run: Run) -> tuple[int, pd.DataFrame]:
+    """Return the number of clusters for so many rows, and the scores of those tried on a sample."""
+    task = partial(_walk, survey, most, n_rows, run.key("count"))
     return run_stage("Choosing the number of clusters", [task], survey.memory(most))[0]
-
-
-def best_count(scores: pd.DataFrame) -> int:
-    return int(scores["n_clusters"][scores["score"].idxmax()])

@@ -21,7 +21,7 @@ from .._xsim.learn import Settings
 from .._xsim.operands import COLUMNS
 from .axes import JoinedAxes
 from .candidates import best_candidate, dimensions_for, most_centres
-from .count import FIRST_MOST, GROWTH, best_count, counting_dimensions, most_clusters, score_counts
+from .count import FIRST_MOST, GROWTH, choose_count, counting_dimensions, most_clusters
 from .likelihood import Mixture
 from .merging import FEWEST_ROWS
 from .moves import MISFIT_DIMENSIONS, MOST_MISFITS, find_births, keeping_apart, merges, price_of
@@ -170,15 +170,16 @@ class Fitting:
 
         return survey
 
-    def _score_counts(self, surveyor: _Surveyor, run: Run) -> pd.DataFrame:
-        """Return scores for numbers of clusters, in a range that grows until the best is inside."""
+    def _choose_count(self, surveyor: _Surveyor, run: Run) -> tuple[int, pd.DataFrame]:
+        """Return the number of clusters, from a range that grows while its top scores best."""
         most = FIRST_MOST
         while True:
-            survey = surveyor(most // 4, counting_dimensions(most))[1]
+            sample, survey = surveyor(most // 4, counting_dimensions(most))
             limit = min(most, most_clusters(survey.n_rows))
-            scores = run.once(f"counts-{most}", partial(score_counts, survey, limit, run))
-            if limit < most or best_count(scores) < 0.7 * most:
-                return scores
+            choose = partial(choose_count, survey, limit, sample.stands_for, run)
+            count, scores = run.once(f"counts-{most}", choose)
+            if limit < most or scores["n_clusters"][scores["score"].idxmax()] < 0.85 * most:
+                return count, scores
             most *= GROWTH
 
     def _births(
@@ -213,7 +214,7 @@ class Fitting:
         """Find `n_clusters` clusters, the largest first. With None, choose their number."""
         surveyor, scores = self._surveyor(run), None
         if (count := n_clusters) is None:
-            count = best_count(scores := self._score_counts(surveyor, run))
+            count, scores = self._choose_count(surveyor, run)
         sample, survey = surveyor(count, dimensions_for(count))
         discard(run.work / "related")
         count = min(count, survey.n_rows)

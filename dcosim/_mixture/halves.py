@@ -89,7 +89,6 @@ class Halves:
                 first.scores[:, :count] += (noise := residuals @ directions.T)
                 second.scores[:, :count] -= noise
             whole = first.scores + second.scores
-            whole[:, :count] += mixture.rule.offsets.astype(np.float32)
             known = first.is_known, second.is_known, first.is_known | second.is_known
             best = [best_clusters(each) for each in (first.scores, second.scores, whole)]
             found[:, first.place] = np.where(known, best, -1)

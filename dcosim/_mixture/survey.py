@@ -112,6 +112,8 @@ class Sample:
     numbers: Array
     #: Those of the rows that a large share of the corpus copies, with their copies in the corpus.
     copied: Sums
+    #: About how many rows of the corpus they stand for, without copies.
+    stands_for: int
 
 
 def _distinct(rows: Rows, n_terms: int, scale: float) -> tuple[Array, Sums]:
@@ -126,11 +128,12 @@ def draw_sample(rows: BlockMatrix, n_terms: int, count: int, run: Run) -> Sample
     """Draw so many of the rows that have entries, and keep the first of each set of copies."""
     numbers = random_rows(rows, count, run)
     drawn = keep_rows(rows, numbers, run)
-    task = partial(_distinct, drawn.whole(), n_terms, rows.profile.n_filled_rows / count)
+    scale = rows.profile.n_filled_rows / count
+    task = partial(_distinct, drawn.whole(), n_terms, scale)
     [(firsts, copied)] = run_stage(None, [task], 24 * drawn.nnz)
     if len(firsts) < count:
         drawn = keep_rows(drawn, firsts, run.temporary("distinct"))
-    return Sample(drawn, numbers[firsts], copied)
+    return Sample(drawn, numbers[firsts], copied, round(scale * len(firsts)))
 
 
 def take_survey(

@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import faults, neighbors, planted, quality, scale, scale_out, speed, workers, working
+from . import faults, neighbors, planted, quality, scale, scale_out, speed, text, workers, working
 
 GROUPS = {
     "speed": speed,
@@ -12,6 +12,7 @@ GROUPS = {
     "faults": faults,
     "neighbors": neighbors,
     "quality": quality,
+    "text": text,
     "planted": planted,
     "working": working,
 }

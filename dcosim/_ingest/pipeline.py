@@ -134,6 +134,7 @@ def _with_live_objects(data: Dataset, treatment: Treatment) -> Dataset:
     inherited = parent.reading.encoder if parent else None
     encoder = treatment.reading.encoder or (inherited == data.reading.encoder and inherited)
     if encoder:
+        encoder = encoder.as_precise_as(data.reading.encoder)
         data = replace(data, reading=replace(data.reading, encoder=encoder))
     tokenizer = parent.recipe.tokenizer if parent and parent.recipe else treatment.tokenizer
     if data.recipe is not None and tokenizer is not None and tokenizer == data.recipe.tokenizer:

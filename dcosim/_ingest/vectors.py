@@ -201,7 +201,7 @@ def gives_vectors_of(encoder: Encoder, data: Dataset) -> bool:
         return False
     rows = np.unique(np.linspace(0, data.shape[0] - 1, _CHECKED_TEXTS).astype(np.int64))
     readers, places = data.texts.take(rows).in_use()
-    found = encoder.encode(_texts_of(readers, tokenizer))
+    found = encoder.as_precise_as(data.reading.encoder).encode(_texts_of(readers, tokenizer))
     found = found if places is None else found[places]
     held = data.vectors.fetched(rows).to_scipy().toarray()
     return found.shape == held.shape and np.linalg.norm(found - held, axis=1).max() <= SAME_VECTORS

@@ -37,6 +37,8 @@ _PROBES = (
     "Спасибо за помощь. 今天天气很好。 شكرا جزيلا",
 )
 _PROBE_NUMBERS = 8
+#: Eight bits are used if they move the probes' vectors by at most this share of their spread.
+_MOST_ROUNDING = 0.15
 
 _loading = threading.Lock()
 #: Nothing says that threads may share a user's object, and those of transformers may not.
@@ -71,15 +73,15 @@ def _explaining_failure(name: str) -> Iterator[None]:
 
 def _files_of(encoder: "Encoder", is_format_2: bool = False) -> ModelFiles:
     _require_packages()
-    name, given = encoder.name, encoder.pooling
+    name, given, bits = encoder.name, encoder.pooling, encoder.bits
     is_hub = encoder.source == "hub"
-    folder = hub_folder(name, encoder.revision, is_format_2) if is_hub else Path(name)
+    folder = hub_folder(name, encoder.revision, is_format_2, bits) if is_hub else Path(name)
     if not folder.is_dir():
         raise InputError(
             f"The encoder's folder {name} does not exist. Put the model there, on every worker; "
             "or give a fitted estimator ingest(texts, encoder=...) with the model's new place."
         )
-    files = ModelFiles.read(name, folder, is_format_2)
+    files = ModelFiles.read(name, folder, is_format_2, bits)
     if given and files.pooling not in (None, given):
         raise InputError(
             f"The encoder {name} says that it pools by {files.pooling}, not {given}. "
@@ -98,10 +100,29 @@ def _load(encoder: "Encoder") -> SentenceModel:
                 f"The model in {encoder.name} has changed since these vectors were made. Put the "
                 "earlier files back, on every worker, or ingest and fit again."
             )
+        if files.bits != encoder.bits:
+            raise InputError(
+                f"These vectors were made from the model.safetensors of {encoder.name}, which is "
+                "not cached and could not be downloaded. Run once with the network."
+            )
         model = SentenceModel(files)
     if encoder.pooling and model.pools_itself:
         raise InputError(f"The encoder {encoder.name} does its own pooling. Leave out pooling.")
     return model
+
+
+def _unit_rows(vectors: Array) -> Array:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+@lru_cache
+def _bears_rounding(encoder: "Encoder") -> bool:
+    """Return whether a model gives nearly the same vectors in eight bits as in float32."""
+    with _explaining_failure(encoder.name):
+        exact = _unit_rows(SentenceModel(replace(_files_of(encoder), bits=32)).encode(_PROBES))
+    error = np.linalg.norm(encoder.encode(_PROBES) - exact)
+    return bool(error <= _MOST_ROUNDING * np.linalg.norm(exact - exact.mean(axis=0)))
 
 
 @stored("encoder")
@@ -119,6 +140,8 @@ class Encoder:
     pooling: str | None = None
     #: A digest of the files, or a sketch of an object's vectors. Format 2 has None.
     content: str | tuple[float, ...] | None = None
+    #: 8 if the matrix products are of bytes, which format 2 never used; otherwise 32.
+    bits: int = 32
     #: A user's object. It is no field, so it is pickled for workers but never stored.
     instance: InitVar[Any] = None
 
@@ -153,10 +176,15 @@ class Encoder:
         else:
             name, _, revision = choice.partition("@")
             encoder = cls(name, "hub", hub_folder(name, revision or None).name, pooling)
-        with _explaining_failure(encoder.name):
-            encoder = replace(encoder, content=_files_of(encoder).digest())
+        encoder = encoder._in_bits(8)
+        if encoder.bits == 8 and not _bears_rounding(encoder):
+            encoder = encoder._in_bits(32)
         encoder._model()
         return encoder
+
+    def as_precise_as(self, earlier: "Encoder | None") -> Self:
+        """Return this model in float32, if it is to go on from vectors that were made so."""
+        return self._in_bits(32) if earlier and earlier.bits > self.bits else self
 
     @property
     def is_at_hand(self) -> bool:
@@ -197,6 +225,12 @@ class Encoder:
             return np.zeros((len(texts), self._unit_vectors([""]).shape[1]), np.float32)
         return vectors
 
+    def _in_bits(self, bits: int) -> Self:
+        """Return the encoder for the model's files as they are now, in `bits` if they allow."""
+        with _explaining_failure(self.name):
+            files = _files_of(replace(self, bits=bits))
+            return replace(self, bits=files.bits, content=files.digest())
+
     def _model(self) -> SentenceModel:
         with _loading:
             if _load(self).is_stale:
@@ -232,8 +266,7 @@ class Encoder:
         if not (finite := np.isfinite(vectors).all(axis=1)).all():
             text = texts[finite.argmin()]
             raise InputError(f"The encoder {self.name} gave NaN or infinity for {text[:60]!r}.")
-        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return vectors / np.where(lengths > 0, lengths, 1)
+        return _unit_rows(vectors)
 
     def _ask_object(self, texts: list[str]) -> Any:
         if (instance := vars(self)["instance"]) is None:

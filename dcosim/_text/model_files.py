@@ -18,10 +18,12 @@ from ..errors import InputError
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 #: Attention's memory grows with the square of the length, so no model reads more than this.
 MOST_TOKENS = 512
-BERT_FAMILY = ("bert", "roberta", "xlm-roberta", "camembert")
+_BERT_FAMILY = ("bert", "roberta", "xlm-roberta", "camembert")
 
-#: In order of preference. Neither format can hold code or a pickle.
-_WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
+_SAFETENSORS = "model.safetensors"
+#: In order of preference, for float32. Neither format can hold code or a pickle.
+_WEIGHTS = ("onnx/model.onnx", "model.onnx", _SAFETENSORS)
+_USUAL_MODULES = ("Transformer", "Pooling", "Normalize")
 _PROMPTS = "config_sentence_transformers.json"
 #: A model may lack any of these, and each can change its vectors.
 _SETTINGS = (
@@ -51,8 +53,7 @@ def unsupported(name: str, what: str) -> InputError:
     )
 
 
-def _choose_weights(name: str, files: list[str]) -> str:
-    """Return which of a model's files to run, or refuse a model that lacks a needed file."""
+def _check_files(name: str, files: list[str]) -> None:
     weights = [each for each in _WEIGHTS if each in files]
     if not weights or "tokenizer.json" not in files:
         lacking = "tokenizer.json" if weights else " or ".join(_WEIGHTS)
@@ -60,7 +61,25 @@ def _choose_weights(name: str, files: list[str]) -> str:
             f"The encoder {name} has no {lacking}. Choose another model, or load this one "
             "yourself and pass an object with encode(texts)."
         )
-    return weights[0]
+
+
+def is_bert(config: dict[str, Any]) -> bool:
+    """Return whether dcosim can build this network from its weights."""
+    return (
+        config.get("model_type") in _BERT_FAMILY
+        and config.get("hidden_act") == "gelu"
+        and config.get("position_embedding_type", "absolute") == "absolute"
+    )
+
+
+def _preferred_weights(folder: Path, bits: int) -> tuple[str, ...]:
+    """Return the files of weights, best first. Only safetensors can be run in eight bits."""
+    kinds = {kind for kind, _ in _modules(folder)}
+    # Otherwise an ONNX file may hold steps that the safetensors lack.
+    is_whole = "Pooling" in kinds and kinds <= set(_USUAL_MODULES)
+    if bits == 8 and is_whole and is_bert(_settings(folder / "config.json")):
+        return (_SAFETENSORS, *_WEIGHTS[:-1])
+    return _WEIGHTS
 
 
 def _settings(path: Path) -> Any:
@@ -87,7 +106,7 @@ def _file_digest(path: Path) -> str:
 
 def first_position(config: dict[str, Any]) -> int:
     """Return the first token's position: RoBERTa and its kin count on from the padding's id."""
-    is_offset = config.get("model_type") in (*BERT_FAMILY[1:], "mpnet")
+    is_offset = config.get("model_type") in (*_BERT_FAMILY[1:], "mpnet")
     return config.get("pad_token_id", 1) + 1 if is_offset else 0
 
 
@@ -119,12 +138,15 @@ class ModelFiles:
     further_modules: list[str]
     #: Whether to run it as dcosim 0.2.0 did: by an ONNX graph's first output, whatever its name.
     is_format_2: bool
+    #: The size of the numbers in the matrix products: 8 or 32. An ONNX file is run as it is.
+    bits: int
 
     @classmethod
-    def read(cls, name: str, folder: Path, is_format_2: bool = False) -> "ModelFiles":
+    def read(cls, name: str, folder: Path, is_format_2: bool, bits: int) -> "ModelFiles":
         """Format 2 used no prompt, and took the mean unless modules.json named a pooling."""
         present = [file for file in (*_WEIGHTS, "tokenizer.json") if (folder / file).exists()]
-        weights = folder / _choose_weights(name, present)
+        _check_files(name, present)
+        weights = next(file for file in _preferred_weights(folder, bits) if file in present)
         config = _settings(folder / "config.json")
         own = _settings(folder / "sentence_bert_config.json")
         stated = _settings(folder / "tokenizer_config.json").get("model_max_length", MOST_TOKENS)
@@ -136,23 +158,27 @@ class ModelFiles:
         if not poolers and not is_format_2:
             poolers = sorted(folder.glob("*_Pooling/config.json"))
         pooling = _pooling(name, _settings(poolers[-1]), prompt) if poolers else None
-        usual = ("Transformer", "Pooling", "Normalize")
         return cls(
             name,
-            weights,
+            folder / weights,
             folder / "tokenizer.json",
             config,
             most_tokens=int(min(own.get("max_seq_length") or stated, positions, MOST_TOKENS)),
             lowercase=own.get("do_lower_case", False),
             prompt=prompt,
             pooling="mean" if is_format_2 and not poolers else pooling,
-            further_modules=[kind for kind, _ in _modules(folder) if kind not in usual],
+            further_modules=[kind for kind, _ in _modules(folder) if kind not in _USUAL_MODULES],
             is_format_2=is_format_2,
+            bits=bits if weights == _SAFETENSORS else 32,
         )
+
+    @property
+    def is_onnx(self) -> bool:
+        return self.weights.suffix == ".onnx"
 
     def weight_files(self) -> list[Path]:
         """Return the file of weights, and any beside it in which an ONNX graph keeps them."""
-        if self.weights.suffix != ".onnx":
+        if not self.is_onnx:
             return [self.weights]
         # A graph names such files, and is searched only if there are any that it could name.
         others = (".json", ".txt", ".md", ".onnx", ".safetensors")
@@ -168,7 +194,7 @@ class ModelFiles:
         """Return a digest of all that decides the vectors. The folder's path plays no part."""
         files = map(_file_digest, [*self.weight_files(), self.tokenizer])
         shape = [self.config.get(key) for key in _SHAPE]
-        settings = [self.most_tokens, self.lowercase, self.prompt, self.pooling]
+        settings = [self.most_tokens, self.lowercase, self.prompt, self.pooling, self.bits]
         return fingerprint([*files, *shape, first_position(self.config), *settings])
 
 
@@ -196,41 +222,55 @@ def _unknown_files(name: str, folder: Path, is_format_2: bool) -> list[str]:
     return [f for f in wanted if try_to_load_from_cache(name, f, revision=folder.name) is None]
 
 
-def _download(name: str, revision: str | None, cached: Path | None) -> Path:
+def _lacks_safetensors(name: str, folder: Path, bits: int) -> bool:
+    """Return whether the hub may have safetensors that would run faster than the cached file."""
+    from huggingface_hub import try_to_load_from_cache
+
+    is_unknown = try_to_load_from_cache(name, _SAFETENSORS, revision=folder.name) is None
+    return is_unknown and _preferred_weights(folder, bits)[0] == _SAFETENSORS
+
+
+def _download(name: str, revision: str | None, cached: Path | None, bits: int) -> Path:
     from huggingface_hub import hf_hub_download, list_repo_files
 
     files = list_repo_files(name, revision=cached.name if cached else revision)
-    weights = _choose_weights(name, files)
+    _check_files(name, files)
     log.info("Fetching the sentence model %s", name)
     # By the name of its branch, so that the cache can tell the commit when offline.
     folder = cached or Path(hf_hub_download(name, "tokenizer.json", revision=revision)).parent
-    patterns = [*_SETTINGS, "*/config.json"]
-    if cached is None or (cached / weights).exists():
-        patterns.append(f"{weights}?data*")
-    for file in files:
-        if any(fnmatch(file, each) for each in patterns):
-            hf_hub_download(name, file, revision=folder.name)
-    for file in set(_SETTINGS) - set(files):
+
+    def fetch(*patterns: str) -> None:
+        for file in files:
+            if any(fnmatch(file, each) for each in patterns):
+                hf_hub_download(name, file, revision=folder.name)
+
+    fetch(*_SETTINGS, "*/config.json")
+    for file in {*_SETTINGS, _SAFETENSORS} - set(files):
         # The cache's own mark of a file that a commit lacks.
         mark = folder.parents[1] / ".no_exist" / folder.name / file
         with contextlib.suppress(OSError):  # it may be read-only
             mark.parent.mkdir(parents=True, exist_ok=True)
             mark.touch()
-    if cached is None:  # last, so that a folder with weights has their further files
-        hf_hub_download(name, weights, revision=folder.name)
+    weights = next(file for file in _preferred_weights(folder, bits) if file in files)
+    is_wanted = cached is None or _lacks_safetensors(name, folder, bits)
+    if is_wanted or (folder / weights).exists():
+        fetch(f"{weights}?data*")
+    if is_wanted:  # last, so that a folder with weights has their further files
+        fetch(weights)
     return folder
 
 
-def hub_folder(name: str, revision: str | None, is_format_2: bool = False) -> Path:
+def hub_folder(name: str, revision: str | None, is_format_2: bool = False, bits: int = 8) -> Path:
     """Return the cache's folder for a model, named for its commit. Download what it lacks."""
     from huggingface_hub import errors
 
-    cached, unknown = None, []
+    cached, unknown = None, None
     try:
-        cached = _cached(name, revision)
-        if cached and not (unknown := _unknown_files(name, cached, is_format_2)):
-            return cached
-        return _download(name, revision, cached)
+        if cached := _cached(name, revision):
+            unknown = _unknown_files(name, cached, is_format_2)
+            if not unknown and not _lacks_safetensors(name, cached, bits):
+                return cached
+        return _download(name, revision, cached, bits)
     except InputError:
         raise
     except (errors.HFValidationError, errors.RepositoryNotFoundError):
@@ -239,7 +279,8 @@ def hub_folder(name: str, revision: str | None, is_format_2: bool = False) -> Pa
             "offers. Check the name; for a private model, set HF_TOKEN."
         ) from None
     except Exception as error:  # what a failed connection raises varies with the hub's version
-        if cached and is_format_2:  # which left no marks in the cache
+        # Format 2 left no marks in the cache; and without safetensors a model is only slower.
+        if cached and (is_format_2 or unknown == []):
             return cached
         reason = f"could not be downloaded ({type(error).__name__}: {' '.join(str(error).split())})"
         if cached and unknown:

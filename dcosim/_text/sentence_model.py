@@ -5,19 +5,19 @@ A network takes a batch of texts of one length, so there is no padding and no ma
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from inspect import signature
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._kernels.layers import add_and_gelu, layer_norm, softmax
 from .._types import Array
 from ..errors import InputError
-from .model_files import BERT_FAMILY, ModelFiles, first_position, unsupported
+from .bert import BertNetwork
+from .model_files import MOST_TOKENS, ModelFiles, unsupported
+from .onnx_graph import open_session
 
 #: Tokens in one run of the network. More would be no faster.
-BATCH_TOKENS = 1024
+BATCH_TOKENS = MOST_TOKENS
 POOLINGS: dict[str, Callable[[Array], Array]] = {
     "mean": lambda states: states.mean(1),
     "cls": lambda states: states[:, 0],
@@ -37,13 +37,7 @@ class OnnxNetwork:
     """An ONNX graph of any architecture, run on the calling thread."""
 
     def __init__(self, files: ModelFiles) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        providers = ["CPUExecutionProvider"]
-        self._session = onnxruntime.InferenceSession(files.weights, options, providers)
+        self._session = open_session(files.weights)
         self._inputs = [each.name for each in self._session.get_inputs()]
         outputs = [each.name for each in self._session.get_outputs()]
         usable = outputs if files.is_format_2 else [name for name in _OUTPUTS if name in outputs]
@@ -65,96 +59,6 @@ class OnnxNetwork:
         return self._session.run([self._output], given)[0]
 
 
-def _usual_name(name: str) -> str:
-    """Return a weight's name without the prefix of a task, or the terms of early checkpoints."""
-    name = name.removeprefix("bert.").removeprefix("roberta.")
-    return name.replace(".gamma", ".weight").replace(".beta", ".bias")
-
-
-def _from_bfloat16(tensor: Any) -> Array:
-    """Return a raw tensor as float32, of which a bfloat16 is the upper half. NumPy has none."""
-    halves = np.frombuffer(tensor["data"], "<u2").astype(np.uint32)
-    return (halves << 16).view(np.float32).reshape(tensor["shape"])
-
-
-def _read_safetensors(path: Path) -> dict[str, Array]:
-    from safetensors import deserialize, safe_open
-    from safetensors.numpy import load_file
-
-    with safe_open(path, "numpy") as file:
-        names = file.keys()
-        if any(file.get_slice(name).get_dtype() == "BF16" for name in names):
-            return {
-                name: _from_bfloat16(raw) if raw["dtype"] == "BF16" else file.get_tensor(name)
-                for name, raw in deserialize(path.read_bytes())
-            }
-    # While a mapped file is copied it counts twice as memory. Older releases can only map.
-    options: Any = {"backend": "pread"} if "backend" in signature(load_file).parameters else {}
-    return load_file(path, **options)
-
-
-class BertNetwork:
-    """The forward pass of BERT, RoBERTa or XLM-R, from a safetensors file."""
-
-    def __init__(self, files: ModelFiles) -> None:
-        self._config = config = files.config
-        if (
-            config.get("model_type") not in BERT_FAMILY
-            or config.get("hidden_act") != "gelu"
-            or config.get("position_embedding_type", "absolute") != "absolute"
-        ):
-            kind = config.get("model_type")
-            raise unsupported(files.name, f"has no ONNX file, and is of type {kind}")
-        self._weights = {
-            _usual_name(name): values.astype(np.float32, copy=False)
-            for name, values in _read_safetensors(files.weights).items()
-        }
-        self.weight_bytes = sum(values.nbytes for values in self._weights.values())
-
-    def __call__(self, ids: Array) -> Array:
-        words, positions, kinds = (
-            self._weights[f"embeddings.{name}_embeddings.weight"]
-            for name in ("word", "position", "token_type")
-        )
-        states = words[ids] + (positions[first_position(self._config) :][: ids.shape[1]] + kinds[0])
-        states = self._normalised("embeddings", states.reshape(ids.size, -1))
-        for number in range(self._config["num_hidden_layers"]):
-            layer = f"encoder.layer.{number}"
-            attended = self._attend(f"{layer}.attention.self", states, ids.shape)
-            states = self._output(f"{layer}.attention.output", attended, states)
-            inner = states @ self._weights[f"{layer}.intermediate.dense.weight"].T
-            add_and_gelu(inner, self._weights[f"{layer}.intermediate.dense.bias"])
-            states = self._output(f"{layer}.output", inner, states)
-        return states.reshape(*ids.shape, -1)
-
-    def _linear(self, name: str, rows: Array) -> Array:
-        result = rows @ self._weights[f"{name}.weight"].T
-        result += self._weights[f"{name}.bias"]
-        return result
-
-    def _normalised(self, name: str, rows: Array) -> Array:
-        scale, shift = (self._weights[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
-        layer_norm(rows, scale, shift, self._config.get("layer_norm_eps", 1e-12))
-        return rows
-
-    def _output(self, name: str, rows: Array, residual: Array) -> Array:
-        result = self._linear(f"{name}.dense", rows)
-        result += residual
-        return self._normalised(name, result)
-
-    def _attend(self, name: str, states: Array, shape: tuple[int, ...]) -> Array:
-        by_head = (*shape, self._config["num_attention_heads"], -1)
-        query, key, value = (
-            self._linear(f"{name}.{part}", states).reshape(by_head).swapaxes(1, 2)
-            for part in ("query", "key", "value")
-        )
-        query *= query.shape[-1] ** -0.5
-        scores = np.ascontiguousarray(query @ key.swapaxes(2, 3))
-        rows = scores.reshape(-1, shape[1])
-        softmax(rows, rows.max(axis=1))
-        return (scores @ value).swapaxes(1, 2).reshape(states.shape)
-
-
 def _subword_tokenizer(path: Path, most: int) -> Any:
     import tokenizers
 
@@ -174,7 +78,7 @@ class SentenceModel:
         self._files, name = files, files.name
         self._tokenizer = _subword_tokenizer(files.tokenizer, files.most_tokens)
         self._network: OnnxNetwork | BertNetwork
-        self._network = (OnnxNetwork if files.weights.suffix == ".onnx" else BertNetwork)(files)
+        self._network = (OnnxNetwork if files.is_onnx else BertNetwork)(files)
         self.weight_bytes = self._network.weight_bytes
         self._mapped = {file: file.stat().st_mtime_ns for file in files.weight_files()[1:]}
         states = self._network(self._ids("a")[None].astype(np.int64))

@@ -12,9 +12,9 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from conftest import unavailable
-from scipy.special import erf
+from tiny_encoders import write_model
 
-from dcosim._kernels.layers import add_and_gelu
+import dcosim
 from dcosim._storage.folders import open_folder
 from dcosim._storage.state import load_state, save_state
 from dcosim._text import encoders
@@ -75,16 +75,60 @@ def saved_and_loaded(value, path):
     return load_state(root, root / "model")
 
 
-def test_gelu_is_exact_to_single_precision():
-    values = np.linspace(-30, 30, 6001, dtype=np.float32)[None]
-    expected = (values + 1.0) * (1 + erf((values.astype(float) + 1) / 2**0.5)) / 2
-    add_and_gelu(values, np.ones(6001, np.float32))
-    np.testing.assert_allclose(values, expected, atol=1e-6, rtol=1e-6)
+def as_in_format_2(encoder):
+    return Encoder(encoder.name, encoder.source, encoder.revision)
 
 
 def test_safetensors_give_the_vectors_of_the_onnx_export(folder):
-    expected = real("Xenova/all-MiniLM-L6-v2", "mean").encode(TEXTS)
-    np.testing.assert_allclose(Encoder.checked(folder).encode(TEXTS), expected, atol=5e-6)
+    expected, fast = real("Xenova/all-MiniLM-L6-v2", "mean").encode(TEXTS), Encoder.checked(folder)
+    np.testing.assert_allclose(as_in_format_2(fast).encode(TEXTS), expected, atol=5e-6)
+    assert fast.bits == 8
+    assert 0.99 < (fast.encode(TEXTS) * expected).sum(axis=1).mean() < 0.9999
+
+
+def test_eight_bits_are_preferred_to_an_onnx_file_except_by_format_2(folder, default, tmp_path):
+    shutil.copy(write_model(tmp_path / "tiny") / "model.onnx", folder)
+    both = Encoder.checked(folder)
+    np.testing.assert_array_equal(both.encode(TEXTS), default.encode(TEXTS))
+    assert as_in_format_2(both)._in_bits(32).content != both.content
+    assert encoders._files_of(as_in_format_2(both), is_format_2=True).is_onnx
+
+
+def test_a_cached_onnx_file_serves_until_safetensors_can_be_fetched(default, tmp_path, monkeypatch):
+    whole = hub_folder(default.name, default.revision)
+    begun = tmp_path / whole.relative_to(whole.parents[2])
+    shutil.copytree(whole, begun, ignore=shutil.ignore_patterns("*.safetensors"))
+    export = real("Xenova/all-MiniLM-L6-v2", "mean")
+    (begun / "model.onnx").symlink_to(encoders._files_of(export).weights)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    encoders._load.cache_clear()
+    with monkeypatch.context() as offline:
+        offline.setattr("huggingface_hub.list_repo_files", None)
+        assert Encoder.checked(f"{default.name}@{default.revision}").bits == 32
+        with pytest.raises(InputError, match=r"made from the model\.safetensors"):
+            default.encode(TEXTS)
+    assert Encoder.checked(f"{default.name}@{default.revision}") == default
+
+
+def test_a_model_that_rounding_would_harm_stays_in_float32(folder):
+    from safetensors.numpy import load_file, save_file
+
+    # One huge number that the next layer ignores leaves the others in its row no steps.
+    weights = load_file(folder / "model.safetensors")
+    weights["encoder.layer.0.intermediate.dense.bias"][0] = 1e4
+    weights["encoder.layer.0.output.dense.weight"][:, 0] = 0
+    (folder / "model.safetensors").unlink()
+    save_file(weights, folder / "model.safetensors")
+    assert Encoder.checked(folder).bits == 32
+
+
+def test_a_corpus_in_float32_goes_on_in_float32(default, tmp_path):
+    first = dcosim.ingest(TEXTS, tmp_path / "c", encoder=default._in_bits(32))
+    again = dcosim.ingest(TEXTS, tmp_path / "c", encoder=True)
+    np.testing.assert_array_equal(again.vectors, first.vectors)
+    model = dcosim.Coclustering(2, random_state=0).fit(again)
+    for rows in (TEXTS, dcosim.ingest(TEXTS, encoder=True)):
+        np.testing.assert_allclose(model.transform(rows), model.transform(first), atol=1e-5)
 
 
 def test_roberta_counts_positions_from_its_padding(folder, default):
@@ -208,7 +252,8 @@ def test_bfloat16_weights_are_read(folder, default):
     (folder / "model.safetensors").write_bytes(
         len(header).to_bytes(8, "little") + header + content[end:]
     )
-    cosines = (Encoder.checked(folder).encode(TEXTS) * default.encode(TEXTS)).sum(axis=1)
+    found, exact = (as_in_format_2(e).encode(TEXTS) for e in (Encoder.checked(folder), default))
+    cosines = (found * exact).sum(axis=1)
     assert cosines.min() > 0.999
 
 

@@ -1,4 +1,4 @@
-"""Encoding texts, beside plain onnxruntime."""
+"""Encoding texts, and stripping what they repeat."""
 
 import time
 
@@ -7,15 +7,20 @@ import pandas as pd
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import dcosim
+from dcosim._corpus.corpus import dataset_of
 from dcosim._text.encoders import Encoder
 from dcosim._text.model_files import hub_folder
 from dcosim._text.sentence_model import _subword_tokenizer
 
 from .cluster_baselines import vectors_kmeans
-from .common import folder_named_by, show
+from .common import folder_named_by, posts, show
 
 SHORT = ["tweet", "banking77-test", "agnews", "stackoverflow"]
 SEEDS = range(3)
+FOOTER = (
+    "This message and any attachments are confidential and intended only for the named recipient. "
+    "If you received it in error, please notify the sender immediately."
+)
 
 
 def _table(name):
@@ -87,4 +92,23 @@ def eight_bits():
             show(f"  NMI of {what}", eight_bits=eight, float32=full)
 
 
-CASES = [encoding, eight_bits]
+def _with_and_without_repeats(what, source):
+    plain, stripped = dcosim.ingest(source), dcosim.ingest(source, strip="repeats")
+    if count := len(dataset_of(stripped).repeats):
+        scores = {"as_written": _mean_nmi(plain, _ours), "stripped": _mean_nmi(stripped, _ours)}
+        show(f"NMI of {what}", **scores, passages=count)
+    else:
+        show(what, passages=0)
+
+
+def footers():
+    """NMI with strip="repeats" and without, on the text sets and with a planted footer."""
+    for name in SHORT:
+        _with_and_without_repeats(name, _table(f"short/{name}"))
+    table = _table("short/banking77-test")
+    table.loc[::7, "text"] += f"\n\n{FOOTER}"
+    _with_and_without_repeats("banking77-test with a footer on a seventh", table)
+    _with_and_without_repeats("the raw posts", posts())
+
+
+CASES = [encoding, eight_bits, footers]

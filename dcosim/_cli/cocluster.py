@@ -81,6 +81,7 @@ def _estimator(method: str, k: int | str, xsim: _Options, own: _Options, common:
     "--clustering", type=click.Choice(["ward", "kmeans"]), help="For xsim.  [default: ward]"
 )
 @click.option("--hints", metavar="FILE", help="Subjects that you know: lines of TITLE: TERM, TERM.")
+@click.option("--no-strip", is_flag=True, help="Keep the footers and greetings that texts share.")
 @options.seed
 @options.excel
 @options.parquet
@@ -90,7 +91,8 @@ def _estimator(method: str, k: int | str, xsim: _Options, own: _Options, common:
 @options.xsim
 def cocluster(
     source: str, out: str, k: int | str, method: str, seed: int | None, parquet: bool, excel: bool,
-    running: _Options, reading: _Options, preparing: _Options, xsim: _Options, **own: Any,
+    no_strip: bool, running: _Options, reading: _Options, preparing: _Options, xsim: _Options,
+    **own: Any,
 ) -> None:  # fmt: skip
     """Find clusters of rows, and the columns that go with each.
 
@@ -103,15 +105,23 @@ def cocluster(
         from .._estimators.inside import check_settings
         from .._results.folder import TOPIC_TABLES
         from . import inputs
-        from .topics import print_topics, publish, suggest_encoder
+        from .topics import print_repeats, print_topics, publish, suggest_encoder
 
         if method != "auto":
             options.refuse_vectors(reading, f"--method {method}")
+        if no_strip:
+            options.refuse_unused(reading, ("strip",), "--no-strip is given too")
+        if no_strip and inputs.is_store(source):
+            raise InputError("--no-strip would be ignored: a store's terms are counted already.")
         folder = inputs.results_folder(out, TOPIC_TABLES, parquet, running, excel=excel)
         results = stack.enter_context(folder)
         model = _estimator(method, k, xsim, own, inputs.fit_options(results, seed, running))
         check_settings(model)
-        data = inputs.read_into(results, source, reading, running)
+        chosen = (
+            reading if no_strip else inputs.stripping_repeats(results, source, reading, running)
+        )
+        data = inputs.read_into(results, source, chosen, running)
+        print_repeats(data)
         data = inputs.prepared(data, preparing, weigh_text=method != "auto")
         results.check_sheet_fits(data.shape[0])
         if inputs.fit_or_plan(model, data, running):

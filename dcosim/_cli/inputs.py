@@ -16,6 +16,7 @@ from .._results.ledger import CORPUS_STORE, MODEL_STORE
 from .._runtime.plan import Plan, refuse_unfit
 from .._storage.folders import open_folder
 from .._storage.record import find_record
+from .._text.strip import REPEATS_IF_TEXT
 from ..errors import InputError, StoreError
 from .options import USUAL, refuse_unused
 from .terminal import say
@@ -67,6 +68,17 @@ def fit_options(
 ) -> dict[str, Any]:
     store, overwrite = str(results.stores / MODEL_STORE), bool(running.get("overwrite"))
     return {"store": store, "overwrite": overwrite, "random_state": seed}
+
+
+def stripping_repeats(
+    results: ResultsFolder, source: str, reading: dict[str, Any], running: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the options with repeats stripped by default. A corpus made without it stays so."""
+    found = None if running.get("overwrite") else find_record(results.folder / CORPUS_STORE)
+    is_unstripped = found is not None and found.complete and not found.parameters.get("strip")
+    if is_unstripped or is_read_in_place(source, reading):
+        return reading
+    return {"strip": REPEATS_IF_TEXT} | reading
 
 
 def read_into(

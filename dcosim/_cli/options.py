@@ -116,7 +116,7 @@ _TERMS = (
         is_flag=False,
         flag_value=USUAL,
         metavar="[PARTS]",
-        help="Leave out mail headers, quoted replies and markup; or some, as in headers,quotes.",
+        help="Leave out mail headers, quotes, markup and repeats; or some, as in headers,repeats.",
     ),
     Option(["--min-df"], type=count_or_share, metavar="N|SHARE", help="Drop rarer terms."),
     Option(["--max-df"], type=count_or_share, metavar="N|SHARE", help="Drop commoner terms."),

@@ -33,7 +33,7 @@ def _corpus_facts(data: "Dataset") -> dict[str, Any]:
     if data.vectors is not None:
         origin = f", by {encoder.name}" if encoder else ""
         facts["vectors"] = f"{data.vectors.shape[1]:,} numbers each{origin}"
-    return facts
+    return facts | {f"repeat {n}": passage for n, passage in enumerate(data.repeats, 1)}
 
 
 def _model_facts(model: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._display.text import visible
 from .._estimators.clusterer import Clusterer, clusters_of
 from .._estimators.given_rows import LabelledRows
 from .._estimators.inside import settings_of
@@ -22,6 +23,7 @@ log = logging.getLogger("dcosim")
 _TOP = 10
 #: Of more clusters than this, only the largest are printed.
 PRINTED = 40
+_PRINTED_REPEATS = 8
 #: Texts count as short if half of them have no more distinct terms than this.
 _SHORT_TERMS = 20
 
@@ -95,6 +97,15 @@ def print_topics(summary: dict[str, Any]) -> None:
         n_rows = sum(cluster["size"] for cluster in others)
         say(f"\nSmaller clusters: {len(others):,}, with {n_rows:,} rows. summary.json lists all.")
     print_scores(summary)
+
+
+def print_repeats(data: Dataset) -> None:
+    if passages := data.repeats:
+        say("Left out as footers or greetings (--no-strip keeps them):")
+        for passage in passages[:_PRINTED_REPEATS]:
+            say(f"  {visible(passage, 96)}")
+        more = len(passages) - _PRINTED_REPEATS
+        say(f"  and {more:,} more, which `dcosim info` lists for the corpus\n" if more > 0 else "")
 
 
 def suggest_encoder(data: Dataset) -> None:

@@ -127,8 +127,8 @@ def _outline(steps: tuple[ViewStep, ...]) -> list[Any]:
     return [step.scheme if isinstance(step, Weighting) else type(step) for step in steps]
 
 
-def _stripped_by(recipe: TextRecipe | None) -> tuple[str, ...] | None:
-    return recipe.tokenizer.strip if recipe and recipe.tokenizer else None
+def _stripper(recipe: TextRecipe | None) -> Tokenizer:
+    return _PLAIN_WORDS.stripping_as(recipe.tokenizer if recipe else None)
 
 
 def _is_same(first: Any, second: Any) -> bool:
@@ -304,7 +304,8 @@ class Columns:
     def _usable_tokenizer(self, own: TextRecipe) -> Tokenizer | None:
         """Return the training tokenizer, unless it was a user's function and is lost."""
         alike = (t for t in (self._tokenizer, own.tokenizer) if t and t == self._tokenizer)
-        return next((t for t in alike if not t.function_name or vars(t)["function"]), None)
+        usable = next((t for t in alike if not t.function_name or vars(t)["function"]), None)
+        return usable and usable.stripping_as(self._tokenizer)
 
     def _through_steps(self, data: Dataset, done: int = 0) -> Dataset:
         assert self.recipe is not None
@@ -315,11 +316,11 @@ class Columns:
 
     def _with_vectors(self, data: Dataset) -> Dataset:
         """Encode a corpus's texts, unless its vectors were given, or made as the fitted ones."""
-        encoder, own, strip = self._encoder, data.reading.encoder, _stripped_by(self.recipe)
+        encoder, own, tokenizer = self._encoder, data.reading.encoder, _stripper(self.recipe)
         if encoder is None or data.texts is None or (data.vectors and own is None):
             return data
         if own is not None and own.is_like(encoder):
-            if data.vectors and _stripped_by(data.recipe) == strip:
+            if data.vectors and _is_same(_stripper(data.recipe), tokenizer):
                 return data
             encoder = encoder if encoder.is_at_hand else own
         elif own is not None and not encoder.is_at_hand:
@@ -327,7 +328,6 @@ class Columns:
                 f"The corpus's encoder, {own.name}, gives other vectors than the {encoder.name} "
                 "of the fit, which is not at hand. Ingest the new texts with that very model."
             )
-        tokenizer = replace(_PLAIN_WORDS, strip=strip)
         no_terms = np.array([""], object)
         treatment = Treatment(tokenizer, reading=Reading(encoder=encoder), vocabulary=no_terms)
         return replace(data, vectors=recount(data.texts, treatment).vectors)

@@ -20,6 +20,7 @@ from .._storage.folders import Folder, open_folder, refuse_own_input
 from .._storage.record import find_record, refuse_foreign
 from .._storage.state import fingerprint, summarise
 from .._text.encoders import Encoder
+from .._text.strip import REPEATS_IF_TEXT, RULED
 from .._text.tokens import Tokenizer
 from .._text.vocabulary import TermLimits
 from .._types import Location
@@ -127,7 +128,8 @@ def ingest(
     stem
         True for English Snowball stems, or a language.
     strip
-        True to leave out mail headers, quoted replies and markup; or the names of some of these.
+        True to leave out mail headers, quoted replies, markup, and repeats such as footers and
+        greetings; or the names of some of these.
     tokenizer
         Your own function from a text to its tokens.
     """
@@ -135,6 +137,8 @@ def ingest(
     if store is not None:
         refuse_foreign(open_folder(store))
         _refuse_rewriting(dataset_of(source) if isinstance(source, Corpus) else source, store)
+        if strip is True and not overwrite and _knew_no_repeats(store):
+            options["strip"] = RULED
     call = _prepare(source, options)
     parameters, chosen = call.parameters, call.treatment.reading.encoder
     if chosen and store is not None and not overwrite:
@@ -182,6 +186,12 @@ def _refuse_clashes(options: dict[str, Any]) -> None:
         raise InputError("time must name one field. Carry others along with keep.")
 
 
+def _knew_no_repeats(store: Location) -> bool:
+    """Return whether the store was finished when `strip=True` did not include repeats."""
+    found = find_record(open_folder(store))
+    return found is not None and found.complete and found.format_version < 3
+
+
 def _refuse_token_options(source: Source, tokenizer: Tokenizer) -> None:
     stop_words = "english" if tokenizer.stop_words else None
     usual = Tokenizer.checked(None, True, stop_words, (1, 1), False)
@@ -201,6 +211,8 @@ def _prepare(source: Any, options: dict[str, Any]) -> _Call:
         source = open_dataset(source)
     source = dataset_of(source) if isinstance(source, Corpus) else source
     opened = open_source(source, reading.for_readers)
+    if options["strip"] is REPEATS_IF_TEXT and opened.kind != "text":
+        tokenizer = tokenizer.stripping_as(None)
     _refuse_token_options(opened, tokenizer)
     if options["encoder"] not in (None, False):
         reading = replace(reading, encoder=Encoder.checked(options["encoder"], options["pooling"]))

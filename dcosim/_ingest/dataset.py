@@ -100,6 +100,11 @@ class Dataset:
         return self.recipe is not None and self.recipe.tokenizer is not None
 
     @property
+    def repeats(self) -> tuple[str, ...]:
+        """The passages that `strip="repeats"` left out."""
+        return (self.recipe and self.recipe.tokenizer and self.recipe.tokenizer.repeats) or ()
+
+    @property
     def column_names_or_numbers(self) -> Array:
         return np.arange(self.shape[1]) if self.column_names is None else self.column_names
 

@@ -1,11 +1,13 @@
 """Ingest of raw text: spool it, count it in parallel, choose a vocabulary, renumber."""
 
 import logging
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,13 +16,14 @@ from .._runtime.run import discard, remove_by_tasks
 from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._storage.scratch import read_table, write_tables
+from .._text import repeats
 from .._text.tokens import Tokenizer, cut_by_bytes
 from .._text.vocabulary import EXACT_TOKENS, TermLimits, choose_vocabulary, merge_term_counts
 from .._types import Array
 from .pieces import Piece, as_arrow, as_text, new_piece
 from .resuming import Markers
 from .sources import BATCH_CHARACTERS, Texts
-from .texts import are_tokens, joined, read_texts, write_texts
+from .texts import KeptTexts, are_tokens, joined, read_texts, write_texts
 from .vectors import with_carried
 
 SNIPPET_CHARACTERS = 240
@@ -55,6 +58,31 @@ def spool_texts(
         piece = piece.with_labels(batch.labels).with_note("name", batch.names)
         pieces.append(with_carried(piece, batch.fields, vector_field))
     return pieces
+
+
+def _searched_parts(read: Callable[[], pa.Array], tokenizer: Tokenizer) -> list[str]:
+    if are_tokens(texts := read()):
+        return []
+    return [repeats.searched_part(text or "") for text in tokenizer.stripped(texts).to_pylist()]
+
+
+def _learn_repeats(texts: KeptTexts, tokenizer: Tokenizer) -> tuple[str, ...]:
+    n_rows = sum(texts.sizes)
+    length = min(texts.n_bytes / n_rows, 2 * repeats.END_CHARACTERS)
+    size = int(min(n_rows, repeats.SAMPLE_TEXTS, repeats.SAMPLE_CHARACTERS / length))
+    rows = np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+    tasks = [partial(_searched_parts, read, tokenizer) for read in texts.readers(rows)]
+    job = Reduction(tasks, operator.add, repeats.learn_repeats)
+    [passages] = run_stage("Finding repeats", [job], TEXT_TASK_MEMORY)
+    return passages
+
+
+def with_repeats(texts: KeptTexts, tokenizer: Tokenizer, markers: Markers) -> Tokenizer:
+    """Return the tokenizer with any passages that it is to strip, learnt from a sample."""
+    if not tokenizer.must_learn:
+        return tokenizer
+    learn = markers.task("repeats", partial(_learn_repeats, texts, tokenizer))
+    return replace(tokenizer, repeats=learn())
 
 
 def _count(piece: Piece, tokenizer: Tokenizer) -> Piece:

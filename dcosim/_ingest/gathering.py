@@ -130,11 +130,12 @@ def _gather_text(source: Source, treatment: Treatment, run: Run, markers: Marker
     spool = partial(from_text.spool_texts, run.root / TEXTS, treatment.reading["vectors"])
     pieces = _spool(source, spool, run.work, markers)
     check_not_empty(source.name, (len(pieces), 1))
-    pieces, terms = from_text.count_terms(
-        pieces, treatment.tokenizer, treatment.limits, treatment.vocabulary, markers
-    )
-    recipe = TextRecipe(treatment.tokenizer, terms)
     texts = KeptTexts([p.texts for p in pieces if p.texts], [len(p.lengths) for p in pieces])
+    tokenizer = from_text.with_repeats(texts, treatment.tokenizer, markers)
+    pieces, terms = from_text.count_terms(
+        pieces, tokenizer, treatment.limits, treatment.vocabulary, markers
+    )
+    recipe = TextRecipe(tokenizer, terms)
     return Contents(pieces, len(terms), source.row_names, terms, source.labels, recipe, texts)
 
 

@@ -138,6 +138,7 @@ def _with_live_objects(data: Dataset, treatment: Treatment) -> Dataset:
         data = replace(data, reading=replace(data.reading, encoder=encoder))
     tokenizer = parent.recipe.tokenizer if parent and parent.recipe else treatment.tokenizer
     if data.recipe is not None and tokenizer is not None and tokenizer == data.recipe.tokenizer:
+        tokenizer = tokenizer.stripping_as(data.recipe.tokenizer)
         data = replace(data, recipe=replace(data.recipe, tokenizer=tokenizer))
     return data
 

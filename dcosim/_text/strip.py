@@ -13,7 +13,11 @@ import pyarrow as pa
 from ..errors import InputError
 from .splitting import in_python
 
-PARTS = ("headers", "quotes", "markup")
+#: The parts that fixed rules find. The last part, repeats, is learnt from each corpus.
+RULED = ("headers", "quotes", "markup")
+PARTS = (*RULED, "repeats")
+#: The command's default. It is known by identity, and is no error for an input of numbers.
+REPEATS_IF_TEXT = frozenset({"repeats"})
 
 _FIELD = (
     r"(?:From|To|Cc|Bcc|Date|Sent|Subject|Reply-To|Message-ID|Received|Return-Path|Delivered-To"
@@ -76,6 +80,12 @@ def _is_mail(header: str) -> bool:
     if len(_KNOWN_FIELD.findall(header)) < 2:
         return _SUBJECT.fullmatch(header) is not None
     return "@" in header or _SUBJECT.search(header) is not None
+
+
+def split_header(text: str) -> tuple[str, str]:
+    """Return the mail header that begins a text, which may be empty, and the rest."""
+    header = _TOP_HEADER.match(text)
+    return (header[0], text[header.end() :]) if header and _is_mail(header[0]) else ("", text)
 
 
 def _subject(header: str) -> str:
@@ -151,13 +161,10 @@ def without_quotes(text: str) -> str:
 
 
 def _stripped(text: str, parts: tuple[str, ...]) -> str:
-    text, top = text.replace("\r\n", "\n").lstrip("\ufeff\n"), ""
-    if (header := _TOP_HEADER.match(text)) and _is_mail(header[0]):
-        top, body = header[0], text[header.end() :]
-        if "headers" in parts:
-            decoded = _mime_body(text) if _MIME.search(top) else None
-            top, body = _subject(top), body if decoded is None else decoded
-        text = body
+    top, text = split_header(whole := text.replace("\r\n", "\n").lstrip("\ufeff\n"))
+    if top and "headers" in parts:
+        decoded = _mime_body(whole) if _MIME.search(top) else None
+        top, text = _subject(top), text if decoded is None else decoded
     if "markup" in parts:
         text = _without_markup(text, "quotes" in parts)
     if "quotes" in parts:
@@ -170,7 +177,7 @@ def _stripped(text: str, parts: tuple[str, ...]) -> str:
 
 
 def strip_texts(texts: pa.Array, parts: tuple[str, ...]) -> pa.Array:
-    """Return the texts without these parts: some of `PARTS`. A mail's subject is kept."""
-    if not parts:
+    """Return the texts without these parts: some of `RULED`. A mail's subject is kept."""
+    if not set(parts) & set(RULED):
         return texts
     return in_python(texts, lambda run: [text and _stripped(text, parts) for text in run])

@@ -16,7 +16,7 @@ import inspect
 import logging
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import InitVar, dataclass, replace
+from dataclasses import InitVar, dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +29,7 @@ from .._kernels.words import column_sums
 from .._storage.state import fingerprint, stored
 from .._types import Array, Sparse
 from ..errors import InputError
+from .repeats import without_repeats
 from .spelling import caseless
 from .splitting import STRING, Splitter, as_mask, count_lists, cut_by_bytes, in_python, ones_at
 from .strip import checked_parts, strip_texts
@@ -152,6 +153,8 @@ class Tokenizer:
     strip: tuple[str, ...] | None = None
     #: The name of a user's own tokenizer.
     function_name: str | None = None
+    #: The passages that `strip="repeats"` removes, once they are learnt. They are no setting.
+    repeats: tuple[str, ...] | None = field(default=None, compare=False)
     #: The function itself. It is no field, so it is pickled for workers but never stored.
     function: InitVar[Any] = None
 
@@ -180,14 +183,26 @@ class Tokenizer:
             raise InputError(f"stem must be True or one of {languages}; not {stem!r}.")
         lengths = (int(ngram_range[0]), int(ngram_range[1]))
         name = None if tokenizer is None else _name_of(tokenizer)
-        options = (TOKENS_VERSION, checked_parts(strip) or None, name, tokenizer)
+        options = (TOKENS_VERSION, checked_parts(strip) or None, name, None, tokenizer)
         plain = cls(token_pattern, bool(lowercase), (), lengths, language, *options)
         unwanted = plain._splitter().as_tokens(_stop_words_of(stop_words))
         return replace(plain, stop_words=tuple(sorted(unwanted)))
 
     def stripped(self, texts: pa.Array) -> pa.Array:
         """Return the texts without the parts that `strip` names. `tally` does not do this."""
-        return texts if _is_tokens(texts) else strip_texts(texts, self.strip or ())
+        if _is_tokens(texts):
+            return texts
+        return without_repeats(strip_texts(texts, self.strip or ()), self.repeats or ())
+
+    @property
+    def must_learn(self) -> bool:
+        """Whether it is to strip repeated passages, and does not know them yet."""
+        return self.repeats is None and "repeats" in (self.strip or ())
+
+    def stripping_as(self, other: "Tokenizer | None") -> Self:
+        """Return this tokenizer with the parts and the passages that another one strips."""
+        strip, repeats = (other.strip, other.repeats) if other else (None, None)
+        return replace(self, strip=strip, repeats=repeats)
 
     def tally(self, texts: pa.Array) -> tuple[pa.Table, Sparse]:
         """Return a table of the words of these texts, and the texts × terms counts.

@@ -104,7 +104,7 @@ def test_broken_mail_and_markup_raise_nothing(pieces):
 
 def test_the_choice_of_parts():
     assert checked_parts(True) == PARTS
-    assert checked_parts("markup, headers") == checked_parts({"headers", "markup"}) == PARTS[::2]
+    assert checked_parts("markup, headers") == checked_parts({"headers", "markup"}) == PARTS[:3:2]
     assert checked_parts(False) == checked_parts(None) == checked_parts([]) == ()
     for wrong in ("html", 3, [None]):
         with pytest.raises(InputError, match="strip must be"):

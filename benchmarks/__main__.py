@@ -11,6 +11,7 @@ from . import (
     scale,
     scale_out,
     speed,
+    text,
     workers,
     working,
 )
@@ -23,6 +24,7 @@ GROUPS = {
     "faults": faults,
     "neighbors": neighbors,
     "quality": quality,
+    "text": text,
     "planted": planted,
     "working": working,
     "reporting": reporting,

@@ -7,7 +7,6 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from dcosim._recipe import candidates, recipe, rule
 from sklearn.cluster import KMeans
 from sklearn.decomposition import NMF, LatentDirichletAllocation
 from sklearn.metrics import adjusted_mutual_info_score as ami
@@ -136,19 +135,6 @@ def left_out():
     _compare("auto", _auto, _encoded, names)
     _compare("With no encoder", _ours, _short, names)
     _compare("LSA with k-means", _lsa, _short, names)
-
-
-REMOVALS = {
-    "nothing": (candidates, {"_VIEWS": candidates._VIEWS}),
-    "smoothing over neighbours": (candidates, {"_SMOOTHING_ROUNDS": (0, 0)}),
-    "χ-Sim's view in the candidates": (candidates, {"_VIEWS": (("rarity",),)}),
-    "the rarity view in the candidates": (candidates, {"_VIEWS": (("xsim",),)}),
-    "SPLBM's gain in the merit": (candidates, {"gain": lambda _: 1.0}),
-    "cohesion in the merit": (candidates, {"cohesion": lambda *_: 1.0}),
-    "the neighbours' say in a tie": (candidates, {"_TIE": 0}),
-    "the views in EM": (rule, {"_VIEW_CONCENTRATION": 0}),
-    "EM, but for its last step": (recipe, {"_SWEEPS": recipe.Schedule("soft", 0, 0)}),
-}
 
 
 def ablations():

@@ -198,7 +198,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         Terms give four dimensions a cluster, up to 512, and vectors up to 128 more.
         """
         rows, model = self._rows(self._align(X)), self._model
-        return model.axes.over(model.features.n_terms).transform(rows, model.dimensions)
+        return model.axes.transform(rows, model.features.n_terms, model.dimensions)
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
         """`fit`, then `transform`, reading X once."""

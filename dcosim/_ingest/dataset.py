@@ -51,7 +51,7 @@ class TextRecipe:
         """Return the rows for a few stripped texts. At this size, plain Python is quickest."""
         assert self.tokenizer is not None
         by_word, by_key = self._places
-        words = [*map(self.tokenizer._splitter().analyser(), texts)]
+        words = [*map(self.tokenizer.splitter().analyser(), texts)]
         places = {word: by_word.get(word, -1) for each in words for word in each}
         keys = others = [word for word, place in places.items() if place < 0]
         if others and (self.tokenizer.stem or not all(map(str.isascii, others))):

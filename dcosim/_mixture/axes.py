@@ -9,6 +9,7 @@ import scipy.linalg
 from .._embedding.projection import unit_rows
 from .._kernels.product import panel_of, times
 from .._matrix.matrix import BlockMatrix
+from .._matrix.steps import ColumnMap
 from .._matrix.sweep import apply_narrow
 from .._runtime.plan import check_result_fits
 from .._storage.state import stored
@@ -17,6 +18,11 @@ from .sums import Sums
 
 #: The length of a point's terms, beside a vector of length 1.
 _TERM_WEIGHT = 0.5
+
+
+def keeping_terms(terms: Array, n_terms: int, width: int) -> ColumnMap:
+    """Return the step that leaves rows with only these of their terms, and with their vector."""
+    return ColumnMap.keeping(np.append(terms, np.arange(n_terms, width)), width)
 
 
 def joined(terms: list[Array], vectors: Array | None) -> Array:
@@ -45,15 +51,16 @@ class JoinedAxes:
     axes: Array
     #: Dimensions × the vectors' width.
     vector_axes: Array | None = None
+    #: The terms that the axes have. Before format 3 they had all those of the fit.
+    terms: Array | None = None
 
-    def over(self, n_terms: int) -> "JoinedAxes":
-        """Return the axes with zeros for the terms that came after the fit."""
-        more = (0, 0), (0, 0), (0, n_terms - self.axes.shape[2])
-        return JoinedAxes(np.pad(self.axes, more), self.vector_axes) if more[2][1] else self
+    @property
+    def _terms(self) -> Array:
+        return np.arange(self.axes.shape[2]) if self.terms is None else self.terms
 
     def place(self, sums: Sums) -> Array:
         """Return about the sum of each cluster's points. Those of rows are each at unit length."""
-        known = sums.terms[:, : self.axes.shape[2]]
+        known = ColumnMap.keeping(self._terms, sums.n_terms)(sums.terms)
         views = [
             times(known, panel_of(view), len(view)).T / len(self.axes) ** 0.5 for view in self.axes
         ]
@@ -68,10 +75,11 @@ class JoinedAxes:
         of_vectors = 0 if self.vector_axes is None else len(self.vector_axes)
         return len(self.axes) * min(dimensions, self.axes.shape[1]) + of_vectors
 
-    def transform(self, rows: BlockMatrix, dimensions: int) -> Array:
+    def transform(self, rows: BlockMatrix, n_terms: int, dimensions: int) -> Array:
         """Return the rows' points, with at most so many dimensions for each view of the terms."""
         size = 8 * rows.shape[0] * self.width(dimensions)
         check_result_fits("The embedding", size, "transform fewer rows at a time (select_rows)")
+        rows = rows.through(keeping_terms(self._terms, n_terms, rows.shape[1]))
         axes = self.axes[:, :dimensions]
         wide = axes.reshape(len(axes) * axes.shape[1], axes.shape[2])
         if self.vector_axes is not None:

@@ -19,8 +19,9 @@ FIRST_MOST, GROWTH = 256, 4
 _ROWS_PER_CLUSTER = 5
 #: The ratio of each number that is tried to the next. Those beside the answer are filled in.
 _LADDER = 1.25
-#: By chance, halves tell each other under this times √(clusters / rows). Noise reached 1.
-_CHANCE = 1.5
+#: By chance, halves tell each other under this times √(clusters / rows). Beyond that, they
+#: must agree on this share of the entropy. Noise of uneven rows reaches .01, and titles have .08.
+_CHANCE, _LEAST_SHARE = 1.5, 0.03
 #: A split is good value if the share of its entropy that the halves agree on is within this of
 #: the best share. From 0.15 to 0.3, the eight corpora's scores move by .03.
 _SLACK = 0.25
@@ -46,6 +47,8 @@ def _scores(measures: pd.DataFrame, n_rows: int) -> pd.Series:
     """Return the evidence for each number of clusters, up to the most that are worth having."""
     evidence, spread = measures["evidence"], measures["entropy"]
     shares = evidence / np.maximum(spread, 1e-9)
+    if shares.max() < _LEAST_SHARE:
+        return evidence.loc[:1]
     most = max([_PER_ROOT * n_rows**0.5, *measures.index[shares > _APART]])
     best_value = (evidence - max(shares.max() - _SLACK, 0) * spread).loc[:most].idxmax()
     return evidence[spread <= spread[best_value] + _FINER].loc[:most]
@@ -57,7 +60,7 @@ def _is_peaked(evidence: pd.Series, best: int) -> bool:
 
 
 def _walk(survey: Survey, most: int, n_rows: int, key: int) -> tuple[int, pd.DataFrame]:
-    rows, n_terms = survey.rows.read_single(), survey.space.n_terms
+    rows, n_terms = survey.rows.read_single(), survey.n_terms
     points, random = smoothed(survey.space.points(), survey.graph(), 2), np.random.default_rng(key)
     halves, found, measures = Halves.of(rows, n_terms, random), {}, {1: (0.0, 0.0)}
 
@@ -79,7 +82,10 @@ def _walk(survey: Survey, most: int, n_rows: int, key: int) -> tuple[int, pd.Dat
     best = int(_scores(table(), n_rows).idxmax())
     is_peaked = best == 1 or _is_peaked(table()["evidence"], best)
     while is_peaked and best > 1:
-        beside = max(k for k in measures if k < best), min(k for k in [*measures, most + 1] if k > best)
+        beside = (
+            max(k for k in measures if k < best),
+            min(k for k in [*measures, most + 1] if k > best),
+        )
         if not (new := {(best + k) // 2 for k in beside} - {*measures, *found}):
             break
         for count in sorted(new, reverse=True):

@@ -114,15 +114,19 @@ class Fitting:
 
     def _survey_steps(self, count: int, is_counting: bool = False) -> list[Step]:
         n_rows, n_entries = sample_size(self.rows, self.n_terms, count)
+        drawn = (
+            self.rows.profile.df[: self.n_terms] * n_rows / max(self.rows.profile.n_filled_rows, 1)
+        )
+        n_terms = max(int(np.minimum(drawn, 1).sum()), 1)
         lengths = np.full(n_rows, -(-n_entries // n_rows))
         wanted = {(self.settings.n_iter - 1, COLUMNS)}
-        extent = Extent(lengths, int(np.clip(self.n_terms, 1, XSIM_COLUMNS)), n_entries)
+        extent = Extent(lengths, min(n_terms, XSIM_COLUMNS), n_entries)
         steps = xsim_steps(extent, self.settings.measure, wanted, self.settings.group_size)
         width = dimensions_for(count)
-        kept = 16 * n_entries + 8 * width * (n_rows + self.n_terms)
-        related = kept + steps[-1].stored + embedding_bytes(n_rows, self.n_terms, width)
+        kept = 16 * n_entries + 8 * width * (n_rows + n_terms)
+        related = kept + steps[-1].stored + embedding_bytes(n_rows, n_terms, width)
         held = 32 * rows_held(self.rows.shape[0]) + 24 * width * n_rows
-        embedding = embedding_memory(n_rows, n_entries, self.n_terms, width)
+        embedding = embedding_memory(n_rows, n_entries, n_terms, width)
         of_survey = partial(survey_memory, n_rows, n_entries)
         vector_width = self.rows.shape[1] - self.n_terms
         clustering = of_survey(width, vector_width, most_centres(count))

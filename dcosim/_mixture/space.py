@@ -18,7 +18,7 @@ from .._embedding.staged import (
 )
 from .._kernels.product import empty, panel_of, times
 from .._matrix.matrix import BlockMatrix
-from .._matrix.profile import row_sums
+from .._matrix.profile import Profile, row_sums
 from .._matrix.rows import Rows, stack
 from .._matrix.steps import reciprocal, unit_sum_rows, with_values
 from .._runtime.run import Run, discard
@@ -26,7 +26,7 @@ from .._runtime.stage import Task, run_stage
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .._xsim.embed import smoother, smoother_memory
-from .axes import JoinedAxes, joined
+from .axes import JoinedAxes, joined, keeping_terms
 from .related import XSIM_COLUMNS, RelatedTerms
 
 TERM_VIEWS = ("rarity", "xsim")
@@ -48,13 +48,18 @@ class Space:
 
     folder: Folder
     n_rows: int
-    n_terms: int
+    #: The terms that the sample uses. The axes have no others.
+    terms: Array
     #: The dimensions of each view of the terms, and of the vectors' view; 0 with no vectors.
     width: int
     vector_width: int
     views: tuple[str, ...]
     #: Whether it has all the views that it could. If not, it has no axes.
     is_full: bool
+
+    @property
+    def n_terms(self) -> int:
+        return len(self.terms)
 
     @property
     def is_staged(self) -> bool:
@@ -122,8 +127,8 @@ class Space:
             kept = self.folder.read(f"{view}-axes").view(np.float32)
             whole[:, is_used] = kept.reshape(self.width, is_used.sum())
         if not self.vector_width:
-            return JoinedAxes(terms)
-        return JoinedAxes(terms, self._read("vectors-axes", self.vector_width))
+            return JoinedAxes(terms, None, self.terms)
+        return JoinedAxes(terms, self._read("vectors-axes", self.vector_width), self.terms)
 
 
 def terms_in(rows: Rows, n_terms: int) -> Sparse:
@@ -151,10 +156,10 @@ def _spread_over(targets: Array, axes: Array) -> Array:
 
 
 def _term_views(
-    sample: BlockMatrix, space: Space, relate: Relate | None, run: Run
+    sample: BlockMatrix, profile: Profile, space: Space, relate: Relate | None, run: Run
 ) -> list[_TermView]:
     """Return the views by all terms, each divided by the root of its total, and through χ-Sim."""
-    df, totals = sample.profile.df[: space.n_terms], sample.profile.column_totals[: space.n_terms]
+    df, totals = profile.df[space.terms], profile.column_totals[space.terms]
     typical = totals @ df / max(df.sum(), 1)
     scales = reciprocal(np.sqrt(totals + _REGULARISER * typical)).astype(np.float32)
 
@@ -166,7 +171,7 @@ def _term_views(
     views = [_TermView("rarity", search("rarity", scaled), partial(np.multiply, scales))]
     if relate is not None:
         related = relate()
-        spread = partial(_spread_over, related.choice.targets[: space.n_terms])
+        spread = partial(_spread_over, related.choice.targets[space.terms])
         through_xsim = replace(
             search("xsim", related.rows.changed(unit_sum_rows)),
             smoother=partial(smoother, related.similarity),
@@ -222,7 +227,7 @@ def embedding_memory(n_rows: int, n_entries: int, n_terms: int, width: int) -> i
     memory = projection_memory(n_rows, n_entries, n_terms, width, _DEPTH)
     if is_staged(n_rows, width, _DEPTH, is_alone=True):
         memory = max(memory, staged_memory(n_rows, n_entries, n_terms, width, _DEPTH))
-    return memory + smoother_memory(min(n_terms, XSIM_COLUMNS))
+    return memory + smoother_memory(int(np.clip(n_terms, 1, XSIM_COLUMNS)))
 
 
 def embedding_bytes(n_rows: int, n_terms: int, width: int) -> int:
@@ -234,15 +239,16 @@ def embedding_bytes(n_rows: int, n_terms: int, width: int) -> int:
 def learn_space(
     sample: BlockMatrix, n_terms: int, relate: Relate | None, width: int, run: Run
 ) -> Space:
-    has_terms = sample.profile.df[:n_terms].any()
-    names = (TERM_VIEWS if relate else TERM_VIEWS[:1]) if has_terms else ()
+    terms = np.flatnonzero(sample.profile.df[:n_terms]).astype(np.int32)
+    names = (TERM_VIEWS if relate else TERM_VIEWS[:1]) if len(terms) else ()
     vector_width = min(sample.shape[1] - n_terms, VECTOR_DIMENSIONS)
-    shape = sample.shape[0], n_terms, width, vector_width
+    shape = sample.shape[0], terms, width, vector_width
     space = Space(run.work / "views", *shape, names, relate is not None)
 
     def embed() -> None:
-        rows, views = sample.whole(), _term_views(sample, space, relate, run) if names else []
-        memory = embedding_memory(sample.shape[0], sample.nnz, n_terms, width)
+        in_use = sample.through(keeping_terms(terms, n_terms, sample.shape[1]))
+        views = _term_views(in_use, sample.profile, space, relate, run) if names else []
+        rows, memory = in_use.whole(), embedding_memory(space.n_rows, sample.nnz, len(terms), width)
         of_vectors = [partial(_embed_vectors, rows, space)] if vector_width else []
         if space.is_staged:
             last = _embed_in_stages(space, views, of_vectors, memory)

@@ -54,6 +54,7 @@ def survey_memory(
 @dataclass(frozen=True)
 class Survey:
     rows: Rows
+    n_terms: int
     n_entries: int
     space: Space
     folder: Folder
@@ -63,7 +64,7 @@ class Survey:
         return self.rows.shape[0]
 
     def terms(self) -> Sparse:
-        return terms_in(self.rows, self.space.n_terms)
+        return terms_in(self.rows, self.n_terms)
 
     def graph(self) -> Sparse:
         """Return rows × rows: the cosines of each row's nearest."""
@@ -160,4 +161,4 @@ def take_survey(
 
     run.once("graph", link)
     discard(run.work / "search")
-    return Survey(sample.whole(), sample.nnz, space, run.work)
+    return Survey(sample.whole(), n_terms, sample.nnz, space, run.work)

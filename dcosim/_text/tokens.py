@@ -185,7 +185,7 @@ class Tokenizer:
         name = None if tokenizer is None else _name_of(tokenizer)
         options = (TOKENS_VERSION, checked_parts(strip) or None, name, None, tokenizer)
         plain = cls(token_pattern, bool(lowercase), (), lengths, language, *options)
-        unwanted = plain._splitter().as_tokens(_stop_words_of(stop_words))
+        unwanted = plain.splitter().as_tokens(_stop_words_of(stop_words))
         return replace(plain, stop_words=tuple(sorted(unwanted)))
 
     def stripped(self, texts: pa.Array) -> pa.Array:
@@ -215,7 +215,7 @@ class Tokenizer:
             words, counts = count_lists(texts)
             real = np.flatnonzero(as_mask(pc.not_equal(words, "").fill_null(False)))
             return _table_of(words.take(real), counts := counts[:, real]), counts
-        words, counts = self._splitter().count(texts.cast(STRING).fill_null(""))
+        words, counts = self.splitter().count(texts.cast(STRING).fill_null(""))
         table = _table_of(words, counts).append_column("key", self._changed_keys(words))
         if table["key"].null_count == len(table):
             return table, counts
@@ -245,7 +245,7 @@ class Tokenizer:
             terms, vocabulary = pc.coalesce(table["key"], terms), self.keys_of(vocabulary)
         return pc.index_in(terms, value_set=vocabulary).fill_null(-1).to_numpy()
 
-    def _splitter(self) -> Splitter:
+    def splitter(self) -> Splitter:
         old_stem = None if self.version else self.stem
         settings = (self.token_pattern, self.lowercase, self.stop_words, self.ngram_range)
         return Splitter(*settings, self.version or 1, old_stem, self.function_name, self._function)
@@ -271,7 +271,7 @@ class Tokenizer:
         keys = words
         if self.stem and self.version:
             keys = in_python(keys, self._stems)
-        if self._splitter().folds_case:
+        if self.splitter().folds_case:
             varied = pc.invert(pc.string_is_ascii(keys))
             folded = in_python(keys.filter(varied), lambda run: [*map(caseless, run)])
             keys = pc.replace_with_mask(keys, varied, folded)

@@ -97,7 +97,7 @@ def test_tokens_are_those_of_scikit_learn(pattern, texts, lowercase, ngrams):
 @given(TEXTS, st.booleans())
 def test_the_fast_path_agrees_with_the_plain_one(version, texts, lowercase):
     tokenizer = replace(made("english", lowercase=lowercase), version=version)
-    analyse = tokenizer._splitter().analyser()
+    analyse = tokenizer.splitter().analyser()
     key = caseless if lowercase and version == 2 else str
     found = [sorted(map(key, bag)) for bag in bags(tokenizer, texts)]
     assert found == [sorted(map(key, analyse(text))) for text in texts]

@@ -2,7 +2,7 @@
 
 import argparse
 
-from . import faults, neighbors, planted, quality, scale, scale_out, speed, workers, working
+from . import faults, neighbors, planted, quality, scale, scale_out, speed, texts, workers, working
 
 GROUPS = {
     "speed": speed,
@@ -11,6 +11,7 @@ GROUPS = {
     "scale_out": scale_out,
     "faults": faults,
     "neighbors": neighbors,
+    "texts": texts,
     "quality": quality,
     "planted": planted,
     "working": working,

@@ -23,6 +23,7 @@ LAYERS = [
     {"_text"},
     {"_ingest"},
     {"_display"},
+    {"_retrieval"},
     {"_corpus"},
     {"_results"},
     {"_estimators", "datasets", "metrics"},

@@ -3,7 +3,7 @@
 import click
 
 from .. import __version__
-from . import classify, cocluster, edit, lookups, similarity, stores
+from . import classify, cleaning, cocluster, edit, lookups, similarity, stores
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -24,7 +24,8 @@ for _command in (
     similarity.similarity,
     lookups.neighbors,
     lookups.search,
-    similarity.duplicates,
+    cleaning.duplicates,
+    cleaning.export,
     classify.classify,
     classify.predict,
     stores.ingest,

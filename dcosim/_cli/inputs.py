@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 from .._corpus.corpus import Corpus, dataset_of
-from .._corpus.ingest import ingest
+from .._corpus.ingest import ingest, reading_options
 from .._estimators.base import Estimator, NewRows, load
 from .._estimators.inside import columns_of
 from .._ingest.dataset import Dataset
+from .._ingest.readers import open_source
+from .._ingest.reading import Reading
 from .._ingest.store import is_store, open_dataset
 from .._results.folder import ResultsFolder, is_finished
 from .._results.ledger import CORPUS_STORE, MODEL_STORE
@@ -42,6 +44,12 @@ def new_rows(model: Estimator, source: str, reading: dict[str, Any]) -> NewRows:
 
 def is_read_in_place(source: str, reading: dict[str, Any]) -> bool:
     return not reading and is_store(source)
+
+
+def is_text_file(source: str, reading: dict[str, Any]) -> bool:
+    """Return whether INPUT is raw text, and neither a matrix nor a store."""
+    how = Reading(reading_options(ingest_options(reading))).for_readers
+    return not is_store(source) and open_source(source, how).kind == "text"
 
 
 def read_input(

@@ -42,9 +42,7 @@ def refuse_unused(given: Collection[str], names: Sequence[str], reason: str) -> 
 
 
 def refuse_vectors(reading: Collection[str], user: str) -> None:
-    reason = (
-        f"{user} goes by the terms or columns alone. Only cocluster's default method uses vectors"
-    )
+    reason = f"{user} goes by the terms or columns alone, and uses no vectors"
     refuse_unused(reading, ("encoder", "vectors", "pooling"), reason)
 
 
@@ -179,3 +177,8 @@ seed = click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes t
 out = click.option("--out", "-o", required=True, metavar="DIR", help="A folder or URL for results.")
 excel = click.option("--excel", is_flag=True, help="Write the tables as a workbook too.")
 parquet = click.option("--parquet", is_flag=True, help="Write the tables as Parquet too.")
+neighbors = click.option(
+    "--neighbors",
+    type=click.Choice(["auto", "exact", "approximate"]),
+    help="Score every pair, or only likely ones.  [default: auto, by size]",
+)

@@ -1,4 +1,4 @@
-"""`dcosim similarity` and `dcosim duplicates`: the commands that fit an `XSim`."""
+"""`dcosim similarity`: the command that fits an `XSim`."""
 
 import logging
 import os
@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from . import options
-from .lookups import deliver, table_file
 from .session import session
 from .terminal import say
 
@@ -22,17 +21,8 @@ _Options = dict[str, Any]
 _FALLBACK_TOP_K = (50, 10)
 #: With --top-k, the setting whose neighbours most often share a row's class.
 _EXPAND = 3.0
-#: Copies need only be chained together, so a few neighbours for each are enough.
-_COPIES_KEPT = 10
-#: A Chinese or Japanese character, a symbol or emoji; or else a run of letters and digits.
-_ALONE = r"\u2600-\u27bf\u3040-\u9fff\U0001f000-\U0001faff"
-_ANY_TOKEN = rf"[{_ALONE}]|[^\W{_ALONE}]+"
-
-_neighbors = click.option(
-    "--neighbors",
-    type=click.Choice(["auto", "exact", "approximate"]),
-    help="Score every pair, or only likely ones.  [default: auto, by size]",
-)
+#: All pairs of more terms than this are slow, and so rare words are then not kept for them.
+_MOST_DENSE_TERMS = 20_000
 
 
 def _sparse_settings(top_k: int, given: _Options) -> _Options:
@@ -67,22 +57,16 @@ def _that_fits(model: "XSim", data: "Dataset", given: _Options) -> "XSim":
     return chosen
 
 
-def _every_token(source: str, reading: _Options) -> _Options:
-    """Return the options that count all that a text holds, for any of it may tell two apart."""
-    from .._corpus.ingest import reading_options
-    from .._ingest.readers import open_source
-    from .._ingest.reading import Reading
-    from .._ingest.store import is_store
-    from .inputs import ingest_options
+def _read_with_rare_words(source: str, reading: _Options, top_k: int | None) -> "Dataset":
+    """Return INPUT with even the words of one text, for those find it best."""
+    from .inputs import is_text_file, read_input
 
-    if is_store(source):
-        log.warning("A store has dropped rare and common words; give its file for a strict check")
-        return {}
-    how = Reading(reading_options(ingest_options(reading))).for_readers
-    if open_source(source, how).kind != "text":
-        return {}
-    limits = {"min_df": 1, "max_df": 1.0, "max_features": 10**6}
-    return limits | {"stop_words": [], "token_pattern": _ANY_TOKEN}
+    if "min_df" not in reading and is_text_file(source, reading):
+        data = read_input(source, None, {"min_df": 1, "max_features": 10**6} | reading, {})
+        if top_k is not None or data.shape[1] <= _MOST_DENSE_TERMS:
+            return data
+        log.info("Leaving out rare words, which are too many for all pairs. --top-k keeps them")
+    return read_input(source, None, reading, {})
 
 
 @click.command()
@@ -101,7 +85,7 @@ def _every_token(source: str, reading: _Options) -> _Options:
     metavar="N",
     help="Keep only the N nearest of each.  [default: all, or 50 if those would not fit]",
 )
-@_neighbors
+@options.neighbors
 @click.option(
     "--expand",
     type=float,
@@ -126,7 +110,7 @@ def similarity(
         from .._ingest.store import refuse_file_name
         from .._storage.folders import open_folder
         from .._storage.record import refuse_foreign
-        from .inputs import fit_or_plan, prepared, read_input
+        from .inputs import fit_or_plan, prepared
 
         options.refuse_notes(reading, preparing, "similarity")
         given = xsim | {name: value for name, value in sparse.items() if value is not None}
@@ -136,47 +120,10 @@ def similarity(
         check_settings(model)
         refuse_file_name(out)
         refuse_foreign(open_folder(out))
-        data = prepared(read_input(source, None, reading, running), preparing)
+        data = prepared(_read_with_rare_words(source, reading, top_k), preparing)
         model = _that_fits(model, data, given) if top_k is None else model
         if fit_or_plan(model, data, running):
             sizes = zip(("rows", "columns"), data.shape, strict=True)
             learnt = " and ".join(f"{n:,} {side}" for side, n in sizes if sides in ("both", side))
             say(f"{out} holds the similarities of {learnt}.")
             log.info("Look one up with: dcosim neighbors STORE --row NAME | --column NAME")
-
-
-@click.command()
-@click.argument("source", metavar="INPUT")
-@click.option(
-    "--min-score",
-    type=click.FloatRange(0, 1, min_open=True),
-    default=0.9,
-    show_default=True,
-    help="The least cosine of a copy.",
-)
-@_neighbors
-@table_file
-@options.preparing
-@options.querying
-@options.ingesting
-def duplicates(
-    source: str, min_score: float, neighbors: str | None, out: str | None, overwrite: bool,
-    preparing: _Options, running: _Options, reading: _Options,
-) -> None:  # fmt: skip
-    """Print, as CSV, the groups of rows that are near copies of each other, largest first."""
-    with session(running, out and (os.path.dirname(out) or ".")):
-        from .. import XSim
-        from .._display.tables import check_table_file
-        from .inputs import prepared, read_input
-
-        options.refuse_notes(reading, preparing, "duplicates")
-        check_table_file(out, overwrite)
-        reading = _every_token(source, reading) | reading
-        data = prepared(read_input(source, None, reading, running), preparing)
-        if empty := data.shape[0] - data.matrix.profile.n_filled_rows:
-            log.warning("Rows with no entries, which are nobody's copies: %s", f"{empty:,}")
-        cosine = XSim(n_iter=1, power=1, prune=0, sides="rows", top_k=_COPIES_KEPT)
-        model = cosine.set_params(neighbors=neighbors or "auto").fit(data)
-        table = model.duplicates(min_score, snippets=data.snippets is not None)
-        deliver([table], out, overwrite)
-        log.info("Found %s rows in %s groups", f"{len(table):,}", f"{table['group'].nunique():,}")

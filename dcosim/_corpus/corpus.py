@@ -3,7 +3,7 @@
 import io
 import pickle
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from numbers import Integral
@@ -19,6 +19,9 @@ from .._ingest.dataset import Dataset
 from .._ingest.names import find_names
 from .._matrix.selection import RULES, choose_columns
 from .._matrix.steps import WEIGHTINGS, ColumnMap, Weighting
+from .._retrieval.copies import Copies
+from .._retrieval.search import CorpusSearch
+from .._retrieval.text_table import TextTable, names_at
 from .._runtime.plan import check_result_fits
 from .._runtime.run import scratch_folder
 from .._storage.folders import Folder, folders_in
@@ -71,8 +74,8 @@ class _Unpacker(pickle.Unpickler):
 class Corpus:
     """A sparse matrix of rows (documents) by columns (terms), of any size.
 
-    Get one from `dcosim.ingest` or `dcosim.open_corpus`. `weighted`, `select_rows` and
-    `select_columns` return views, which never change the corpus.
+    Get one from `dcosim.ingest` or `dcosim.open_corpus`. `weighted`, `select_rows`,
+    `select_columns` and `without_copies` return views, which never change the corpus.
     """
 
     def __init__(self, dataset: Dataset) -> None:
@@ -123,6 +126,10 @@ class Corpus:
         """Return the matrix as a lazy dask array whose chunks are pydata `sparse.COO`."""
         return self._dataset.matrix.to_dask()
 
+    def to_pandas(self) -> pd.DataFrame:
+        """Return each row's name, its whole text if it has one, and its kept fields."""
+        return TextTable(self._dataset, np.arange(self.shape[0])).to_pandas()
+
     def weighted(self, scheme: str = "tfidf") -> "Corpus":
         """Return a view with weighted values.
 
@@ -171,12 +178,74 @@ class Corpus:
         view = data.through(ColumnMap.keeping(chosen, self.shape[1]))
         return Corpus(replace(view, column_names=self.column_names[chosen]))
 
+    @cached_property
+    def _search(self) -> CorpusSearch:
+        return CorpusSearch(self._dataset)
+
+    def search(self, texts: "str | Iterable[str] | Corpus", n: int = 10) -> pd.DataFrame:
+        """Return the `n` rows that best match each text, best first: query, name, score.
+
+        Every word and number counts, and so do the vectors if there are any. `query` counts from
+        0. For vectors of your own, give the queries as a corpus that has theirs. The first call
+        makes an index of the words, which is kept in the store.
+        """
+        given = dataset_of(texts) if isinstance(texts, Corpus) else texts
+        queries, rows, scores = self._search.search(given, n)
+        names = names_at(self._dataset, rows)
+        return pd.DataFrame({"query": queries, "name": names, "score": scores})
+
+    def duplicates(
+        self,
+        min_score: float = 0.9,
+        against: "Corpus | None" = None,
+        *,
+        compare: str = "auto",
+        neighbors: str = "auto",
+    ) -> pd.DataFrame:
+        """Return the groups of near copies, the largest first: group, name, score, keep.
+
+        A group's first row is the one to keep, and `score` is each row's likeness to that one.
+
+        Parameters
+        ----------
+        min_score
+            The least score of a copy, where 1 is the same.
+        against
+            Another corpus. Then only the rows with a copy there are listed, none is to be kept,
+            and `group` is the position of that copy.
+        compare
+            The texts' "words", the "vectors", or the matrix's "columns". "auto" takes vectors if
+            there are any, so that copies are by meaning, and otherwise words.
+        neighbors
+            "exact" or "approximate". "auto" is exact up to 50,000 rows.
+        """
+        return self._copies(min_score, against, compare, neighbors).lines()[1]
+
+    def without_copies(
+        self,
+        min_score: float = 0.9,
+        against: "Corpus | None" = None,
+        *,
+        compare: str = "auto",
+        neighbors: str = "auto",
+    ) -> "Corpus":
+        """Return a view without the rows that `duplicates` would not keep."""
+        if not len(kept := self._copies(min_score, against, compare, neighbors).kept_rows):
+            raise InputError("Every row has a copy in the other corpus, so none would be left.")
+        return Corpus(self._dataset.take(kept))
+
+    def _copies(self, min_score: float, against: Any, compare: str, neighbors: str) -> Copies:
+        if against is not None and not isinstance(against, Corpus):
+            raise InputError("against must be a corpus. Make one with ingest or open_corpus.")
+        other = None if against is None else dataset_of(against)
+        return Copies.of(self._dataset, min_score, other, compare, neighbors)
+
     def __copy__(self) -> "Corpus":
         return Corpus(self._dataset)
 
     def __getstate__(self) -> dict[str, Any]:
         if all(folder.owner is None for folder in folders_in(self._dataset)):
-            return vars(self)
+            return {"_dataset": self._dataset}
         packer = _Packer(stream := io.BytesIO())
         packer.dump(self._dataset)
         return {"content": stream.getvalue(), "files": packer.files}

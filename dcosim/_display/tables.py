@@ -1,10 +1,12 @@
 """Tables as files. Users' text stays text in a spreadsheet."""
 
+import csv
 import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -36,18 +38,21 @@ def inert(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def csv_of(table: pd.DataFrame, has_header: bool) -> str:
-    return inert(table).to_csv(index=False, header=has_header, lineterminator="\n")
+    write = partial(inert(table).to_csv, index=False, header=has_header, lineterminator="\n")
+    # Older Pythons leave a lone carriage return unquoted, and it would end the row.
+    return write(quoting=csv.QUOTE_NONNUMERIC) if re.search("\r(?!\n)", text := write()) else text
 
 
 def csv_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:
     return (csv_of(table, has_header=number == 0) for number, table in enumerate(tables))
 
 
-def parquet_bytes(tables: Iterable[pd.DataFrame]) -> Iterator[bytes]:
+def parquet_bytes(tables: Iterable[pd.DataFrame | pa.Table]) -> Iterator[bytes]:
     """Yield a Parquet file in parts, with a row group for each table that has rows."""
     sink, writer, arrow = io.BytesIO(), None, pa.table({})
     for table in tables:
-        arrow = pa.Table.from_pandas(table, preserve_index=False)
+        is_arrow = isinstance(table, pa.Table)
+        arrow = table if is_arrow else pa.Table.from_pandas(table, preserve_index=False)
         if len(arrow):
             writer = writer or pyarrow.parquet.ParquetWriter(sink, _with_types(arrow.schema))
             writer.write_table(arrow.cast(writer.schema))

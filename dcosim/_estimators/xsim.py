@@ -381,7 +381,7 @@ def _kept_snippets(snippets: Names, folder: Folder) -> ChunkedArray:
     if isinstance(snippets, ChunkedArray):
         snippets.folder.copy_to(folder)
         return ChunkedArray.open(folder)
-    return ChunkedArray.of(folder, snippets, chunks=(min(len(snippets), _SNIPPETS_PER_CHUNK),))
+    return ChunkedArray.of(folder, snippets[:], chunks=(min(len(snippets), _SNIPPETS_PER_CHUNK),))
 
 
 def _compute(data: Dataset, settings: Settings, run: Run) -> dict[str, Any]:

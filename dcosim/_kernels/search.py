@@ -139,3 +139,13 @@ def split_off(rows: tuple[Array, Array, Array], places: Array, panel: Array) -> 
                 count += 1
         offsets[row + 1] = count
     return offsets, kept, rest
+
+
+@kernel
+def first_kept(rows: Array, originals: Array, size: int) -> Array:
+    """Mark each row's first link to an earlier row that has no marked link. `rows` rise."""
+    is_dropped, marks = np.zeros(size, np.bool_), np.zeros(len(rows), np.bool_)
+    for at in range(len(rows)):
+        if not (is_dropped[rows[at]] or is_dropped[originals[at]]):
+            is_dropped[rows[at]] = marks[at] = True
+    return marks

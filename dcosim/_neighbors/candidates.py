@@ -19,7 +19,7 @@ from .._matrix.shuffle import Bucket, EntryReader, entries_of_rows, shuffle
 from .._matrix.steps import reciprocal, scale_rows, with_values
 from .._runtime import cluster, settings
 from .._runtime.settings import memory_in_use
-from .._storage.csr import make_csr
+from .._storage.csr import make_csr, offsets_of
 from .._storage.folders import Folder
 from .._types import Array, Sparse
 from .exact import Index, arrays_of, best_entries, best_matches, build_index, tile_entries
@@ -44,33 +44,46 @@ _LANDMARKS_PER_ROOT, _NEAREST_LANDMARKS = 24, 32
 _MOST_TILES, _ROOM_SHARE = 16, 0.8
 
 
-def _hashed(block: Block, n_slots: int) -> tuple[Array, Array, Array]:
+def _hashed(block: Block, first: int, n_slots: int, n_bands: int) -> tuple[Array, Array, Array]:
     """Return entries that put each hash's row in a slot, with more of the hash as the value."""
     rows = block.rows.read_single()
     filled = np.flatnonzero(np.diff(rows.indptr))
-    hashes = pattern_hashes(rows.indptr, rows.indices, _BANDS, _BAND_SIZE)[filled].reshape(-1)
-    slots, checks = (hashes >> 24) % n_slots, hashes % 2**23 + 1
-    return (
-        slots.astype(np.int32),
-        block.start + filled.repeat(_BANDS + 1),
-        checks.astype(np.float32),
-    )
+    hashes = pattern_hashes(rows.indptr, rows.indices, n_bands, _BAND_SIZE)[filled].reshape(-1)
+    slots, checks = ((hashes >> 32) * n_slots >> 32).astype(np.int32), hashes.astype(np.uint32)
+    return slots, (first + block.start + filled).astype(np.int32).repeat(n_bands + 1), checks
 
 
-def twins_in(bucket: Bucket) -> tuple[Array, Array]:
-    """Return pairs that chain together the rows of each hash."""
-    slots, rows, checks = entries_of_rows(bucket.read_single())
-    order = np.lexsort((rows, checks, slots))
-    same = (np.diff(slots[order]) == 0) & (np.diff(checks[order]) == 0)
-    return rows[order][1:][same], rows[order][:-1][same]
+def twins_in(bucket: Bucket, n_originals: int = 0) -> tuple[Array, Array]:
+    """Return pairs that chain together the rows of each hash.
+
+    With `n_originals`, each later row is paired with the last of those first rows instead.
+    """
+    if not len(bucket.slices):
+        return np.zeros(0, np.int32), np.zeros(0, np.int32)
+    slots, rows, checks = bucket.entries()
+    keys = slots.astype(np.int64) << 32 | checks
+    # Most hashes are alone, and one quick sort leaves them behind.
+    order = np.argsort(keys)
+    is_repeat = np.diff(keys[order]) == 0
+    shared = order[np.append(is_repeat, False) | np.append(False, is_repeat)]
+    shared = shared[np.lexsort((rows[shared], keys[shared]))]
+    rows, keys, places = rows[shared], keys[shared], np.arange(len(shared))
+    before = np.maximum.accumulate(places * (rows < n_originals)) if n_originals else places - 1
+    paired = (before >= 0) & (keys == keys[before]) & (rows[before] < rows)
+    if n_originals:
+        paired &= rows[before] < n_originals
+    return rows[paired], rows[before][paired]
 
 
-def hash_rows(matrix: BlockMatrix, folder: Folder) -> list[Bucket]:
-    """Deal the rows' hashes into buckets, so that equal ones meet."""
-    size = matrix.shape[0]
-    cuts = even_cuts(np.broadcast_to(_BANDS + 1, size))
-    readers = [partial(_hashed, block, size) for block in matrix.even_blocks()]
-    return shuffle(readers, cuts, size, folder, None)
+def hash_rows(matrices: list[BlockMatrix], folder: Folder, n_bands: int = _BANDS) -> list[Bucket]:
+    """Deal the hashes of the matrices' rows, numbered end to end, so that equal ones meet."""
+    *firsts, size = offsets_of([matrix.shape[0] for matrix in matrices]).tolist()
+    readers = [
+        partial(_hashed, block, first, size, n_bands)
+        for matrix, first in zip(matrices, firsts, strict=True)
+        for block in blocks_of(matrix.rows, even_cuts(matrix.length_bounds + n_bands))
+    ]
+    return shuffle(readers, even_cuts(np.broadcast_to(n_bands + 1, size)), size, folder, None)
 
 
 def candidate_count(count: int) -> int:
@@ -163,7 +176,7 @@ def candidate_readers(products: Products, count: int, folder: Folder) -> list[En
     cuts = (even_cuts if index.is_tall else cut_by_entries)(sizes, tile_entries())
     search = partial(_candidate_pairs, index=index, count=wanted, folder=folder)
     twins = [
-        partial(_twin_pairs, bucket, folder) for bucket in hash_rows(matrix, folder / "hashes")
+        partial(_twin_pairs, bucket, folder) for bucket in hash_rows([matrix], folder / "hashes")
     ]
     searches = [
         partial(search, block, products.inner_rows) for block in blocks_of(matrix.rows, cuts)

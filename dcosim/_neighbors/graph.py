@@ -1,5 +1,6 @@
 """The graph of each row's nearest rows, as a sparse matrix: made, made symmetric, and thinned."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -43,19 +44,36 @@ def search_memory(entries: int, n_rows: int, count: int) -> int:
     return candidate_memory(entries) + 60 * pairs + n_rows
 
 
-def _matches_of(block: Block, index: Index, count: int) -> Sparse:
-    return best_matches(block.rows.read_single(), index, count, block.start)
+def _matches_of(block: Block, index: Index, count: int, is_indexed: bool) -> Sparse:
+    return best_matches(block.rows.read_single(), index, count, block.start if is_indexed else None)
 
 
-def _exact(products: Products, count: int, folder: Folder, memory: int, label: str) -> BlockMatrix:
-    index, queries = build_index(products.matrix, products.df, folder / "index"), products.queries
-    share = max(products.size // _FEWEST_TASKS + 1, settings.block_size())
+def _searches(
+    queries: BlockMatrix, index: Index, count: int, is_indexed: bool
+) -> list[Callable[[], Sparse]]:
+    """Return tasks that each search for a block of the queries, which may be the indexed rows."""
+    share = max(queries.shape[0] // _FEWEST_TASKS + 1, settings.block_size())
     most_rows = min(share, max(index.height, short_tile()))
     lengths, most = queries.length_bounds + count, 2 * settings.block_entries()
     most = even_share(int(lengths.sum()), most) if index.is_tall else most
-    cuts = cut_by_entries(lengths, most, most_rows)
-    makers = [partial(_matches_of, block, index, count) for block in blocks_of(queries.rows, cuts)]
+    blocks = blocks_of(queries.rows, cut_by_entries(lengths, most, most_rows))
+    return [partial(_matches_of, block, index, count, is_indexed) for block in blocks]
+
+
+def _exact(products: Products, count: int, folder: Folder, memory: int, label: str) -> BlockMatrix:
+    index = build_index(products.matrix, products.df, folder / "index")
+    makers = _searches(products.queries, index, count, is_indexed=True)
     return BlockMatrix.made_by(makers, folder / "nearest", memory, label)
+
+
+def nearest_of_others(
+    matrix: BlockMatrix, others: BlockMatrix, count: int, folder: Folder
+) -> BlockMatrix:
+    """Return rows × others, with each row's `count` largest non-zero products, exactly."""
+    index = build_index(others, others.profile.df, folder / "index")
+    memory = search_memory(matrix.bounds.total + others.bounds.total, matrix.shape[0], count)
+    makers = _searches(matrix, index, count, is_indexed=False)
+    return BlockMatrix.made_by(makers, folder / "nearest", memory, "Finding neighbours")
 
 
 def _best_in(bucket: Bucket, count: int) -> Sparse:

@@ -1,0 +1,1 @@
+"""Getting texts back out of a corpus: search, copies, and tables of whole texts."""

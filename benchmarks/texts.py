@@ -1,6 +1,5 @@
 """Search of a corpus, copies and export, each beside its baseline."""
 
-import json
 import os
 import subprocess
 import sys
@@ -86,10 +85,10 @@ def templates():
         show(f"{count:,} copies", found=len(found), groups=found["group"].nunique())
 
 
-def planted_posts():
+def planted_posts(is_word):
     """The newsgroups, and then copies of 2,000 in which each word is changed one time in 30."""
     texts, random = pd.read_json(posts(), lines=True)["text"].tolist(), np.random.default_rng(0)
-    words = np.array(" ".join(texts[::50]).split(), object)
+    words = np.array([*filter(is_word, " ".join(texts[::50]).split())], object)
     originals = random.choice(len(texts), 2_000, replace=False)
     for original in originals:
         own = np.array(texts[original].split(), object)
@@ -101,17 +100,19 @@ def planted_posts():
 
 def planted_copies():
     """The newsgroups with 2,000 planted copies: the share that are in their original's group."""
-    texts, originals = planted_posts()
-    corpus, first = dcosim.ingest(texts), len(texts) - len(originals)
-    for neighbors in ("exact", "approximate"):
-        began, table = time.process_time(), corpus.duplicates(neighbors=neighbors)
-        groups = table.set_index("name")["group"].reindex(range(len(texts))).to_numpy()
-        show(
-            neighbors,
-            percent_found=100 * np.mean(groups[first:] == groups[originals]),
-            other_rows_dropped=len(table.query(f"name < {first} and not keep")),
-            CPU_seconds=time.process_time() - began,
-        )
+    # Anything between spaces may be an address or a whole line of an encoded picture.
+    for what, is_word in (("words", str.isalpha), ("anything between spaces", bool)):
+        texts, originals = planted_posts(is_word)
+        corpus, first = dcosim.ingest(texts), len(texts) - len(originals)
+        for neighbors in ("exact", "approximate"):
+            began, table = time.process_time(), corpus.duplicates(neighbors=neighbors)
+            groups = table.set_index("name")["group"].reindex(range(len(texts))).to_numpy()
+            show(
+                f"Changed to {what}, {neighbors}",
+                percent_found=100 * np.mean(groups[first:] == groups[originals]),
+                other_rows_dropped=len(table.query(f"name < {first} and not keep")),
+                CPU_seconds=time.process_time() - began,
+            )
 
 
 def _measured(*command, cap=None):
@@ -163,9 +164,11 @@ def export_titles():
         quick = ["--method", "splbm", "-k", 2, "--seed", 0, "-q"]
         _measured("dcosim", "cocluster", source, "--text", "text", "-o", results, *quick)
         costs = _measured("dcosim", "export", results, "-o", out, "-q", cap="2G")
-        summary = json.loads((results / "summary.json").read_text())
-        left_out = (dcosim.load(results / "model.zarr").row_labels_ < 0).sum()
-        show(f"Export of {summary['shape']}", **costs, written=_n_rows(out), with_no_topic=left_out)
+        labels = dcosim.load(results / "model.zarr").row_labels_
+        left_out = (labels < 0).sum()
+        show(
+            f"Export of {len(labels):,} rows", **costs, written=_n_rows(out), with_no_topic=left_out
+        )
 
         corpus, began = dcosim.open_corpus(results / "corpus.zarr"), time.process_time()
         corpus.search("first")

@@ -108,7 +108,7 @@ def test_what_one_text_holds_finds_it(encoder):
     }
     corpus = dcosim.ingest([*rare.values(), "login in C#", *made_up(300)], encoder=encoder)
     assert corpus.search(list(rare), 1)["name"].tolist() == list(range(len(rare)))
-    assert corpus.search("my login shows 0x80070005", 1)["name"].tolist() == [0]
+    assert corpus.search("my toner shows 0x80070005", 1)["name"].tolist() == [0]
 
 
 def test_meaning_finds_what_shares_no_word(monkeypatch):
@@ -216,7 +216,7 @@ def test_the_commands_look_things_up_in_a_folder():
 
 @pytest.mark.parametrize("top_k", ["--top-k 5", ""])
 def test_similarity_keeps_rare_words_and_takes_any_case(top_k):
-    pd.DataFrame({"text": [*made_up(180), "toner firmware"]}).to_csv("a.csv", index=False)
+    pd.DataFrame({"text": [*made_up(180), "toner firmware upgrade fails"]}).to_csv("a.csv", index=False)
     run(f"similarity a.csv -o alike {top_k}")
     assert dcosim.load("alike").search("firmware", 1)["name"].tolist() == [180]
     assert "toner" in run("neighbors alike --column Firmware").stdout

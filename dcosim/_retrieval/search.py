@@ -1,7 +1,8 @@
 """Searching a corpus by its words and its vectors together, with no fit.
 
-Words score by BM25 over their stems. With vectors, the cosine leads, and the words settle
-close calls, unless they are rare: a code or a name is what an encoder knows least.
+Words score by BM25 over their stems. With vectors, the cosine leads and the words settle close
+calls. A rare code earns a bonus, or a long text that has it would lose to short ones that do not.
+With vectors every rare word does, for those are what an encoder knows least.
 """
 
 import logging
@@ -25,7 +26,7 @@ from .._kernels.search import entries_of_heaps, search_tile
 from .._kernels.vectors import LANES
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows, blocks_of
-from .._matrix.steps import reciprocal, scale_rows
+from .._matrix.steps import reciprocal, scale_rows, with_values
 from .._neighbors.exact import arrays_of, new_heaps, ranked_entries
 from .._runtime.plan import check_result_fits
 from .._runtime.stage import Reduction, run_stage
@@ -40,15 +41,16 @@ from .words import Words, tokenizer_of
 _SATURATION, _BY_LENGTH = 1.2, 0.75
 #: The weight of a word's very form, beside its stem's.
 _SAME_FORM = 0.25
-#: With vectors: the words' share of a score, and how fast a word's bonus for rarity falls off.
-_WORDS_SHARE, _RARITY_POWER = 0.1, 4
-#: A query's vector is moved halfway to its first matches, which are weighted so.
-_FEEDBACK = np.array([0.5, 0.3, 0.2], np.float32)
+#: With vectors, the words' share of a score.
+_WORDS_SHARE = 0.1
+#: The bonus is this power of an idf over the largest. A code has a digit, and so many characters.
+_RARITY_POWER, _SHORTEST_CODE = 4, 4
+#: A query's vector is added to those of its first matches, each over its rank, and asked again.
+_FEEDBACK = 1 / np.arange(1, 6, dtype=np.float32)
 _QUERIES_AT_ONCE, _VECTORS_AT_ONCE = 1_024, 4_096
 #: A task reads about this many numbers of vectors, or the pages of this many rows for a query.
 _TASK_SIZE = 2**24
 _TASK_MEMORY = 2**27
-_B = 1
 
 #: Queries, rows and scores.
 Matches = tuple[Array, Array, Array]
@@ -90,6 +92,10 @@ def _count_uses(segments: list[Segment], stems: list[int]) -> Counter[int]:
         for _, forms in segment.forms(stems):
             uses.update({key: len(postings) for key, postings in forms.items()})
     return uses
+
+
+def _is_code(word: str) -> bool:
+    return len(word) >= _SHORTEST_CODE and any(map(str.isdigit, word))
 
 
 def _saturated(counts: Array, lengths: Array, mean_length: float) -> Array:
@@ -276,39 +282,43 @@ class CorpusSearch:
                 shelves.append(_Shelf(self._segments[number], low, high - low, chosen, rows))
         return shelves
 
-    def _weighed(self, texts: pa.Array) -> _Queries:
-        """Return the queries with each word's share of their idf, which the whole store sets."""
-        words, kept = Words.of(texts), self._data.texts
-        if kept is None or not len(words.codes):
-            empty = make_csr(np.zeros(0, np.float32), np.zeros(0), np.zeros(len(texts) + 1), 1)
-            return _Queries([], [], empty, 1, np.zeros(0, np.float32), 1)
-        given = keys_of(words.distinct, tokenizer_of(self._data))[words.codes]
-        keys, key_columns = np.unique(given, return_inverse=True)
-        stems, stem_columns = np.unique(given >> FORM_BITS, return_inverse=True)
-        spans = _spans(self._segments, [size * len(texts) for size in kept.sizes])
-        tasks = [partial(_count_uses, span, stems.tolist()) for span in spans]
+    def _idf(self, stems: list[int], keys: list[int], n_queries: int) -> Array:
+        """Return the idf of the stems and then of the keys in the whole store; 0 if unused."""
+        assert self._data.texts is not None
+        sizes = self._data.texts.sizes
+        spans = _spans(self._segments, [size * n_queries for size in sizes])
+        tasks = [partial(_count_uses, span, stems) for span in spans]
         [uses] = run_stage(None, [Reduction(tasks, Counter.__add__)], _TASK_MEMORY)
         stem_uses: Counter[int] = Counter()
         for key, count in uses.items():
             stem_uses[key >> FORM_BITS] += count
-        n_rows = sum(kept.sizes)
-        df = [*map(stem_uses.__getitem__, stems.tolist()), *map(uses.__getitem__, keys.tolist())]
-        idf = np.log((n_rows + 1) / (np.clip(df, 1, n_rows) + 0.5))
-        worth = idf * np.greater(df, 0) * np.repeat([1, _SAME_FORM], [len(stems), len(keys)])
-        cells = np.tile(words.rows, 2), np.append(stem_columns, len(stems) + key_columns)
-        used = scipy.sparse.csr_array((np.ones(len(cells[0]), bool), cells), (len(texts), len(df)))
-        weights = make_csr(
-            worth[used.indices].astype(np.float32), used.indices, used.indptr, len(df)
-        )
-        rarity = (idf / np.log((n_rows + 1) / 1.5)) ** _RARITY_POWER
-        return _Queries(
-            stems.tolist(),
-            keys.tolist(),
-            scale_rows(weights, reciprocal(weights.sum(axis=1))),
-            _WORDS_SHARE,
-            rarity.astype(np.float32),
-            max(sum(segment.n_words for segment in self._segments) / n_rows, 1e-6),
-        )
+        df = np.array([stem_uses[stem] for stem in stems] + [uses[key] for key in keys])
+        return np.log((sum(sizes) + 1) / (df.clip(max=sum(sizes)) + 0.5)) * (df > 0)
+
+    def _weighed(self, texts: pa.Array, with_vectors: bool) -> _Queries:
+        """Return the queries, with each word's share of their idf for its weight."""
+        words = Words.of(texts)
+        if self._data.texts is None or not len(words.codes):
+            empty = make_csr(np.zeros(0, np.float32), np.zeros(0), np.zeros(len(texts) + 1), 1)
+            return _Queries([], [], empty, 1, np.zeros(0, np.float32), 1)
+        given = keys_of(words.distinct, tokenizer_of(self._data))
+        stems, stem_columns = np.unique(given >> FORM_BITS, return_inverse=True)
+        keys, key_columns = np.unique(given, return_inverse=True)
+        columns = np.stack([stem_columns, len(stems) + key_columns])
+        idf = self._idf(stems.tolist(), keys.tolist(), len(texts))
+
+        cells = np.tile(words.rows, 2), columns[:, words.codes].reshape(-1)
+        used = scipy.sparse.csr_array((np.ones(len(cells[0]), bool), cells), (len(texts), len(idf)))
+        worth = idf * np.repeat([1, _SAME_FORM], [len(stems), len(keys)])
+        weights = with_values(used, worth[used.indices].astype(np.float32))
+        weights = scale_rows(weights, reciprocal(weights.sum(axis=1)))
+
+        n_rows, bonus = sum(self._data.texts.sizes), np.zeros(len(idf), np.float32)
+        favoured = columns[:, [with_vectors or _is_code(word) for word in words.distinct]]
+        bonus[favoured] = (idf[favoured] / np.log((n_rows + 1) / 1.5)) ** _RARITY_POWER
+        mean_length = max(sum(segment.n_words for segment in self._segments), 1) / n_rows
+        scale = _WORDS_SHARE if with_vectors else 1
+        return _Queries(stems.tolist(), keys.tolist(), weights, scale, bonus, mean_length)
 
     def _best(self, queries: _Queries, count: int) -> Matches:
         shelves = self._shelves(queries.vectors is not None)
@@ -322,9 +332,10 @@ class CorpusSearch:
         return asked[scores > 0], places[scores > 0], scores[scores > 0]
 
     def _search_batch(self, texts: pa.Array, vectors: Array | None, count: int) -> Matches:
-        queries = self._weighed(texts)
-        if vectors is None or self._vectors is None:
-            return self._best(replace(queries, scale=1, bonus=_B * queries.bonus), count)
+        queries = self._weighed(texts, with_vectors=vectors is not None)
+        if vectors is None:
+            return self._best(queries, count)
+        assert self._vectors is not None
         vectors, share = unit_rows(vectors), 1 - _WORDS_SHARE * bool(self._segments)
         asked, places, _ = self._best(replace(queries, vectors=share * vectors), len(_FEEDBACK))
         if len(asked):

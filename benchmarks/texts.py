@@ -39,6 +39,11 @@ def _titles():
     ]
 
 
+def _all_titles():
+    """The command's words for both files."""
+    return _titles()[0].with_name("*titles.csv.gz"), "--text", "text", "--format", "quoted"
+
+
 def _vectors(texts):
     return dcosim.ingest(texts["text"].tolist(), encoder=True).vectors.compute()
 
@@ -145,10 +150,9 @@ def _n_rows(path):
 
 def clean_titles():
     """`duplicates --cleaned` of 1.1 million titles under 2 GiB, against rensa in memory."""
-    source = _titles()[0].with_name("*titles.csv.gz")
     with tempfile.TemporaryDirectory() as folder:
         kept, listed, theirs = (Path(folder) / f"{name}.parquet" for name in "abc")
-        words = ["duplicates", source, "--text", "text", "--cleaned", kept, "-o", listed, "-q"]
+        words = ["duplicates", *_all_titles(), "--cleaned", kept, "-o", listed, "-q"]
         costs = _measured("dcosim", *words, cap="2G")
         dropped = (~pd.read_parquet(listed)["keep"]).sum()
         show("dcosim", **costs, kept=_n_rows(kept), dropped=dropped, sum=_n_rows(kept) + dropped)
@@ -157,12 +161,11 @@ def clean_titles():
 
 def export_titles():
     """`export` of 1.1 million titles under 2 GiB, and one query of them once they are open."""
-    source = _titles()[0].with_name("*titles.csv.gz")
     with tempfile.TemporaryDirectory() as folder:
         results, out = Path(folder) / "results", Path(folder) / "out.parquet"
         # Any topics will do, so they are the quickest to fit.
         quick = ["--method", "splbm", "-k", 2, "--seed", 0, "-q"]
-        _measured("dcosim", "cocluster", source, "--text", "text", "-o", results, *quick)
+        _measured("dcosim", "cocluster", *_all_titles(), "-o", results, *quick)
         costs = _measured("dcosim", "export", results, "-o", out, "-q", cap="2G")
         labels = dcosim.load(results / "model.zarr").row_labels_
         left_out = (labels < 0).sum()

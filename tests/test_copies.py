@@ -50,7 +50,7 @@ def likeness(first, second):
         return own + Counter({word: min(len(word), 4) * n for word, n in Counter(words).items()})
 
     one, other = weights(first.split()), weights(second.split())
-    return sum((one[key] * other[key]) ** 0.5 for key in one) / max(one.total(), other.total())
+    return (one & other).total() / max(one.total(), other.total())
 
 
 def kept_in_turn(items, score, least):
@@ -141,6 +141,17 @@ def test_the_answer_does_not_depend_on_threads_and_a_view_has_its_own_order(neig
 def test_what_counts_as_a_copy(texts, are_copies):
     write("a.parquet", [*texts, "7"])
     assert groups(printed("duplicates a.parquet")) == [[0, 1]] * are_copies
+
+
+def test_what_is_stripped_does_not_count_unless_it_is_all():
+    texts = ["<b>late</b> parcel", "late parcel", "<img src=a>", "<img src=b>", "<img src=b>"]
+    assert groups(dcosim.ingest(texts, strip="markup").duplicates()) == [[0, 1], [3, 4]]
+
+
+def test_texts_of_the_same_few_words_are_no_copies():
+    draw = np.random.default_rng(0).integers(10, size=(200, 60))
+    texts = [" ".join(f"word{n}" for n in row) for row in draw]
+    assert dcosim.ingest(texts, max_df=1.0).duplicates().empty
 
 
 def test_one_row_and_no_copies():

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import dask.config
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -69,6 +70,21 @@ def test_the_guide_for_tickets(monkeypatch, capsys):
     assert re.search(r"App trouble +app,", printed)
     assert re.search(r"new +wallet", printed)
     assert re.search(r"wallet.* True", capsys.readouterr().out)
+
+
+def test_the_guide_for_cleaning(monkeypatch, capsys):
+    run_script(ROOT / "examples/crawl.py", monkeypatch)
+    assert re.search(r"accept cookies +\S+ +[\d.]+ +0 ", follow("docs/cleaning.md"))
+    assert capsys.readouterr().out.split().count("50") == 3
+    unique, train, test = (
+        pd.read_parquet(f"{name}.parquet")["text"].str.removesuffix(" (mirror)")
+        for name in ("unique", "train", "test-set")
+    )
+    assert len(unique) == unique.nunique() == 1200
+    assert sorted(train) == sorted(set(unique) - set(test))
+    sample = pd.read_json("sample.jsonl", lines=True)
+    assert sample["cluster"].value_counts().tolist() == [50] * 3
+    assert not sample["text"].str.contains("cookies").any()
 
 
 def test_the_guide_for_cells(data, capsys):

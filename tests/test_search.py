@@ -216,7 +216,9 @@ def test_the_commands_look_things_up_in_a_folder():
 
 @pytest.mark.parametrize("top_k", ["--top-k 5", ""])
 def test_similarity_keeps_rare_words_and_takes_any_case(top_k):
-    pd.DataFrame({"text": [*made_up(180), "toner firmware upgrade fails"]}).to_csv("a.csv", index=False)
+    pd.DataFrame({"text": [*made_up(180), "toner firmware upgrade fails"]}).to_csv(
+        "a.csv", index=False
+    )
     run(f"similarity a.csv -o alike {top_k}")
     assert dcosim.load("alike").search("firmware", 1)["name"].tolist() == [180]
     assert "toner" in run("neighbors alike --column Firmware").stdout

@@ -1,6 +1,8 @@
 """Near copies among a matrix's rows, or of another matrix's rows.
 
-A pair's score is its inner product over the larger squared length: for unit rows, the cosine.
+Unit rows score their cosine. Hashed rows hold the roots of weights, and score the weight that they
+share over the larger total. That is at most their cosine, so a search by cosine finds them too.
+
 Rows are taken in order, and one is dropped if it is a copy of an earlier row that was kept.
 No search lists every pair of a large group. So each row is also compared with the first of those
 that it is linked to, and the rows that are left are searched again until none is a copy.
@@ -77,8 +79,10 @@ def _folded(block: Sparse) -> Sparse:
 
 def _scores(rows: Rows, originals: Rows) -> Array:
     own, other = rows.read_single(), originals.read_single()
+    if own.shape[1] != HASHED_WIDTH:
+        return row_sums(own.multiply(other)).astype(np.float32)
     larger = np.maximum(_squares(own), _squares(other))
-    return (row_sums(own.multiply(other)) * reciprocal(larger)).astype(np.float32)
+    return (_squares(own.minimum(other)) * reciprocal(larger)).astype(np.float32)
 
 
 def _edges(block: Block, floor: float) -> Pairs:

@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse
 
 from .._checks import check_choice, check_number
 from .._ingest.dataset import Dataset
-from .._ingest.texts import readable
+from .._ingest.texts import joined, readable
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import stack
 from .._neighbors.copies import (
@@ -48,7 +49,10 @@ def _word_rows(read: Callable[[], pa.Array], tokenizer: Tokenizer) -> Sparse:
 
     The weights do not depend on the corpus. An idf would shrink just what many copies share.
     """
-    words = Words.of(readable(read(), tokenizer))
+    texts = readable(written := read(), tokenizer)
+    # A text that is stripped away altogether can still be another's copy.
+    is_gone = pc.equal(pc.utf8_trim_whitespace(texts), "")
+    words = Words.of(pc.if_else(is_gone, joined(written), texts))
     hashes, rows = hashes_of(words.distinct)[words.codes], words.rows
     sizes = np.fromiter(map(len, words.distinct), np.float32).clip(max=_HEAVIEST_WORD)
     has_next = rows[:-1] == rows[1:]

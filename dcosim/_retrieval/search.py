@@ -22,12 +22,12 @@ from .._embedding.projection import unit_rows
 from .._ingest.dataset import Dataset
 from .._ingest.pieces import as_text
 from .._ingest.texts import readable
-from .._kernels.search import entries_of_heaps, search_tile
+from .._kernels.search import search_tile
 from .._kernels.vectors import LANES
 from .._matrix.matrix import BlockMatrix
 from .._matrix.rows import Rows, blocks_of
 from .._matrix.steps import reciprocal, scale_rows, with_values
-from .._neighbors.exact import arrays_of, new_heaps, ranked_entries
+from .._neighbors.exact import arrays_of, new_heaps, ranked_entries, rows_of_heaps
 from .._runtime.plan import check_result_fits
 from .._runtime.stage import Reduction, run_stage
 from .._storage.csr import make_csr, offsets_of
@@ -222,7 +222,7 @@ class CorpusSearch:
         for start in range(0, len(listed), _QUERIES_AT_ONCE):
             texts = as_text(listed[start : start + _QUERIES_AT_ONCE], "Query {}".format)
             texts = readable(texts, tokenizer_of(data))
-            yield texts, encoder and encoder.encode(texts.to_pylist())
+            yield texts, None if encoder is None else encoder.encode(texts.to_pylist())
 
     def _of_rows(self, queries: Dataset) -> Iterator[tuple[pa.Array, Array | None]]:
         data, size = self._data, queries.shape[0]
@@ -256,7 +256,7 @@ class CorpusSearch:
     @cached_property
     def _rows(self) -> Array | None:
         """A view's rows in the order of their texts, which is that of the search."""
-        chosen = self._data.texts and self._data.texts.chosen
+        chosen = None if self._data.texts is None else self._data.texts.chosen
         return None if chosen is None else np.unique(chosen, return_index=True)[1]
 
     @cached_property
@@ -327,8 +327,7 @@ class CorpusSearch:
         tasks = [partial(_best_on, span, queries, count) for span in spans]
         label = "Searching" if len(tasks) > 1 else None
         [heaps] = run_stage(label, [Reduction(tasks, _best_of_both)], _TASK_MEMORY)
-        best = make_csr(*entries_of_heaps(heaps), self._data.shape[0])
-        asked, places, scores = ranked_entries(best)
+        asked, places, scores = ranked_entries(rows_of_heaps(heaps, self._data.shape[0]))
         return asked[scores > 0], places[scores > 0], scores[scores > 0]
 
     def _search_batch(self, texts: pa.Array, vectors: Array | None, count: int) -> Matches:

@@ -120,7 +120,7 @@ class TextTable:
                 _make_piece,
                 _names_reader(self.data, rows),
                 {name: values[low:high] for name, values in self.columns.items()},
-                texts and text_reader(texts, rows),
+                None if texts is None else text_reader(texts, rows),
                 fields and fields.take(rows),
             )
 

@@ -124,6 +124,17 @@ def long_table():
     return ingest(table, row="r", column="c", value="n")
 
 
+def retrieval():
+    texts, vectors = TEXTS + TEXTS[:9], np.vstack([_DENSE, _DENSE[:9]])
+    with dcosim.config(block_size=BLOCK_SIZE):
+        corpus = dcosim.ingest(texts, vectors=vectors, **TEXT_OPTIONS)
+        return {
+            "search": corpus.search(corpus.select_rows([3, 1]), 4),
+            "copies": corpus.duplicates(compare="words", neighbors="approximate"),
+            "texts": corpus.without_copies().to_pandas(),
+        }
+
+
 ESTIMATORS = {
     "XSim": xsim,
     "XSim in groups": partial(xsim, group_size=40, sides="both"),
@@ -139,6 +150,7 @@ ESTIMATORS = {
 }
 WORKLOADS = ESTIMATORS | {
     "neighbours and transform": xsim_uses,
+    "search and copies": retrieval,
     "ingest of strings": partial(ingest, TEXTS, **TEXT_OPTIONS),
     "ingest of a long table": long_table,
     "ingest of a dask array": partial(ingest, dask.array.from_array(_DENSE, 40), transpose=True),

@@ -69,7 +69,7 @@ def bm25(texts, query):
     for key, weight in ((stem, 1), (str, 0.25)):
         for term in {key(word) for word in query.split()}:
             uses = sum(len({word for word in row if key(word) == term}) for row in rows)
-            idf = weight * math.log((len(rows) + 1) / (min(uses, len(rows)) + 0.5)) * (uses > 0)
+            idf = weight * math.log((len(rows) + 1) / (np.clip(uses, 1, len(rows)) + 0.5))
             total += idf
             for number, row in enumerate(rows):
                 count = Counter(map(key, row))[term]
@@ -113,8 +113,8 @@ def test_what_one_text_holds_finds_it(encoder):
 
 def test_meaning_finds_what_shares_no_word(monkeypatch):
     monkeypatch.setattr(search, "_VECTORS_AT_ONCE", 20)
-    source, query = in_files(made_up(90), 35), "somebody nicked plastic"
-    assert dcosim.ingest(source).search(query).empty
+    source, query = in_files([*made_up(91), "toner somebody"], 35), "somebody nicked plastic"
+    assert dcosim.ingest(source).search(query)["name"].tolist() == [91]
     found = dcosim.ingest(source, encoder=Meanings()).search(query)
     assert (found["name"] % 3).tolist() == [0] * 10
 
@@ -212,6 +212,13 @@ def test_the_commands_look_things_up_in_a_folder():
     np.testing.assert_allclose(every["score"], pd.read_csv("rows.csv")["score"], rtol=1e-5)
     assert "no rows" in run("search out/model.zarr toner", status=2).stderr
     assert "ingest" in run("search a.csv toner", status=2).stderr
+
+
+def test_neighbours_go_by_vectors_whose_dimensions_may_be_all_but_unused():
+    vectors = [[1, 0, 1e-33], [0, 1, 1e-33], [1, 0.1, 1e-33]]
+    dcosim.ingest(["lost card", "lost card", "toner"], "a.zarr", vectors=vectors)
+    assert "toner" in run("neighbors a.zarr --row 0 -n 1").stdout
+    assert "no column named" in run("neighbors a.zarr --column tonic", status=2).stderr
 
 
 @pytest.mark.parametrize("top_k", ["--top-k 5", ""])

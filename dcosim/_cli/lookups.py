@@ -23,6 +23,7 @@ log = logging.getLogger("dcosim")
 
 _Options = dict[str, Any]
 _SNIPPET_SHOWN = 100
+_SPECK = 1e-7
 
 
 def table_file(command: Any) -> Any:
@@ -65,6 +66,14 @@ def _fitted_xsim(stored: "StoredTopics", place: str) -> "XSim | None":
     return None
 
 
+def _without_specks(block: Any) -> Any:
+    """Return vectors less their specks. An encoder's unused dimensions are too small for XSim."""
+    from .._neighbors.copies import at_unit_length
+
+    unit = at_unit_length(block)
+    return unit.multiply(abs(unit) > _SPECK)
+
+
 def _cosines(data: "Dataset", of_rows: bool, top_k: int | None) -> "XSim":
     """Return the cosines of the rows or of the columns, either of them as an XSim's rows."""
     from .. import XSim
@@ -73,7 +82,9 @@ def _cosines(data: "Dataset", of_rows: bool, top_k: int | None) -> "XSim":
     from .inputs import prepared
 
     if of_rows and data.vectors is not None:
-        points = Dataset(data.vectors, data.row_names, snippets=data.snippets)
+        points = Dataset(
+            data.vectors.changed(_without_specks), data.row_names, snippets=data.snippets
+        )
     elif of_rows:
         points = prepared(data, {})
     else:
@@ -91,14 +102,16 @@ def _as_typed(wanted: tuple[str, ...], names: Any) -> list[Any]:
 
 
 def _as_terms(wanted: tuple[str, ...], names: Any) -> list[Any]:
-    """Return columns from the command line. One that is not there as typed may be in any case."""
+    """Return columns from the command line, in any letter case, and refuse an unknown one."""
+    from .._ingest.names import are_strings, find_names
     from .._text.spelling import caseless
 
-    typed, known = _as_typed(wanted, names), set() if names is None else set(names.tolist())
-    if known.issuperset(typed) or not all(isinstance(name, str) for name in [*typed, *known]):
-        return typed
-    spellings = {caseless(name.lower()): name for name in sorted(known)}
-    return [n if n in known else spellings.get(caseless(n.lower()), n) for n in typed]
+    typed, known = _as_typed(wanted, names), set(names.tolist())
+    if are_strings(names) and not known.issuperset(typed):
+        spellings = {caseless(name.lower()): name for name in sorted(known)}
+        typed = [n if n in known else spellings.get(caseless(n.lower()), n) for n in typed]
+    find_names(typed, names, len(names), "column")
+    return typed
 
 
 @click.command()

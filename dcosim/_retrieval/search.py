@@ -2,7 +2,7 @@
 
 Words score by BM25 over their stems. With vectors, the cosine leads and the words settle close
 calls. A rare code earns a bonus, or a long text that has it would lose to short ones that do not.
-With vectors every rare word does, for those are what an encoder knows least.
+With vectors all rare words but stop words do, for those are what an encoder knows least.
 """
 
 import logging
@@ -45,8 +45,9 @@ _SAME_FORM = 0.25
 _WORDS_SHARE = 0.1
 #: The bonus is this power of an idf over the largest. A code has a digit, and so many characters.
 _RARITY_POWER, _SHORTEST_CODE = 4, 4
-#: A query's vector is added to those of its first matches, each over its rank, and asked again.
-_FEEDBACK = 1 / np.arange(1, 6, dtype=np.float32)
+#: A query's vector is added to those of so many matches, and asked again. Each weighs its score
+#: squared over its rank, for weak matches would lead the query astray.
+_FEEDBACK = 5
 _QUERIES_AT_ONCE, _VECTORS_AT_ONCE = 1_024, 4_096
 #: A task reads about this many numbers of vectors, or the pages of this many rows for a query.
 _TASK_SIZE = 2**24
@@ -283,7 +284,10 @@ class CorpusSearch:
         return shelves
 
     def _idf(self, stems: list[int], keys: list[int], n_queries: int) -> Array:
-        """Return the idf of the stems and then of the keys in the whole store; 0 if unused."""
+        """Return the idf of the stems and then of the keys in the whole store.
+
+        A word that no row uses counts as rare, or the query's other words would take its share.
+        """
         assert self._data.texts is not None
         sizes = self._data.texts.sizes
         spans = _spans(self._segments, [size * n_queries for size in sizes])
@@ -293,7 +297,7 @@ class CorpusSearch:
         for key, count in uses.items():
             stem_uses[key >> FORM_BITS] += count
         df = np.array([stem_uses[stem] for stem in stems] + [uses[key] for key in keys])
-        return np.log((sum(sizes) + 1) / (df.clip(max=sum(sizes)) + 0.5)) * (df > 0)
+        return np.log((sum(sizes) + 1) / (df.clip(1, sum(sizes)) + 0.5))
 
     def _weighed(self, texts: pa.Array, with_vectors: bool) -> _Queries:
         """Return the queries, with each word's share of their idf for its weight."""
@@ -301,7 +305,8 @@ class CorpusSearch:
         if self._data.texts is None or not len(words.codes):
             empty = make_csr(np.zeros(0, np.float32), np.zeros(0), np.zeros(len(texts) + 1), 1)
             return _Queries([], [], empty, 1, np.zeros(0, np.float32), 1)
-        given = keys_of(words.distinct, tokenizer_of(self._data))
+        tokenizer = tokenizer_of(self._data)
+        given = keys_of(words.distinct, tokenizer)
         stems, stem_columns = np.unique(given >> FORM_BITS, return_inverse=True)
         keys, key_columns = np.unique(given, return_inverse=True)
         columns = np.stack([stem_columns, len(stems) + key_columns])
@@ -314,7 +319,10 @@ class CorpusSearch:
         weights = scale_rows(weights, reciprocal(weights.sum(axis=1)))
 
         n_rows, bonus = sum(self._data.texts.sizes), np.zeros(len(idf), np.float32)
-        favoured = columns[:, [with_vectors or _is_code(word) for word in words.distinct]]
+        plain = set(tokenizer.stop_words)
+        favoured = columns[
+            :, [w not in plain if with_vectors else _is_code(w) for w in words.distinct]
+        ]
         bonus[favoured] = (idf[favoured] / np.log((n_rows + 1) / 1.5)) ** _RARITY_POWER
         mean_length = max(sum(segment.n_words for segment in self._segments), 1) / n_rows
         scale = _WORDS_SHARE if with_vectors else 1
@@ -336,10 +344,12 @@ class CorpusSearch:
             return self._best(queries, count)
         assert self._vectors is not None
         vectors, share = unit_rows(vectors), 1 - _WORDS_SHARE * bool(self._segments)
-        asked, places, _ = self._best(replace(queries, vectors=share * vectors), len(_FEEDBACK))
+        asked, places, scores = self._best(replace(queries, vectors=share * vectors), _FEEDBACK)
         if len(asked):
             ranks = np.arange(len(asked)) - np.searchsorted(asked, asked)
             rising, homes = np.unique(places, return_inverse=True)
             found = unit_rows(self._vectors.fetched(rising).to_scipy().toarray())
-            np.add.at(vectors, asked, _FEEDBACK[ranks, None] * found[homes])
+            np.add.at(
+                vectors, asked, (scores.clip(max=1) ** 2 / (ranks + 1))[:, None] * found[homes]
+            )
         return self._best(replace(queries, vectors=share * unit_rows(vectors)), count)

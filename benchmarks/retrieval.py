@@ -41,7 +41,7 @@ def _titles():
 
 def _all_titles():
     """The command's words for both files."""
-    return _titles()[0].with_name("*titles.csv.gz"), "--text", "text", "--format", "quoted"
+    return _titles()[0].with_name("*titles.csv.gz"), "--text", "text"
 
 
 def _vectors(texts):

@@ -95,6 +95,17 @@ def _weight(table: Table, feature: int, cluster: int) -> float32:
     return weights[low] if low < high else float32(0)
 
 
+@kernel
+def own_scores(rows: Csr, table: Table, own: Array) -> Array:
+    """Return each row's product with the weights of its own cluster alone."""
+    indptr, features, values = rows
+    found = np.zeros(len(own))
+    for i, k in enumerate(own):
+        for at in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            found[i] += values[at] * _weight(table, features[at], k)
+    return found
+
+
 @summing_kernel
 def score_left_out(
     rows: Csr, table: Table, own: Array, rarities: Array, masses: Array, lengths: Array,

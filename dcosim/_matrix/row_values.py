@@ -90,7 +90,7 @@ def _nothing(*_: None) -> None:
 
 
 def renumbered(labels: RowValues, numbers: Array, folder: Folder | None = None) -> RowValues:
-    """Return numbers[labels], where -1 stays. If those are stored, so is this: by default in scratch."""
+    """Return numbers[labels], where -1 stays. Stored ones go to the folder, or to scratch."""
     target = None
     if isinstance(labels, ChunkedArray):
         target = make_values(folder or scratch_folder(), len(labels), "int32")

@@ -1,6 +1,6 @@
 """The stages of a fit and of an update. A sample gives the start, and then every row teaches."""
 
-import logging
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -27,7 +27,7 @@ from .merging import FEWEST_ROWS
 from .moves import MISFIT_DIMENSIONS, MOST_MISFITS, find_births, keeping_apart, merges, price_of
 from .novelty import UsualCloseness, closeness, has_surplus
 from .related import XSIM_COLUMNS, relate_terms
-from .rule import Rule
+from .rule import Rule, Scored
 from .space import Relate, embedding_bytes, embedding_memory
 from .sums import Sums
 from .survey import (
@@ -48,13 +48,16 @@ _SETTLING = Schedule("hard", max_iter=3, tol=1e-3)
 _DRAWING = Schedule("hybrid", max_iter=60, tol=2e-3, patience=1, closing=HARD)
 #: The share of the rows that are looked at for clusters that the sample missed.
 _MISFIT_SHARE = 1 / 16
+#: A first look can free rows that only a second one parts.
+_LOOKS = 2
+#: A cluster that is lifted may empty another.
+_LIFTS = 3
 #: A hint weighs as this share of a mean cluster's rows, so that its cluster cannot drift away.
 _HINT_WEIGHT = 0.2
 #: A new subject's rows are typically more novel than this.
 _NOVEL = 0.85
 _FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
 
-log = logging.getLogger("dcosim")
 
 #: Given a number of clusters and a width, gives a large enough sample with a wide enough survey.
 _Surveyor = Callable[[int, int], tuple[Sample, Survey]]
@@ -87,20 +90,46 @@ def _besides(sums: Sums, run: Run) -> Besides:
     return partial(Sums.read, folder)
 
 
-def _label(sweeps: Sweeps, rule: Rule, is_kept: Array, run: Run) -> tuple[Labelled, Array]:
-    """Label the rows, and drop any cluster of a stray row or two, but for those that are kept.
+def _shortfalls(clusters: Array, some: Scored) -> tuple[Array]:
+    shortfalls = some.scores.max(axis=1, keepdims=True) - some.scores[:, clusters]
+    return (shortfalls[some.is_known].min(axis=0, initial=np.inf)[None],)
 
-    Return also the clusters that are left.
+
+def _lifted(rule: Rule, empty: Array, rows: BlockMatrix) -> Rule:
+    """Return the rule with the offsets of these clusters raised until each wins a row."""
+    found = rule.applied(partial(_shortfalls, empty), "Labelling").results(rows)
+    offsets = rule.offsets.copy()
+    offsets[empty] += np.vstack([least for (least,) in found]).min(axis=0) + 1e-3
+    return Rule(rule.weights, offsets)
+
+
+def _label(
+    sweeps: Sweeps, rule: Rule, is_kept: Array, uses_all: bool, run: Run
+) -> tuple[Labelled, Array]:
+    """Label the rows. Clusters that `is_kept` marks stay, and others unless they are strays.
+
+    With `uses_all`, none is left empty if that can be helped. Return also the clusters that are left.
     """
-    places = {"int32": run.work / "labels", "float32": run.results / "confidence"}
-    left = np.arange(len(rule))
-    while True:
+    left, lifts_left = np.arange(len(rule)), _LIFTS * uses_all
+    for attempt in itertools.count():
+        places = {
+            "int32": run.work / f"labels-{attempt}",
+            "float32": run.results / f"confidence-{attempt}",
+        }
         labels, confidence = labelling(rule).values(sweeps.rows, places)
         sizes = sizes_of(labels, len(rule))
         stays = is_kept[left] | (sizes >= min(FEWEST_ROWS, max(sizes.max(), 1)))
-        if stays.all():
-            return Labelled(rule, labels, confidence, sweeps.sums(labels, len(rule))), left
-        rule, left = rule.take(np.flatnonzero(stays)), left[stays]
+        if not stays.all():
+            rule, left = rule.take(np.flatnonzero(stays)), left[stays]
+        elif lifts_left and not sizes.all():
+            rule, lifts_left = (
+                _lifted(rule, np.flatnonzero(sizes == 0), sweeps.rows),
+                lifts_left - 1,
+            )
+        else:
+            break
+        discard(*places.values())
+    return Labelled(rule, labels, confidence, sweeps.sums(labels, len(rule))), left
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +226,7 @@ class Fitting:
         # The sample held few rows of a small cluster, so it may be several, or half chance.
         order = np.argsort(sizes, kind="stable")
         small = (sizes[order].cumsum() <= most / 2) & (sizes[order] < _MISFIT_SHARE * sizes.mean())
-        misfits = sweeps.misfits(checkpoint, np.setdiff1d(order[small], hinted), most)
+        misfits = sweeps.misfits(checkpoint, len(sizes), np.setdiff1d(order[small], hinted), most)
         if len(misfits.rows) < FEWEST_NEW_ROWS:
             return None
         # A small cluster shows in rare terms, and χ-Sim's view has only the frequent ones.
@@ -205,10 +234,8 @@ class Fitting:
         births = find_births(
             sweeps.rows, misfits.rows, misfits.labels, read, self.n_terms, None, 1, run
         )
-        homes = np.arange(len(births.sums))
-        if n_clusters is not None:
-            homes = merges(births.sums, partial(keeping_apart, hinted), n_clusters)
-        if homes.max() < len(sizes):
+        homes = merges(births.sums, partial(keeping_apart, hinted), n_clusters)
+        if np.array_equal(np.unique(homes), np.arange(len(sizes))):
             return None
         homes = np.unique(homes, return_inverse=True)[1]
         labels = np.append(homes, -1)[births.labels]
@@ -244,18 +271,18 @@ class Fitting:
             state = settle(Relabelling(len(pins), source=state, homes=homes), _SETTLING, "pinned")[
                 1
             ]
-        if schedule is _DRAWING and n_clusters != 1:
-            look = partial(
-                self._births, sweeps, state, hinted, n_clusters, run.temporary("misfits")
-            )
-            if (found := run.once("births", look)) is not None:
-                given, homes = found
-                hinted, pins = homes[hinted], pins.grouped(homes[: len(pins)], given.count)
-                state = settle(given, _SETTLING, "born")[1]
+        for look in range(_LOOKS if schedule is _DRAWING and n_clusters != 1 else 0):
+            part = run.temporary(f"misfits-{look}")
+            find = partial(self._births, sweeps, state, hinted, n_clusters, part)
+            if (found := run.once(f"births-{look}", find)) is None:
+                break
+            given, homes = found
+            hinted, pins = homes[hinted], pins.grouped(homes[: len(pins)], given.count)
+            state = settle(given, _SETTLING, f"born-{look}")[1]
 
         rule = Mixture.read(state).softened
         is_kept = np.isin(np.arange(len(rule)), hinted) | (n_clusters is not None)
-        labelled, left = _label(sweeps, rule, is_kept, run)
+        labelled, left = _label(sweeps, rule, is_kept, n_clusters is not None, run)
         order = np.argsort(-labelled.sums.sizes, kind="stable")
         numbers = np.argsort(order).astype(np.int32)
         final = renumbered(labelled.labels, numbers, run.results / "labels")
@@ -298,9 +325,9 @@ class Fitting:
         sweeps, part = Sweeps.over(self.rows, self.n_terms, run), run.temporary("sweeps")
         given = Relabelling(count, np.arange(len(labels)), labels)
         state = sweeps.run_em(given, _besides(earlier.padded(count), part), _SETTLING, part)[1]
-        found = _label(sweeps, Mixture.read(state).softened, np.arange(count) < len(earlier), run)[
-            0
-        ]
+        found = _label(
+            sweeps, Mixture.read(state).softened, np.arange(count) < len(earlier), False, run
+        )[0]
         sums = found.sums.plus(earlier.padded(len(found.sums)))
         return replace(found, labels=found.labels[:], confidence=found.confidence[:], sums=sums)
 

@@ -80,7 +80,7 @@ class Halves:
         scoring, count = Scoring.of(sums), len(sums)
         mixture = Mixture.of(sums, replace(scoring, concentration=scoring.concentration / 2))
         means = sums.vectors * reciprocal(sums.sizes).astype(np.float32)[:, None]
-        directions = unit_rows(sums.vectors) * np.float32(_SPREAD * mixture.concentration)
+        directions = unit_rows(sums.vectors) * np.float32(_SPREAD * scoring.concentration / 2)
         found = np.empty((3, len(labels)), np.int32)
         scored = (mixture.score(part, labels, has_prior=False) for part in self.parts)
         for first, second in zip(*scored, strict=True):

@@ -5,7 +5,7 @@ docs/coclustering.md states them, with the same symbols.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 import scipy.sparse
@@ -19,6 +19,8 @@ from .._types import Array, Sparse
 from .rule import Rule, Scored
 from .sums import Sums, by_feature
 
+#: The label of a row that copies another, and so is in no sum.
+COPY = -2
 #: τ: the tokens that a unit of weight counts as. At its full length, a long row would be sure of
 #: whichever cluster it started in.
 _TOKENS = 3.3
@@ -30,9 +32,7 @@ _SMOOTHING, _LEAST_SMOOTHING = 12, 0.3
 #: κ is this over the share of the vectors' variance that is inside clusters.
 _CONCENTRATION = 16
 #: α: the weight of a cluster's log size. At 1, cells lose .02.
-_SIZE_WEIGHT = 0.6
-#: A cluster under this share of the mean size has the prior of one of that size, or it dissolves.
-_SMALL_SHARE = 1 / 16
+SIZE_WEIGHT = 0.6
 #: Draws are from the scores times this. At 1 they mix more slowly.
 _COOLING = 0.8
 #: Probabilities are from the scores times this, with which they can be believed.
@@ -64,7 +64,7 @@ class Scoring:
         squares = np.square(sums.vectors, dtype=float).sum(axis=1)
         tightness = (squares - sizes) @ reciprocal(sizes - 1) / max(sizes.sum(), 1)
         concentration = _CONCENTRATION / np.clip(1 - tightness, 1e-3, 1)
-        return cls(rarities.astype(np.float32), usual.astype(np.float32), float(concentration))
+        return cls(*np.array([rarities, usual], np.float32), float(concentration))
 
     def _logs(self, terms: Sparse, values: Array, masses: Array) -> Array:
         per_mass = reciprocal(masses).astype(np.float32).repeat(np.diff(terms.indptr))
@@ -88,14 +88,8 @@ class Scoring:
         return of_terms + self.concentration * (squares - sums.sizes * (squares > 0)) / lengths
 
 
-class Assigned(NamedTuple):
-    labels: Array
-    #: Each row's evidence for its best cluster.
-    evidence: Array
-
-
 def _offsets(sizes: Array, weight: float) -> Array:
-    shares = np.maximum(sizes * reciprocal(sizes.mean()), _SMALL_SHARE)
+    shares = np.maximum(sizes * reciprocal(sizes.mean()), 1e-30)
     return np.where(sizes > 0, weight * np.log(shares), NEVER)
 
 
@@ -104,8 +98,7 @@ class Mixture:
     """The rule of some sums, with what it takes to leave a row out of its cluster."""
 
     rule: Rule
-    rarities: Array
-    concentration: float
+    scoring: Scoring
     #: For each cluster: its rows, the total weight of its terms, and the length of its vector.
     sizes: Array
     masses: Array
@@ -114,20 +107,22 @@ class Mixture:
     @classmethod
     def of(cls, sums: Sums, scoring: Scoring | None = None) -> Self:
         scoring = scoring or Scoring.of(sums)
-        rule = Rule(scoring.weights(sums), _offsets(sums.sizes, _SIZE_WEIGHT))
+        rule = Rule(scoring.weights(sums), _offsets(sums.sizes, SIZE_WEIGHT))
         totals = np.array([sums.sizes, sums.masses, np.linalg.norm(sums.vectors, axis=1)], "f4")
-        return cls(rule, scoring.rarities, scoring.concentration, *totals)
+        return cls(rule, scoring, *totals)
 
     def write(self, folder: Folder) -> None:
         self.rule.write(folder)
-        parts = self.sizes, self.masses, self.lengths, [self.concentration], self.rarities
+        *of_terms, concentration = vars(self.scoring).values()
+        parts = self.sizes, self.masses, self.lengths, [concentration], *of_terms
         folder.write("totals", np.concatenate(parts, dtype=np.float32))
 
     @classmethod
     def read(cls, folder: Folder) -> Self:
         rule, numbers = Rule.read(folder), folder.read("totals").view(np.float32).copy()
-        *totals, [concentration], rarities = np.split(numbers, np.cumsum([len(rule)] * 3 + [1]))
-        return cls(rule, rarities, float(concentration), *totals)
+        *totals, [concentration], of_terms = np.split(numbers, np.cumsum([len(rule)] * 3 + [1]))
+        rarities, usual = np.split(of_terms, 2)
+        return cls(rule, Scoring(rarities, usual, float(concentration)), *totals)
 
     @property
     def softened(self) -> Rule:
@@ -136,13 +131,9 @@ class Mixture:
 
     def score(self, block: Sparse, own: Array, has_prior: bool = True) -> Iterator[Scored]:
         """Yield the rows' scores, each with the row left out of its `own` cluster, if not -1."""
-        offsets = _offsets(self.sizes, has_prior * _SIZE_WEIGHT).astype(np.float32)
-        shared = (
-            self.rarities,
-            self.masses,
-            self.lengths,
-            *np.float32([_TOKENS, self.concentration]),
-        )
+        offsets = _offsets(self.sizes, has_prior * SIZE_WEIGHT).astype(np.float32)
+        factors = np.array([_TOKENS, self.scoring.concentration], np.float32)
+        shared = self.scoring.rarities, self.masses, self.lengths, *factors
         # A row that is alone in its cluster has nothing to be compared with, and stays.
         own = np.where(self.sizes[np.maximum(own, 0)] > 1, own, -1).astype(np.int32)
         for some in self.rule.score(block, offsets):
@@ -152,19 +143,21 @@ class Mixture:
             some.scores[inside, homes[inside]] = left_out[inside] + offsets[homes[inside]]
             yield some
 
-    def assign(self, block: Sparse, own: Array, draws: tuple[int, int] | None = None) -> Assigned:
-        """Return each row's best cluster by `score`; -1 if it shares nothing with any.
+    def assign(
+        self, block: Sparse, own: Array, draws: tuple[int, int] | None = None
+    ) -> tuple[Array, float]:
+        """Return each row's best cluster by `score`, and the total of the best scores.
 
-        Given `draws`, a key and the first row's number, the cluster is drawn, with no prior.
+        A row gets -1 if it shares nothing with any cluster. Given `draws`, a key and the first
+        row's number, its cluster is drawn instead, with no prior.
         """
-        labels, evidence = np.empty(len(own), np.int32), np.empty(len(own), np.float32)
+        labels, total = np.empty(len(own), np.int32), 0.0
         for some in self.score(block, own, has_prior=draws is None):
             best = best_clusters(some.scores)
-            evidence[some.place] = some.scores[np.arange(len(best)), best]
-            if draws is None:
-                evidence[some.place] -= self.rule.offsets[best]
-            else:
+            counted = np.flatnonzero(some.is_known & (own[some.place] != COPY))
+            total += some.scores[counted, best[counted]].sum(dtype=float)
+            if draws is not None:
                 key, first = np.uint64(draws[0]), draws[1] + some.place.start
                 best = drawn_clusters(some.scores, best, np.float32(_COOLING), key, first)
             labels[some.place] = np.where(some.is_known, best, -1)
-        return Assigned(labels, evidence)
+        return np.where(own == COPY, own, labels), total

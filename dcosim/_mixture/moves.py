@@ -1,4 +1,4 @@
-"""Births and merges. They serve small clusters, hints, much-copied rows and an update's subjects."""
+"""Births and merges: for small clusters, hints, much-copied rows and an update's subjects."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from .._runtime.run import Run
 from .._runtime.stage import run_stage
 from .._types import Array
 from .halves import Halves
-from .likelihood import Mixture, Scoring
+from .likelihood import SIZE_WEIGHT, Mixture, Scoring
 from .merging import quick_labels
 from .space import Relate
 from .sums import Sums
@@ -54,7 +54,10 @@ def _nearest_pairs(
 
 
 def merges(
-    sums: Sums, allow: Callable[[Array], Array], count: int | None = None, price: float = 1.0
+    sums: Sums,
+    allow: Callable[[Array], Array],
+    count: int | None = None,
+    price: float = SIZE_WEIGHT,
 ) -> Array:
     """Return each cluster's home, the lowest of those that it has merged with.
 
@@ -117,7 +120,7 @@ def _births(survey: Survey, read: Callable[[], Sums], own: Array, price: float, 
     for _ in range(2):
         homes = merges(with_rows(labels), partial(_among, n_old), price=price)
         labels = np.append(homes, -1)[labels]
-        labels = Mixture.of(with_rows(labels)).assign(rows, labels).labels
+        labels = Mixture.of(with_rows(labels)).assign(rows, labels)[0]
     labels = kept(labels, np.ones(count, bool))
     choices = Halves.of(rows, n_terms, random).choose(with_rows(labels), labels)
     labels = kept(labels, choices.agreement(labels, count) >= _LEAST_AGREEMENT)

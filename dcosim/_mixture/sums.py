@@ -163,20 +163,21 @@ class Sums:
                 labels[term] = cluster
         return labels
 
-    def products(self) -> Array:
-        """Return the dot products of the clusters' means, seen from their centre.
+    @property
+    def shares_of_centre(self) -> Array:
+        """Each mean's weight in the centre of them all. A small cluster's is less sure."""
+        weights = np.minimum(self.sizes, self.sizes.mean())
+        return weights * reciprocal(weights.sum())
 
-        The centre leaves out clusters that are too small to be sure of.
-        """
+    def products(self) -> Array:
+        """Return the dot products of the clusters' means, seen from their centre."""
         means = scale_rows(self.table, reciprocal(self.sizes)).tocsc()
         # SciPy's product is slow on the columns that most clusters use.
         is_dense = 16 * np.diff(means.indptr) > len(self)
         dense, rest = means[:, is_dense].toarray(), means[:, ~is_dense]
         products = (dense @ dense.T + rest @ rest.T).astype(np.float64)
-        weights = np.minimum(self.sizes, self.sizes.mean())
-        weights = weights * reciprocal(weights.sum())
-        along = products @ weights
-        return products - along - along[:, None] + along @ weights
+        along = products @ self.shares_of_centre
+        return products - along - along[:, None] + along @ self.shares_of_centre
 
     def likeness(self) -> Array:
         """Return the cosines of the clusters' means, seen from their centre."""

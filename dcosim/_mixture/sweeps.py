@@ -13,10 +13,13 @@ import numpy as np
 from .._blockmodel.em import Loop, Schedule, Start, is_cached
 from .._blockmodel.sweep import Report, Turn
 from .._kernels.memberships import STOCHASTIC
+from .._kernels.mixture import own_scores
 from .._matrix.matrix import BlockMatrix
-from .._matrix.profile import block_memory
+from .._matrix.profile import block_memory, row_sums
 from .._matrix.row_values import RowValues, rows_held, window
 from .._matrix.rows import Block, blocks_of
+from .._matrix.steps import reciprocal, scale_rows
+from .._neighbors.exact import arrays_of
 from .._runtime import settings
 from .._runtime.plan import Step
 from .._runtime.run import Run
@@ -24,11 +27,10 @@ from .._runtime.stage import Reduction, run_stage
 from .._storage.folders import Folder
 from .._storage.state import stored
 from .._types import Array
-from .likelihood import Mixture
-from .sums import Sums, are_copies
+from .likelihood import COPY, Mixture
+from .rule import Rule
+from .sums import Sums, are_copies, by_feature
 
-#: The label of a row that copies another.
-_COPY = -2
 #: Besides its entries, a row is about as much work as so many more.
 _ROW_COST = 8
 #: For each cell that a cluster uses: the sums, those that wait, the weights and their dense part.
@@ -67,7 +69,7 @@ class _Total:
 
 
 def _read_labels(checkpoint: Folder, span: Block) -> Array:
-    return checkpoint.read(f"rows-{span.start}").view(np.int32)[: span.stop - span.start]
+    return checkpoint.read(f"rows-{span.start}").view(np.int32)
 
 
 def _count(span: Block, n_terms: int, given: Relabelling, target: Folder) -> _Total:
@@ -75,11 +77,11 @@ def _count(span: Block, n_terms: int, given: Relabelling, target: Folder) -> _To
     if given.source is None:
         # Of some copies, the one that has a label is the one to keep.
         order = np.append(given.rows, np.delete(np.arange(rows.shape[0]), given.rows))
-        labels = np.where(are_copies(rows, order), _COPY, -1).astype(np.int32)
+        labels = np.where(are_copies(rows, order), COPY, -1).astype(np.int32)
     else:
-        homes = np.append(given.homes, [_COPY, -1]).astype(np.int32)
+        homes = np.append(given.homes, [COPY, -1]).astype(np.int32)
         labels = homes[_read_labels(given.source, span)]
-    labels[given.rows] = np.where(labels[given.rows] == _COPY, _COPY, given.labels)
+    labels[given.rows] = np.where(labels[given.rows] == COPY, COPY, given.labels)
     target.write(f"rows-{span.start}", labels)
     return _Total(Sums.of(rows, n_terms, labels, given.count), 0.0)
 
@@ -89,11 +91,8 @@ def _sweep(span: Block, n_terms: int, turn: Turn) -> _Total:
     rows, own = span.rows.read_single(), _read_labels(turn.source, span)
     mixture, draws = Mixture.read(turn.source), (turn.key, span.start)
     labels, evidence = mixture.assign(rows, own, draws if turn.rule == STOCHASTIC else None)
-    labels[own == _COPY] = _COPY
-    total = evidence[labels >= 0].sum(dtype=float)
-    evidence[(own == _COPY) | (np.diff(rows.indptr) == 0)] = np.inf
-    turn.target.write(f"rows-{span.start}", np.append(labels, evidence.view(np.int32)))
-    return _Total(Sums.of(rows, n_terms, labels, len(mixture.rule)), total)
+    turn.target.write(f"rows-{span.start}", labels)
+    return _Total(Sums.of(rows, n_terms, labels, len(mixture.rule)), evidence)
 
 
 def _finish(turn: Turn, besides: Besides, total: _Total) -> Report:
@@ -108,22 +107,37 @@ def _finish(turn: Turn, besides: Besides, total: _Total) -> Report:
 
 @dataclass(frozen=True, eq=False)
 class Misfits:
-    """Some rows by their rising numbers, with their labels and their evidence for those."""
+    """Some rows by their rising numbers, with their labels and how well they fit those."""
 
     rows: Array
     labels: Array
-    evidence: Array
+    fits: Array
 
     def worst(self, count: int) -> "Misfits":
-        kept = np.sort(np.argsort(self.evidence, kind="stable")[:count])
-        kept = kept[np.isfinite(self.evidence[kept])]
-        return Misfits(self.rows[kept], self.labels[kept], self.evidence[kept])
+        kept = np.sort(np.argsort(self.fits, kind="stable")[:count])
+        kept = kept[self.fits[kept] < np.inf]
+        return Misfits(self.rows[kept], self.labels[kept], self.fits[kept])
 
 
-def _worst_in(checkpoint: Folder, start: int, doubted: Array, count: int) -> Misfits:
-    labels, evidence = checkpoint.read(f"rows-{start}").view(np.int32).reshape(2, -1)
-    evidence = np.where(np.isin(labels, doubted), np.float32(0), evidence.view(np.float32))
-    return Misfits(start + np.arange(len(labels)), labels, evidence).worst(count)
+def _worst_in(span: Block, checkpoint: Folder, doubted: Array, count: int) -> Misfits:
+    """A row's fit is how far it lies from the centre, in the direction of its cluster.
+
+    Its score would not do: rows with terms of their own score well in any cluster that has them.
+    """
+    rows, labels, sums = (
+        span.rows.read_single(),
+        _read_labels(checkpoint, span),
+        Sums.read(checkpoint),
+    )
+    means = scale_rows(sums.table, reciprocal(sums.sizes))
+    centre, own = (sums.shares_of_centre @ means).astype(np.float32), np.maximum(labels, 0)
+    along, square = means @ centre, centre @ centre
+    lengths = np.sqrt(np.maximum(row_sums(means, means.data**2) - 2 * along + square, 0))
+    products = own_scores(arrays_of(rows), Rule(by_feature(means), sums.sizes).table, own)
+    fits = (products - rows @ centre - along[own] + square) * reciprocal(lengths)[own]
+    fits[np.isin(labels, doubted) | (labels == -1)] = -np.inf
+    fits[(labels == COPY) | (np.diff(rows.indptr) == 0)] = np.inf
+    return Misfits(np.arange(span.start, span.stop), labels, fits).worst(count)
 
 
 def _worst_of_both(count: int, above: Misfits, below: Misfits) -> Misfits:
@@ -184,12 +198,11 @@ class Sweeps:
         """Return the history of the sweeps, and the checkpoint of the best state."""
         return _MixtureLoop(self, given, besides, schedule, run).iterate(1)
 
-    def misfits(self, checkpoint: Folder, doubted: Array, count: int) -> Misfits:
+    def misfits(self, checkpoint: Folder, n_clusters: int, doubted: Array, count: int) -> Misfits:
         """Return the rows that fit worst. Those of the doubted clusters fit not at all."""
-        tasks = [partial(_worst_in, checkpoint, span.start, doubted, count) for span in self.spans]
-        return run_stage(None, [Reduction(tasks, partial(_worst_of_both, count))], block_memory())[
-            0
-        ]
+        tasks = [partial(_worst_in, span, checkpoint, doubted, count) for span in self.spans]
+        job = Reduction(tasks, partial(_worst_of_both, count))
+        return run_stage("Finding misfits", [job], _task_memory(self.rows, n_clusters))[0]
 
     def sums(self, labels: RowValues, count: int) -> Sums:
         """Return the sums of all the rows with each label, copies too."""

@@ -136,6 +136,8 @@ def test_a_quote_that_swallows_records_is_refused(csv, text, form):
         'id,text\n1,aa\n2,"Dear all,\nthanks, and bye"\n',
         'id,text\nann,aa\nbob,"Hello\nthanks, and bye"\n',
         'id,text\nT1,aa\nT2,"12 Main Street\nSpringfield,IL"\n',
+        'id,text,day\nT1,aa,1\nT2,"Fleet, 1927\n[3,601 wide]",2\n',
+        'id,text,day\nT1,aa,1\nT2,"Fleet, at sea\nin 1913 [3,386 wide]",2\n',
         'id\ttext\nann\taa\nbob\t"def f():\n\treturn"\n',
     ],
 )

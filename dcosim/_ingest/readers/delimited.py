@@ -71,7 +71,8 @@ def _seems_to_hold_records(cells: list[str], delimiter: str) -> bool:
     def look(line: str) -> tuple[bool, ...]:
         start = line.partition(delimiter)[0].strip()
         has_digit = delimiter != "\t" and any(map(str.isdigit, start))  # prose has few tabs
-        return bool(start), start.isdecimal(), has_digit
+        is_code = has_digit and start[0].isalnum() and " " not in start
+        return bool(start), start.isdecimal(), has_digit, is_code
 
     first, *later = filter(None, delimiter.join(cells).split("\n"))
     if first.count(delimiter) < len(cells) - 1:

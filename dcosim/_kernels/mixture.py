@@ -82,65 +82,68 @@ def score_rows(rows: Csr, table: Table, offsets: Array, out: Array, is_known: Ar
         is_known[i] = count + n_sparse > 0
 
 
-@inline
-def _weight(table: Table, feature: int, cluster: int) -> float32:
-    places, dense, starts, clusters, weights = table
-    if places[feature] >= 0:
-        return dense[places[feature], cluster]
-    low, high = starts[feature], starts[feature + 1]
-    while high - low > 1:
-        middle = (low + high) >> 1
-        is_above = clusters[middle] > cluster
-        low, high = (low if is_above else middle), (middle if is_above else high)
-    return weights[low] if low < high else float32(0)
-
-
 @kernel
-def own_scores(rows: Csr, table: Table, own: Array) -> Array:
-    """Return each row's product with the weights of its own cluster alone."""
-    indptr, features, values = rows
-    found = np.zeros(len(own))
-    for i, k in enumerate(own):
-        for at in range(uint64(indptr[i]), uint64(indptr[i + 1])):
-            found[i] += values[at] * _weight(table, features[at], k)
+def own_weights(rows: Csr, table: Table, own: Array, n_features: int) -> Array:
+    """Return each entry's weight in its row's own cluster; 0 for all but the first features."""
+    indptr, features, _ = rows
+    places, dense, starts, clusters, weights = table
+    found = np.zeros(indptr[-1] - indptr[0], float32)
+    for i in range(len(own)):
+        k = own[i]
+        for at in range(indptr[i], indptr[i + 1] if k >= 0 else 0):
+            j = uint32(features[at])
+            if j >= n_features:
+                break
+            if places[j] >= 0:
+                found[at - indptr[0]] = dense[uint32(places[j]), uint32(k)]
+                continue
+            low, high = uint32(starts[j]), uint32(starts[j + uint32(1)])
+            while high > low + uint32(1):
+                middle = uint32((low + high) >> uint32(1))
+                low, high = (low, middle) if clusters[middle] > k else (middle, high)
+            if low < high and clusters[low] == k:
+                found[at - indptr[0]] = weights[low]
     return found
 
 
 @summing_kernel
-def score_left_out(
-    rows: Csr, table: Table, own: Array, rarities: Array, masses: Array, lengths: Array,
-    tokens: float32, concentration: float32,
-) -> Array:  # fmt: skip
-    """Return each row's evidence for its `own` cluster, were it taken out of that cluster's sum.
+def leave_out(
+    rows: Csr, weights: Array, own: Array, offsets: Array, scores: Array, rarities: Array,
+    masses: Array, lengths: Array, tokens: float32, concentration: float32,
+) -> None:  # fmt: skip
+    """Change each row's score for its `own` cluster to what it would be, were the row not in it.
 
     A term's weight is tokens · log(1 + sum · rarity / mass), and a vector's is the concentration
-    times the cluster's sum over its length. The sums are worked back from them.
+    times the cluster's sum over its length. The sums are worked back from the `own_weights`.
     """
     indptr, features, values = rows
-    found = np.zeros(len(own), float32)
-    weights, parts = np.empty(_longest(indptr), float32), np.empty(_longest(indptr), float32)
-    for i, k in enumerate(own):
+    parts, per_token = np.empty(_longest(indptr), float32), _PER_NAT / tokens
+    for i in range(len(own)):
+        k, first, n_terms, mass = own[i], uint64(indptr[i]), uint64(0), float32(0)
         if k < 0:
             continue
-        first, n_terms, mass, along = indptr[i], 0, float32(0), float32(0)
-        for at in range(uint64(first), uint64(indptr[i + 1])):
-            j, value = features[at], values[at]
-            if j < len(rarities):
-                weights[n_terms], parts[n_terms] = _weight(table, j, k), value * rarities[j]
-                n_terms, mass = n_terms + 1, mass + value
-            else:
-                along += value * _weight(table, j, k)
-        whole, total, own_values = masses[k], float32(0), values[first:]
-        per_rest, per_token = float32(1) / max(whole - mass, float32(0.5)), _PER_NAT / tokens
+        for at in range(first, uint64(indptr[i + 1])):
+            if features[at] >= len(rarities):
+                break
+            parts[n_terms] = values[at] * rarities[uint32(features[at])]
+            n_terms, mass = n_terms + uint64(1), mass + values[at]
+        whole, start = masses[k], uint64(indptr[i] - indptr[0])
+        per_rest, before, after = (
+            float32(1) / max(whole - mass, float32(0.5)),
+            float32(0),
+            float32(0),
+        )
         for at in range(n_terms):
-            rest = (exp2(weights[at] * per_token) - float32(1)) * whole - parts[at]
-            total += own_values[at] * log2(float32(1) + max(rest, float32(0)) * per_rest)
-        found[i] = total / per_token
-        if first + n_terms < indptr[i + 1]:
-            product = along / concentration * lengths[k]
+            value, weight = values[first + at], weights[start + at]
+            rest = (exp2(weight * per_token) - float32(1)) * whole - parts[at]
+            before += value * weight
+            after += value * log2(float32(1) + max(rest, float32(0)) * per_rest)
+        score = offsets[k] + after / per_token
+        if first + n_terms < uint64(indptr[i + 1]):
+            product = (scores[i, k] - offsets[k] - before) / concentration * lengths[k]
             square = max(lengths[k] ** 2 - 2 * product + 1, 1e-3)
-            found[i] += concentration * (product - 1) / np.sqrt(square)
-    return found
+            score += concentration * (product - 1) / np.sqrt(square)
+        scores[i, k] = score
 
 
 @kernel
@@ -171,6 +174,7 @@ def _exponentials(row: Array, most: float32, factor: float32, out: Array) -> flo
 
 @kernel
 def best_clusters(scores: Array) -> Array:
+    """Return `scores.argmax(axis=1)`, sooner."""
     lanes, labels = np.empty((1, LANES), float32), np.empty(len(scores), int32)
     for i in range(len(scores)):
         labels[i] = _best(scores, i, lanes)

@@ -187,7 +187,10 @@ class DenseRows(Rows):
         height, width = values.shape
         indices = np.tile(np.arange(width, dtype=np.int32), height)
         block = make_csr(values.reshape(-1), indices, width * np.arange(height + 1), width)
-        return block if values.all() else stack([scipy.sparse.csr_array(values)], width)
+        if not values.all():
+            block.data = block.data.copy()
+            block.eliminate_zeros()
+        return block
 
     @cached_property
     def _spilled(self) -> "DenseRows":

@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from .._embedding.projection import unit_rows
-from .._kernels.mixture import NEVER, best_clusters, drawn_clusters, score_left_out
+from .._kernels.mixture import NEVER, best_clusters, drawn_clusters, leave_out, own_weights
 from .._matrix.profile import row_sums
 from .._matrix.steps import reciprocal, with_values
 from .._storage.folders import Folder
@@ -138,9 +138,8 @@ class Mixture:
         own = np.where(self.sizes[np.maximum(own, 0)] > 1, own, -1).astype(np.int32)
         for some in self.rule.score(block, offsets):
             homes = own[some.place]
-            left_out = score_left_out(some.rows, self.rule.table, homes, *shared)
-            inside = np.flatnonzero(homes >= 0)
-            some.scores[inside, homes[inside]] = left_out[inside] + offsets[homes[inside]]
+            weights = own_weights(some.rows, self.rule.table, homes, len(self.scoring.rarities))
+            leave_out(some.rows, weights, homes, offsets, some.scores, *shared)
             yield some
 
     def assign(

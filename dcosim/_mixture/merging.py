@@ -7,8 +7,8 @@ from .._embedding.kmeans import kmeans, members, settle
 from .._types import Array
 
 #: A merge's loss is divided by this power of the entropy that it removes. At 0, as in Ward,
-#: small clusters would always be the first to go.
-_MERGE_POWER = 0.5
+#: small clusters would always be the first to go. At ½, one group of a large corpus takes most.
+_MERGE_POWER, _LEVEL_POWER = 0.5, 0.15
 #: A cluster of fewer rows is a stray, and is merged before any other.
 FEWEST_ROWS = 3
 #: The most levels, the clusters included, and the least ratio that is aimed at between two.
@@ -20,7 +20,8 @@ _EARLY_POINTS, _EARLY_POINTS_EACH = 5_000, 50
 class _Pairs:
     """The cost of merging each pair, and each cluster's cheapest partner."""
 
-    def __init__(self, sums: Array, sizes: Array) -> None:
+    def __init__(self, sums: Array, sizes: Array, power: float = _MERGE_POWER) -> None:
+        self.power = power
         self.products, self.sizes = sums @ sums.T, sizes.astype(np.float64)
         self.is_gone = np.zeros(len(sizes), bool)
         self.costs = np.array([self._costs_of(cluster) for cluster in range(len(sizes))])
@@ -31,7 +32,7 @@ class _Pairs:
         together = np.maximum(squares + squares[cluster] + 2 * self.products[cluster], 0)
         loss = np.sqrt(squares) + np.sqrt(squares[cluster]) - np.sqrt(together)
         entropy = xlogy(sizes + size, sizes + size) - xlogy(sizes, sizes) - xlogy(size, size)
-        costs = loss / entropy**_MERGE_POWER
+        costs = loss / entropy**self.power
         costs[np.minimum(sizes, size) < FEWEST_ROWS] -= 1e6
         costs[self.is_gone] = costs[cluster] = np.inf
         return costs
@@ -80,7 +81,7 @@ def levels_above(sums: Array, sizes: Array) -> list[Array]:
     The levels' numbers of groups fall by about equal ratios. Each stops where the next merge
     costs most, beside the last. Groups are numbered from the largest.
     """
-    count, pairs = len(sizes), _Pairs(sums.astype(np.float64), np.maximum(sizes, 1))
+    count, pairs = len(sizes), _Pairs(sums.astype(np.float64), np.maximum(sizes, 1), _LEVEL_POWER)
     merges = [pairs.merge_cheapest() for _ in range(count - 1)]
     logs = np.log(np.maximum.accumulate([max(cost, 1e-9) for *_, cost in merges]))
     # After merge i there are count - 1 - i groups.

@@ -24,7 +24,7 @@ from .._types import Array, Sparse
 #: A feature that more than one cluster in so many uses is quicker to add as a dense line.
 _DENSE_FROM = 12
 #: So many scores stay in cache.
-_SCORES_AT_ONCE = 2**16
+_SCORES_AT_ONCE = 2**17
 #: Each task lays the table out for the kernel, so it takes several blocks.
 _BLOCKS_A_TASK = 4
 

@@ -13,7 +13,7 @@ import numpy as np
 from .._blockmodel.em import Loop, Schedule, Start, is_cached
 from .._blockmodel.sweep import Report, Turn
 from .._kernels.memberships import STOCHASTIC
-from .._kernels.mixture import own_scores
+from .._kernels.mixture import own_weights
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory, row_sums
 from .._matrix.row_values import RowValues, rows_held, window
@@ -133,7 +133,10 @@ def _worst_in(span: Block, checkpoint: Folder, doubted: Array, count: int) -> Mi
     centre, own = (sums.shares_of_centre @ means).astype(np.float32), np.maximum(labels, 0)
     along, square = means @ centre, centre @ centre
     lengths = np.sqrt(np.maximum(row_sums(means, means.data**2) - 2 * along + square, 0))
-    products = own_scores(arrays_of(rows), Rule(by_feature(means), sums.sizes).table, own)
+    weights = own_weights(
+        arrays_of(rows), Rule(by_feature(means), sums.sizes).table, own, rows.shape[1]
+    )
+    products = row_sums(rows, rows.data * weights)
     fits = (products - rows @ centre - along[own] + square) * reciprocal(lengths)[own]
     fits[np.isin(labels, doubted) | (labels == -1)] = -np.inf
     fits[(labels == COPY) | (np.diff(rows.indptr) == 0)] = np.inf

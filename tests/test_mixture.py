@@ -7,18 +7,11 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy.sparse
-from dcosim._recipe import merging, recipe, survey
-from dcosim._recipe.judge import gain, sums_of
-from samples import blocks
-from scipy.spatial.distance import cdist
-from scipy.special import xlogy
-from sklearn.feature_extraction.text import HashingVectorizer
-from sklearn.metrics import normalized_mutual_info_score as nmi
-from sklearn.preprocessing import normalize
 
-import dcosim
-from dcosim import Coclustering
-from dcosim._embedding.kmeans import kmeans, settle
+from dcosim._mixture import fit as fitting
+from dcosim._mixture import merging, survey
+from dcosim._mixture.judge import gain
+from dcosim._mixture.sums import sum_rows
 from dcosim._runtime.run import Run
 from dcosim.datasets import make_corpus
 from dcosim.metrics import accuracy, coherence
@@ -82,10 +75,10 @@ def test_the_model_keeps_the_sums_that_its_rule_comes_from():
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     rows = np.hstack([corpus.weighted("tfidf").to_scipy().toarray(), directions])
     members = np.eye(3)[model.labels_].T
-    np.testing.assert_allclose(model._clusters.sums.sums, members @ rows, atol=1e-3)
+    np.testing.assert_allclose(model._clusters.sums.table.toarray(), members @ rows, atol=1e-3)
     assert model._clusters.sums.sizes.tolist() == members.sum(axis=1).tolist()
-    rule = model._clusters.sums.scorer(model._model.axes.views())
-    assert np.array_equal((rows @ rule.weights.T + rule.offsets).argmax(axis=1), model.labels_)
+    rule = model._model.rule
+    assert np.array_equal((rows @ rule.weights + rule.offsets).argmax(axis=1), model.labels_)
 
 
 @pytest.mark.parametrize("n_clusters", [6, "auto"])
@@ -94,10 +87,9 @@ def test_clusters_that_the_sample_missed_are_found(n_clusters, monkeypatch):
     truth = np.asarray(planted.labels, int)
     kept = np.flatnonzero((truth < 4) | (np.arange(len(truth)) < 330))
 
-    def draw_without_them(rows, count, run):
-        return survey.keep_rows(rows, np.flatnonzero(truth[kept] < 4)[:800], run)
-
-    monkeypatch.setattr(recipe, "draw_rows", draw_without_them)
+    monkeypatch.setattr(survey, "SAMPLE_ROWS", 800)
+    monkeypatch.setattr(survey, "_FEWEST_ROWS", 800)
+    monkeypatch.setattr(survey, "random_rows", lambda *_: np.flatnonzero(truth[kept] < 4)[:800])
     model = fit(planted.select_rows(kept), n_clusters)
     assert model.n_clusters_ == 6
     for k in range(6):
@@ -106,7 +98,7 @@ def test_clusters_that_the_sample_missed_are_found(n_clusters, monkeypatch):
 
 
 def test_auto_goes_past_its_first_range(monkeypatch):
-    monkeypatch.setattr(recipe, "FIRST_MOST", 16)
+    monkeypatch.setattr(fitting, "FIRST_MOST", 16)
     planted = make_corpus(1_500, 800, 40, random_state=0)
     model = fit(planted, "auto")
     assert model.n_clusters_ == 40
@@ -114,12 +106,12 @@ def test_auto_goes_past_its_first_range(monkeypatch):
 
 
 def test_auto_relates_the_terms_of_its_sample_once(monkeypatch):
-    monkeypatch.setattr(recipe, "relate_terms", mock.Mock(wraps=recipe.relate_terms))
+    monkeypatch.setattr(fitting, "relate_terms", mock.Mock(wraps=fitting.relate_terms))
     assert fit(make_corpus(1_000, 1_000, 7, random_state=0), "auto").n_clusters_ == 7
-    assert recipe.relate_terms.call_count == 1
+    assert fitting.relate_terms.call_count == 1
 
 
-@pytest.mark.parametrize("marker", ["counts-120", "newcomers-0"])
+@pytest.mark.parametrize("marker", ["counts-256", "births-0"])
 def test_a_survey_is_whole_until_its_result_is_marked(marker, monkeypatch, tmp_path):
     monkeypatch.setattr(survey, "_FEWEST_ROWS", 300)
     monkeypatch.setattr(survey, "SAMPLE_ROWS", 300)
@@ -133,7 +125,7 @@ def test_a_survey_is_whole_until_its_result_is_marked(marker, monkeypatch, tmp_p
     model = dcosim.Coclustering(store=tmp_path, random_state=0)
     with mock.patch.object(Run, "remember", interrupted), pytest.raises(KeyboardInterrupt):
         model.fit(planted)
-    home = {"counts-120": "counting-120", "newcomers-0": "misfits-0/survey"}[marker]
+    home = {"counts-256": "surveys/*", "births-0": "misfits-0"}[marker]
     assert any(tmp_path.glob(f"work-*/{home}/graph"))
     assert np.array_equal(model.fit(planted).labels_, fit(planted, "auto").labels_)
 
@@ -244,11 +236,13 @@ def test_sums_of_clusters_are_those_of_their_rows(shape):
     rows = (random.integers(-2, 3, shape) * (random.random(shape) < 0.3)).astype(np.float32)
     labels = 2 * random.integers(4, size=len(rows))
     expected = [rows[labels == k].sum(axis=0) for k in range(labels.max() + 1)]
-    assert np.array_equal(sums_of(scipy.sparse.csr_array(rows), labels).toarray(), expected)
+    assert np.array_equal(
+        sum_rows(scipy.sparse.csr_array(rows), labels, len(expected)).toarray(), expected
+    )
 
 
 def test_sums_too_small_for_single_precision_are_listed_once():
-    sums = sums_of(scipy.sparse.csr_array(np.full((50, 2), 1e-60)), np.zeros(50, int))
+    sums = sum_rows(scipy.sparse.csr_array(np.full((50, 2), 1e-60)), np.zeros(50, int), 1)
     assert sums.indptr.tolist() == [0, 2]
 
 

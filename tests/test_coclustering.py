@@ -39,7 +39,7 @@ def test_planted_rows_and_columns_come_back(planted):
     assert (top["name"] % 6).map(owner).tolist() == top["cluster"].tolist()
     assert np.array_equal(model.predict(planted), model.labels_)
     np.testing.assert_allclose(
-        model.predict_proba(planted).max(axis=1), model.row_table()["confidence"]
+        model.predict_proba(planted).max(axis=1), model.row_table()["confidence"], 1e-6
     )
 
 

@@ -7,7 +7,16 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy.sparse
+from samples import blocks
+from scipy.spatial.distance import cdist
+from scipy.special import xlogy
+from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.metrics import normalized_mutual_info_score as nmi
+from sklearn.preprocessing import normalize
 
+import dcosim
+from dcosim import Coclustering
+from dcosim._embedding.kmeans import kmeans, settle
 from dcosim._mixture import fit as fitting
 from dcosim._mixture import merging, survey
 from dcosim._mixture.judge import gain

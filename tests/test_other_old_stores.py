@@ -57,10 +57,13 @@ def test_a_folder_is_written_again_by_its_command(answers, folder):
     before = pd.read_csv(f"{folder}/rows.csv")
     if version_of(f"{folder}/model.zarr") > 1:
         old.run_into(folder)
-    else:
+        after = pd.read_csv(f"{folder}/rows.csv")[before.columns]
+        pd.testing.assert_frame_equal(after, before, atol=1e-4)
+    else:  # a new fit, which may number the same clusters otherwise
         old.command(f"{old.COMMANDS[folder]} --seed 0 --out {folder} --overwrite")
-    after = pd.read_csv(f"{folder}/rows.csv").iloc[:, : before.shape[1]]
-    pd.testing.assert_frame_equal(after, before, atol=1e-4)
+        after = pd.read_csv(f"{folder}/rows.csv")
+        assert after["name"].equals(before["name"])
+        assert dcosim.metrics.accuracy(before["cluster"], after["cluster"]) == 1
     assert version_of(f"{folder}/model.zarr") == version_of(f"{folder}/corpus.zarr")
 
 

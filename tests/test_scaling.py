@@ -6,7 +6,6 @@ import dask.config
 import numpy as np
 import pytest
 import scipy.sparse
-from dcosim._recipe.worst import worst_rows
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from samples import blocks, seeds
@@ -38,8 +37,8 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr("dcosim._matrix.profile._FEW_ROWS", 256)
     monkeypatch.setattr("dcosim._matrix.row_values._LONG", 8)
     monkeypatch.setattr("dcosim._matrix.row_values._CHUNK", 2)
-    monkeypatch.setattr("dcosim._recipe.survey._FEWEST_ROWS", 600)
-    monkeypatch.setattr("dcosim._recipe.survey.SAMPLE_ROWS", 600)
+    monkeypatch.setattr("dcosim._mixture.survey._FEWEST_ROWS", 600)
+    monkeypatch.setattr("dcosim._mixture.survey.SAMPLE_ROWS", 600)
 
 
 def on_threads(work, counts=(1, 7)):
@@ -114,7 +113,7 @@ def test_the_plan_prices_the_staged_starts():
 def test_the_staged_axes_give_the_sample_a_mean_square_length_of_one(as_if_large):
     corpus = make_corpus(600, 200, 4, random_state=0)
     rows = corpus.weighted("tfidf").to_scipy()
-    for axes in dcosim.Coclustering(4, random_state=0).fit(corpus)._axes.axes:
+    for axes in dcosim.Coclustering(4, random_state=0).fit(corpus)._model.axes.axes:
         assert np.square(rows @ axes.T).sum(axis=1).mean() == pytest.approx(1, 1e-3)
 
 
@@ -136,7 +135,8 @@ def test_a_long_fit_holds_nothing_for_each_row_until_asked(as_if_large, estimato
         model = estimator(3, random_state=0, store=tmp_path / "model").fit(corpus)
     assert "each" not in vars(as_dataset(corpus).matrix.bounds)
     for each in (model, dcosim.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
-        assert not isinstance(vars(each)["row_labels_"], np.ndarray)
+        assert isinstance(each._clusters.labels, ChunkedArray)
+        assert "row_labels" not in vars(each._clusters)
         assert np.array_equal(each.row_labels_, model.predict(corpus))
         np.testing.assert_allclose(
             each._clusters.confidence[:], model.predict_proba(corpus).max(axis=1), 1e-6
@@ -153,18 +153,11 @@ def test_stored_labels_outlast_edits_that_are_saved_beside_them(as_if_large, tmp
     assert np.array_equal(dcosim.load(store).labels_, np.minimum(labels, 1))
 
 
-def test_stored_labels_give_the_worst_rows_and_are_renumbered(as_if_large):
-    random, folder = np.random.default_rng(0), MemoryFolder()
-    labels, fits = random.integers(-1, 5, 999, np.int32), np.float32(random.integers(40, size=999))
+def test_stored_labels_are_renumbered(as_if_large):
+    labels = np.random.default_rng(0).integers(-1, 5, 999, np.int32)
     with dcosim.config(block_size=16):
-        stored = stored_if_long(labels, folder / "labels"), stored_if_long(fits, folder / "fits")
-        worst = worst_rows(*stored, np.array([2]), 300)
-        moves = np.array([3, 998]), np.array([5, 5])
-        changed = renumbered(stored[0], np.arange(6)[::-1], folder / "changed", moves)
-    order = np.argsort(np.where(labels == 2, -1, fits), kind="stable")
-    assert np.array_equal(worst.rows, np.sort(order[:300]))
-    assert np.array_equal(worst.labels, labels[worst.rows])
-    labels[[3, 998]] = 5
+        changed = renumbered(stored_if_long(labels, MemoryFolder()), np.arange(6)[::-1])
+    assert isinstance(changed, ChunkedArray)
     assert np.array_equal(changed[:], np.where(labels < 0, -1, 5 - labels))
 
 

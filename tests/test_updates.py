@@ -7,12 +7,13 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from dcosim._recipe.novelty import closeness_left_out
 from samples import blocks
 from sklearn.metrics import roc_auc_score
 
 import dcosim
 from dcosim import Coclustering
+from dcosim._mixture.novelty import closeness_left_out
+from dcosim._mixture.sums import Sums
 from dcosim.datasets import make_corpus
 from dcosim.errors import InputError
 from dcosim.metrics import accuracy
@@ -167,7 +168,9 @@ def test_leaving_a_row_out_equals_summing_without_it():
             for view, part in zip(others, np.split(row, [6]), strict=True)
         )
         expected.append(max(share**2 * terms + vectors))
-    np.testing.assert_allclose(closeness_left_out(rows, known, sums, own, 6), expected, rtol=1e-5)
+    rows = rows.astype(np.float32)
+    found = closeness_left_out(rows, known, Sums.of(rows, 6, own), own)
+    np.testing.assert_allclose(found, expected, rtol=1e-5)
 
 
 def test_novelty_counts_the_terms_that_the_model_lacks(model):

@@ -12,6 +12,7 @@ from .._blockmodel.em import Schedule, Start
 from .._kernels.memberships import HARD
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues, renumbered, rows_held, sizes_of
+from .._matrix.steps import reciprocal
 from .._runtime.plan import Step
 from .._runtime.run import Run, discard
 from .._storage.folders import Folder
@@ -22,9 +23,9 @@ from .._xsim.operands import COLUMNS
 from .axes import JoinedAxes
 from .candidates import best_candidate, dimensions_for, most_centres
 from .count import FIRST_MOST, GROWTH, choose_count, counting_dimensions, most_clusters
-from .likelihood import Mixture
+from .likelihood import Mixture, Scoring
 from .merging import FEWEST_ROWS
-from .moves import MISFIT_DIMENSIONS, MOST_MISFITS, find_births, keeping_apart, merges, price_of
+from .moves import MISFIT_DIMENSIONS, MOST_MISFITS, find_births, keeping_apart, merges
 from .novelty import UsualCloseness, closeness, has_surplus
 from .related import XSIM_COLUMNS, relate_terms
 from .rule import Rule, Scored
@@ -32,7 +33,7 @@ from .space import Relate, embedding_bytes, embedding_memory
 from .sums import Sums
 from .survey import (
     FEWEST_NEW_ROWS,
-    Sample,
+    DistinctRows,
     Survey,
     draw_sample,
     sample_size,
@@ -60,7 +61,7 @@ _FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
 
 
 #: Given a number of clusters and a width, gives a large enough sample with a wide enough survey.
-_Surveyor = Callable[[int, int], tuple[Sample, Survey]]
+_Surveyor = Callable[[int, int], tuple[DistinctRows, Survey]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +109,7 @@ def _label(
 ) -> tuple[Labelled, Array]:
     """Label the rows. Clusters that `is_kept` marks stay, and others unless they are strays.
 
-    With `uses_all`, none is left empty if that can be helped. Return also the clusters that are left.
+    With `uses_all`, none is left empty if that can be helped. Return also which are left.
     """
     left, lifts_left = np.arange(len(rule)), _LIFTS * uses_all
     for attempt in itertools.count():
@@ -190,11 +191,11 @@ class Fitting:
         taken: dict[int, Survey] = {}
 
         @cache
-        def draw(size: int) -> tuple[Sample, Relate]:
+        def draw(size: int) -> tuple[DistinctRows, Relate]:
             sample = draw_sample(self.rows, self.n_terms, size, run.temporary(f"sample-{size}"))
             return sample, self._relater(run.temporary(f"related/{size}"), sample.rows)
 
-        def survey(n_clusters: int, width: int) -> tuple[Sample, Survey]:
+        def survey(n_clusters: int, width: int) -> tuple[DistinctRows, Survey]:
             sample, relate = draw(size := sample_size(self.rows, self.n_terms, n_clusters)[0])
             if size not in taken or taken[size].space.width < width:
                 part = run.temporary(f"surveys/{size}-{width}")
@@ -266,7 +267,11 @@ class Fitting:
 
         history, state = settle(Relabelling(len(pins), sample.numbers, labels), schedule, "sweeps")
         if len(pins) > count:
-            homes = _placed(Sums.read(state), count, hinted, n_clusters)
+            # A hint's weight is no evidence for its cluster.
+            surplus = np.isin(np.arange(len(pins)), hinted) * np.maximum(
+                1 - reciprocal(pins.sizes), 0
+            )
+            homes = _placed(Sums.read(state).minus(pins.times(surplus)), count, hinted, n_clusters)
             hinted, pins = homes[hinted], pins.grouped(homes)
             state = settle(Relabelling(len(pins), source=state, homes=homes), _SETTLING, "pinned")[
                 1
@@ -305,10 +310,9 @@ class Fitting:
         worst = np.sort(doubted[np.argsort(-novelty[doubted], kind="stable")[:most]])
         earlier.write(folder := run.work / "earlier")
         read, relate = partial(Sums.read, folder), partial(self._relater, run)
-        none = np.full(len(worst), -1)
-        births = find_births(
-            self.rows, worst, none, read, self.n_terms, relate, price_of(earlier), run
-        )
+        # Its parts stay apart only if they are as distinct as the earlier clusters are.
+        none, price = np.full(len(worst), -1), Scoring.of(earlier).worth(earlier)
+        births = find_births(self.rows, worst, none, read, self.n_terms, relate, price, run)
         count = len(earlier)
         for group in range(len(earlier), len(births.sums)):
             if np.median(novelty[members := worst[births.labels == group]]) > _NOVEL:
@@ -339,7 +343,7 @@ def _placed(sums: Sums, first: int, hinted: Array, n_clusters: int | None) -> Ar
         is_lone = np.arange(len(homes)) >= first
         return keeping_apart(hinted, homes) & (is_lone | is_lone[:, None])
 
-    homes = np.unique(merges(sums, allow), return_inverse=True)[1]
+    homes = np.unique(merges(sums, allow, price=1), return_inverse=True)[1]
     if n_clusters is not None:
         further = merges(sums.grouped(homes), partial(keeping_apart, homes[hinted]), n_clusters)
         homes = np.unique(further, return_inverse=True)[1][homes]

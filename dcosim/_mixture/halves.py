@@ -59,7 +59,7 @@ def _entries(rows: Sparse, kept: Array) -> Sparse:
 
 @dataclass(frozen=True, eq=False)
 class Halves:
-    """Rows with their terms dealt at random into two halves. Both have the vector."""
+    """Rows with their terms dealt at random into two halves. Both halves have the vector."""
 
     parts: tuple[Sparse, Sparse]
     #: For each row: another row, and that one's vector.
@@ -72,7 +72,9 @@ class Halves:
         # Each two consecutive entries go one to a half, so that the halves are even.
         sides = random.integers(2, size=rows.nnz // 2 + 1, dtype=bool).repeat(2)[: rows.nnz]
         sides[1::2] ^= True
-        parts = _entries(rows, sides | ~is_term), _entries(rows, ~sides | ~is_term)
+        # Only one half of a row with a vector has terms, or a subject's languages would part.
+        sides |= (row_sums(rows, ~is_term) > 0).repeat(np.diff(rows.indptr))
+        parts = _entries(rows, sides), _entries(rows, ~sides | ~is_term)
         return cls(parts, partners, rows[:, n_terms:].toarray()[partners])
 
     def choose(self, sums: Sums, labels: Array) -> Choices:

@@ -4,11 +4,12 @@ docs/coclustering.md states them, with the same symbols.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import scipy.sparse
+from scipy.special import xlogy
 
 from .._embedding.projection import unit_rows
 from .._kernels.mixture import NEVER, best_clusters, drawn_clusters, leave_out, own_weights
@@ -31,12 +32,19 @@ _FLATNESS = 0.25
 _SMOOTHING, _LEAST_SMOOTHING = 12, 0.3
 #: κ is this over the share of the vectors' variance that is inside clusters.
 _CONCENTRATION = 16
+#: τ and κ grow by up to this until the clusters gain their entropy, or faint ones would collapse.
+_MOST_SHARPENING = 30
 #: α: the weight of a cluster's log size. At 1, cells lose .02.
 SIZE_WEIGHT = 0.6
 #: Draws are from the scores times this. At 1 they mix more slowly.
 _COOLING = 0.8
 #: Probabilities are from the scores times this, with which they can be believed.
 _SOFTENING = 0.45
+
+
+def naming(sizes: Array) -> Array:
+    """Return each cluster's part of the nats that say which one each row is in, but for n log n."""
+    return -xlogy(sizes, sizes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +55,8 @@ class Scoring:
     rarities: Array
     #: A term's usual weight in a row that uses it.
     usual: Array
-    #: κ
+    #: τ and κ
+    tokens: float
     concentration: float
 
     @classmethod
@@ -64,11 +73,24 @@ class Scoring:
         squares = np.square(sums.vectors, dtype=float).sum(axis=1)
         tightness = (squares - sizes) @ reciprocal(sizes - 1) / max(sizes.sum(), 1)
         concentration = _CONCENTRATION / np.clip(1 - tightness, 1e-3, 1)
-        return cls(*np.array([rarities, usual], np.float32), float(concentration))
+        plain = cls(
+            rarities.astype(np.float32), usual.astype(np.float32), _TOKENS, float(concentration)
+        )
+        sharpening = 1 / np.clip(plain.worth(sums), 1 / _MOST_SHARPENING, 1)
+        return replace(plain, tokens=_TOKENS * sharpening, concentration=concentration * sharpening)
+
+    def worth(self, sums: Sums) -> float:
+        """Return the held-out nats that these clusters gain, for each nat of their entropy."""
+        whole = sums.grouped(np.zeros(len(sums), int))
+        entropy = naming(sums.sizes).sum() - naming(whole.sizes).sum()
+        gain = self.held_out(sums).sum() - self.held_out(whole).sum()
+        return float(gain / entropy) if entropy > 1 else 1.0
 
     def _logs(self, terms: Sparse, values: Array, masses: Array) -> Array:
         per_mass = reciprocal(masses).astype(np.float32).repeat(np.diff(terms.indptr))
-        return np.float32(_TOKENS) * np.log1p(values * per_mass * self.rarities.take(terms.indices))
+        return np.float32(self.tokens) * np.log1p(
+            values * per_mass * self.rarities.take(terms.indices)
+        )
 
     def weights(self, sums: Sums) -> Sparse:
         """Return features × clusters."""
@@ -113,16 +135,16 @@ class Mixture:
 
     def write(self, folder: Folder) -> None:
         self.rule.write(folder)
-        *of_terms, concentration = vars(self.scoring).values()
-        parts = self.sizes, self.masses, self.lengths, [concentration], *of_terms
+        *of_terms, tokens, concentration = vars(self.scoring).values()
+        parts = self.sizes, self.masses, self.lengths, [tokens, concentration], *of_terms
         folder.write("totals", np.concatenate(parts, dtype=np.float32))
 
     @classmethod
     def read(cls, folder: Folder) -> Self:
         rule, numbers = Rule.read(folder), folder.read("totals").view(np.float32).copy()
-        *totals, [concentration], of_terms = np.split(numbers, np.cumsum([len(rule)] * 3 + [1]))
+        *totals, factors, of_terms = np.split(numbers, np.cumsum([len(rule)] * 3 + [2]))
         rarities, usual = np.split(of_terms, 2)
-        return cls(rule, Scoring(rarities, usual, float(concentration)), *totals)
+        return cls(rule, Scoring(rarities, usual, *factors.tolist()), *totals)
 
     @property
     def softened(self) -> Rule:
@@ -132,7 +154,7 @@ class Mixture:
     def score(self, block: Sparse, own: Array, has_prior: bool = True) -> Iterator[Scored]:
         """Yield the rows' scores, each with the row left out of its `own` cluster, if not -1."""
         offsets = _offsets(self.sizes, has_prior * SIZE_WEIGHT).astype(np.float32)
-        factors = np.array([_TOKENS, self.scoring.concentration], np.float32)
+        factors = np.array([self.scoring.tokens, self.scoring.concentration], np.float32)
         shared = self.scoring.rarities, self.masses, self.lengths, *factors
         # A row that is alone in its cluster has nothing to be compared with, and stays.
         own = np.where(self.sizes[np.maximum(own, 0)] > 1, own, -1).astype(np.int32)

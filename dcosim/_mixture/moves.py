@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.special import xlogy
 
 from .._matrix.matrix import BlockMatrix
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
 from .._types import Array
 from .halves import Halves
-from .likelihood import SIZE_WEIGHT, Mixture, Scoring
+from .likelihood import SIZE_WEIGHT, Mixture, Scoring, naming
 from .merging import quick_labels
 from .space import Relate
 from .sums import Sums
@@ -26,18 +25,6 @@ _ROWS_A_GROUP, _MOST_GROUPS = 25, 128
 _LEAST_AGREEMENT = 0.3
 
 
-def _naming(sizes: Array) -> Array:
-    """Return each cluster's part of the nats that it takes to say which one each row is in."""
-    return -xlogy(sizes, sizes)
-
-
-def price_of(sums: Sums) -> float:
-    """Return the held-out nats that these clusters gain for each nat of their entropy."""
-    scoring, whole = Scoring.of(sums), sums.grouped(np.zeros(len(sums), int))
-    gain = scoring.held_out(sums).sum() - scoring.held_out(whole).sum()
-    return max(float(gain / max(_naming(sums.sizes).sum() - _naming(whole.sizes).sum(), 1)), 1.0)
-
-
 def _nearest_pairs(
     sums: Sums, allowed: Array, price: float, scoring: Scoring
 ) -> list[tuple[float, int, int]]:
@@ -46,7 +33,7 @@ def _nearest_pairs(
     seconds = np.where(allowed, sums.likeness(), -np.inf)[firsts].argmax(axis=1)
 
     def worth(some: Sums) -> Array:
-        return scoring.held_out(some) - price * _naming(some.sizes)
+        return scoring.held_out(some) - price * naming(some.sizes)
 
     apart = worth(sums)
     losses = apart[firsts] + apart[seconds] - worth(sums.take(firsts).plus(sums.take(seconds)))

@@ -105,7 +105,7 @@ def keep_rows(rows: BlockMatrix, chosen: Array, run: Run) -> BlockMatrix:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class DistinctRows:
     """Distinct rows, drawn at random. Copies would pass for evidence."""
 
     rows: BlockMatrix
@@ -125,7 +125,7 @@ def _distinct(rows: Rows, n_terms: int, scale: float) -> tuple[Array, Sums]:
     return np.sort(firsts), copied.times(scale * counts[is_common])
 
 
-def draw_sample(rows: BlockMatrix, n_terms: int, count: int, run: Run) -> Sample:
+def draw_sample(rows: BlockMatrix, n_terms: int, count: int, run: Run) -> DistinctRows:
     """Draw so many of the rows that have entries, and keep the first of each set of copies."""
     numbers = random_rows(rows, count, run)
     drawn = keep_rows(rows, numbers, run)
@@ -134,7 +134,7 @@ def draw_sample(rows: BlockMatrix, n_terms: int, count: int, run: Run) -> Sample
     [(firsts, copied)] = run_stage(None, [task], 24 * drawn.nnz)
     if len(firsts) < count:
         drawn = keep_rows(drawn, firsts, run.temporary("distinct"))
-    return Sample(drawn, numbers[firsts], copied, round(scale * len(firsts)))
+    return DistinctRows(drawn, numbers[firsts], copied, round(scale * len(firsts)))
 
 
 def take_survey(

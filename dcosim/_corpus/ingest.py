@@ -154,7 +154,7 @@ def ingested(source: Any, store: Location | None, options: dict[str, Any]) -> Da
     if store is not None:
         refuse_foreign(open_folder(store))
         _refuse_rewriting(dataset_of(source) if isinstance(source, Corpus) else source, store)
-        if strip is True and not overwrite and _knew_no_repeats(store):
+        if options.get("strip") is True and not overwrite and _knew_no_repeats(store):
             options["strip"] = RULED
     call = _prepare(source, options)
     parameters, chosen = call.parameters, call.treatment.reading.encoder

@@ -1,4 +1,4 @@
-"""Write made-up support tickets for the guide: a year as a workbook, and the next week as CSV."""
+"""Write made-up support tickets for the guide: a year as a workbook, and a later export as CSV."""
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,11 @@ SUBJECTS = {
 }
 OPENINGS = ["", "Hello, ", "Hi, ", "Help: ", "Good morning, "]
 ENDINGS = ["", "", " Please look into it.", " What can I do?", " This is urgent."]
+#: The mail program adds this to half of the mails.
+FOOTER = (
+    "\n\nThis message and any attachments are confidential and meant only for the named "
+    "recipient. If it reached you in error, tell the sender and delete every copy."
+)
 
 
 def tickets(count, first_id, start, days, subjects, seed):
@@ -46,19 +51,29 @@ def tickets(count, first_id, start, days, subjects, seed):
         words = " ".join(random.choice(part.split("|")) for part in SUBJECTS[subject])
         return f"{random.choice(OPENINGS)}{words}.{random.choice(ENDINGS)}"
 
+    bodies = [body(subject) for subject in chosen]
+    channels = random.choice(["mail", "chat", "phone"], count)
+    has_footer = (channels == "mail") & (random.random(count) < 0.5)
+    # Customers score the answer from 1 to 5, and those who wait for a refund are hard to please.
+    moods = 3.6 - 1.5 * (chosen == "refund") + (chosen == "praise")
     return pd.DataFrame(
         {
             "ticket": [f"T{number}" for number in range(first_id, first_id + count)],
             "opened": (pd.Timestamp(start) + pd.to_timedelta(days * ages, "D")).floor("min"),
-            "channel": random.choice(["mail", "chat", "phone"], count),
-            "body": [body(subject) for subject in chosen],
+            "channel": channels,
+            "score": random.normal(moods).round().clip(1, 5).astype(int),
+            "body": [
+                text + FOOTER * has for text, has in zip(bodies, has_footer.tolist(), strict=True)
+            ],
         }
     )
 
 
 if __name__ == "__main__":
     *usual, new = SUBJECTS
-    tickets(1_500, 1, "2025-01-01", 365, usual, 0).to_excel("tickets.xlsx", index=False)
+    year = tickets(1_500, 1, "2025-01-01", 365, usual, 0)
+    year.to_excel("tickets.xlsx", index=False)
     week = tickets(200, 1_501, "2026-01-01", 7, [*usual, new], 1)
-    week.to_csv("next-week.csv", index=False)
+    # As exports do, this one repeats the last days of the one before.
+    pd.concat([year.tail(30), week]).to_csv("next-week.csv", index=False)
     print("Wrote tickets.xlsx and next-week.csv")

@@ -108,9 +108,14 @@ def classify(
 @click.argument("place", metavar="DIR")
 @click.argument("source", metavar="INPUT")
 @click.option("--reject", is_flag=True, help="Give -1 to rows that fit no cluster; show novelty.")
+@click.option("--level", default=0, metavar="N", help="Give the broader groups of this level.")
+@click.option("--mixtures", is_flag=True, help="Add each row's three largest parts and shares.")
 @options.querying
 @options.reading
-def predict(place: str, source: str, reject: bool, running: _Options, reading: _Options) -> None:
+def predict(
+    place: str, source: str, reject: bool, level: int, mixtures: bool,
+    running: _Options, reading: _Options,
+) -> None:  # fmt: skip
     """Print, as CSV, the cluster or class of each row of INPUT.
 
     DIR holds the results of `cocluster` or `classify`. INPUT is read with the options of the
@@ -119,7 +124,7 @@ def predict(place: str, source: str, reject: bool, running: _Options, reading: _
     with session(running, place):
         from .._display.tables import csv_text
         from .._estimators.clusterer import clusters_of
-        from .._estimators.inside import predictions
+        from .._estimators.inside import largest_shares, predictions
         from .._report.classes import agreement
         from .inputs import load_model, new_rows
 
@@ -130,11 +135,17 @@ def predict(place: str, source: str, reject: bool, running: _Options, reading: _
                 f"{place} holds a fitted {name}, which cannot place new rows. "
                 "Use the results of `classify`, or of `cocluster` with any method but xsim."
             )
-        if reject and not hasattr(model, "novelty"):
-            raise InputError(f"--reject needs the results of --method auto, not of {name}.")
+        for flag, value in {"--reject": reject, "--level": level, "--mixtures": mixtures}.items():
+            if value and not hasattr(model, "novelty"):
+                raise InputError(f"{flag} needs the results of --method auto, not of {name}.")
+        groups = clusters_of(model).at(level) if hasattr(model, "levels_") else None
         data, found = predictions(model, new_rows(model, source, reading), reject)
-        if "cluster" in found and (clusters := clusters_of(model)).named:
-            found["title"] = clusters.titles_by_label[found["cluster"]]
+        if groups is not None:
+            found["cluster"] = clusters_of(model).groups_at(level)[found["cluster"]]
+            if groups.named or level:
+                found["title"] = groups.titles_by_label[found["cluster"]]
+        if mixtures:
+            found |= largest_shares(model, data, level)
         for text in csv_text(map(printable, _table_of(data, found))):
             click.echo(text, nl=False)
         if data.labels is not None and "class" in found:

@@ -12,6 +12,7 @@ from .terminal import say, say_table
 
 if TYPE_CHECKING:
     from .revising import Revision
+    from .sheets import Sheet
 
 log = logging.getLogger("dcosim")
 _Options = dict[str, Any]
@@ -31,6 +32,11 @@ def number_and_parts(text: str) -> tuple[int, int]:
     return int(number), int(parts or 2)
 
 
+def name_and_number(text: str) -> tuple[str, int]:
+    name, number = text.rsplit("=", 1)
+    return name, int(number)
+
+
 def _repeatable(name: str, kind: Any, metavar: str, help: str) -> options.Decorator:
     def convert(text: str) -> Any:
         try:
@@ -41,52 +47,79 @@ def _repeatable(name: str, kind: Any, metavar: str, help: str) -> options.Decora
     return click.option(name, type=convert, multiple=True, metavar=metavar, help=help)
 
 
-def _make_edits(revision: "Revision", coarsen: int | None, **edits: Any) -> None:
-    model = revision.model
-    if edits["rename"]:
-        model.rename(dict(edits["rename"]))
+def _make_edits(revision: "Revision", level: int, sheets: dict[str, "Sheet"], **edits: Any) -> None:
+    from .._estimators.clusterer import clusters_of
+
+    model, given = revision.model, dict(edits["rename"])
+    if "titles" in sheets:
+        for own_level, titles in sheets["titles"].titles(clusters_of(model), level).items():
+            model.rename(titles, own_level)
+    if given:
+        model.rename(given, level)
+    moves = sheets["moves"].moves(clusters_of(model)) if "moves" in sheets else {}
+    if moves := moves | dict(edits["move"]):
+        model.move(moves, revision.all_rows())
     for clusters in edits["merge"]:
         model.merge(clusters)
+        # A title that comes with the merge is meant for the whole, however small its part.
+        titles = [given[cluster] for cluster in sorted(clusters) if cluster in given]
+        if titles and clusters_of(model).named.get(min(clusters)) != titles[0]:
+            model.rename({min(clusters): titles[0]})
     for cluster, n_parts in edits["split"]:
         model.split(cluster, revision.all_rows(), n_parts)
+    for clusters in edits["dissolve"]:
+        model.dissolve(clusters, revision.all_rows())
     for clusters in edits["set_aside"]:
         model.set_aside(clusters)
-    if coarsen is not None:
-        model.coarsen(coarsen)
+    if edits["coarsen"] is not None:
+        model.coarsen(edits["coarsen"])
 
 
 @click.command()
 @click.argument("place", metavar="DIR")
+@click.option("--titles", metavar="FILE", help="Take the titles of an edited clusters.csv.")
 @_repeatable("--rename", number_and_title, "3=TITLE", "Give a cluster a title.")
+@click.option("--level", default=0, metavar="N", help="Name and print the groups of this level.")
+@click.option("--moves", metavar="FILE", help="Move rows by a table of name and cluster.")
+@_repeatable("--move", name_and_number, "NAME=3", "Put a row in a cluster.")
 @_repeatable("--merge", numbers, "3,7", "Join clusters under the lowest number.")
 @_repeatable("--split", number_and_parts, "5[=PARTS]", "Divide a cluster, in two by default.")
+@_repeatable("--dissolve", numbers, "9[,12]", "Send their rows to the best other clusters.")
 @_repeatable("--set-aside", numbers, "9[,12]", "Give their rows, and new ones like them, -1.")
 @click.option("--coarsen", type=int, metavar="N", help="Merge along the tree until N are left.")
 @click.option("--undo", is_flag=True, help="Take back the last edit or update.")
 @options.excel
 @options.revising
-def edit(place: str, undo: bool, excel: bool, running: _Options, **edits: Any) -> None:
-    """Name, join, divide or drop the clusters in DIR, and write its files again.
+def edit(place: str, undo: bool, level: int, excel: bool, running: _Options, **edits: Any) -> None:
+    """Name, join, divide or drop the clusters in DIR, or move rows, and write its files again.
 
-    Edits are made in the order listed below, all or none, and each may be repeated.
+    Edits are made in the order listed below, all or none, and most may be repeated.
     """
     with session(running, place):
+        from .._estimators.clusterer import clusters_of
         from .revising import Revision
+        from .sheets import Sheet
         from .topics import print_topics
 
         wanted = [name for name, value in edits.items() if value not in (None, ())]
         if undo and wanted:
             raise InputError("--undo goes alone. Make the other edits after it.")
         flags = [f"--{name.replace('_', '-')}" for name in wanted]
-        revision, request = Revision.of(place, flags, excel, running), repr((undo, edits))
+        if level and (others := [flag for flag in flags if flag not in ("--rename", "--titles")]):
+            raise InputError(f"{others[0]} works on the clusters of level 0. Leave out --level.")
+        sheets = {name: Sheet.read(edits[name]) for name in ("titles", "moves") if name in wanted}
+        taken_in = [own for each in sheets.values() for own in each.own_file_of(place)]
+        revision = Revision.of(place, flags, excel, running, taken_in)
+        request = repr((undo, level, edits))
+        clusters_of(revision.model).groups_at(level)  # refuses a level that it lacks
         if revision.is_pending(request):
             log.info("That was done before the interruption; only the files are left to write")
         elif undo:
             say("Undone: " + "; ".join(revision.undo(request)), err=True)
         else:
-            _make_edits(revision, **edits)
+            _make_edits(revision, level, sheets, **edits)
             revision.save(request)
-        print_topics(revision.publish())
+        print_topics(revision.publish(), level)
         if wanted:
             log.info("To take this back: dcosim edit %s --undo", place)
         revision.close()

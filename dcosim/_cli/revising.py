@@ -1,6 +1,7 @@
 """A folder of results that is opened again, to be edited or updated."""
 
 import logging
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,6 +14,7 @@ from ..errors import InputError
 from .topics import publish
 
 log = logging.getLogger("dcosim")
+_OF_TITLES = ("--rename", "--titles")
 
 
 @dataclass
@@ -23,11 +25,20 @@ class Revision:
     model: Any
 
     @classmethod
-    def of(cls, place: str, changes: list[str], excel: bool, running: dict[str, Any]) -> Self:
+    def of(
+        cls,
+        place: str,
+        changes: list[str],
+        excel: bool,
+        running: dict[str, Any],
+        taken_in: Collection[str] = (),
+    ) -> Self:
         """Open the results, and refuse before any work if they cannot take these changes."""
-        results = ResultsFolder.reopened(place, excel=excel, overwrite="overwrite" in running)
+        results = ResultsFolder.reopened(
+            place, excel=excel, overwrite="overwrite" in running, taken_in=taken_in
+        )
         model = load(results.history.root.path)
-        kind, beyond = type(model).__name__, [each for each in changes if each != "--rename"]
+        kind, beyond = type(model).__name__, [each for each in changes if each not in _OF_TITLES]
         if not hasattr(model, "rename") or hasattr(model, "ranking_"):
             raise InputError(f"{results.folder} holds a {kind}, not topics of `cocluster`.")
         if beyond and not hasattr(model, "merge"):
@@ -48,8 +59,8 @@ class Revision:
     def all_rows(self) -> Any:
         if not (given := self._stored_rows()).are_fitted:
             raise InputError(
-                f"A split needs all the rows, and {self.results.folder} lacks a batch in its "
-                "folder updates. Put that back, or split in Python with a list of the batches."
+                f"This edit needs all the rows, and {self.results.folder} lacks a batch in its "
+                "folder updates. Put that back, or edit in Python with a list of the batches."
             )
         return given.data
 

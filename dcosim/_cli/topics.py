@@ -14,7 +14,7 @@ from .._report.classes import agreement
 from .._report.page import page_of
 from .._results.clusters import Clusters
 from .._results.folder import REPORT, WORKBOOK, ResultsFolder
-from .._results.tallies import workbook
+from .._results.tallies import full_table, workbook
 from .._types import Array
 from .terminal import harmless, say, say_table
 
@@ -23,9 +23,22 @@ log = logging.getLogger("dcosim")
 _TOP = 10
 #: Of more clusters than this, only the largest are printed.
 PRINTED = 40
-_PRINTED_REPEATS = 8
+_PRINTED_REPEATS, _FEW_GROUPS = 8, 15
 #: Texts count as short if half of them have no more distinct terms than this.
 _SHORT_TERMS = 20
+
+
+def _describe_level(clusters: Clusters, level: int) -> list[dict[str, Any]]:
+    groups, homes = clusters.at(level), clusters.groups_at(level)[clusters.order]
+    return [
+        {
+            "group": group,
+            "size": size,
+            "title": groups.titles[group],
+            "clusters": clusters.order[homes == group].tolist(),
+        }
+        for group, size in groups.sizes.items()
+    ]
 
 
 def _describe(clusters: Clusters) -> dict[str, Any]:
@@ -43,6 +56,8 @@ def _describe(clusters: Clusters) -> dict[str, Any]:
             }
             for cluster, size in clusters.sizes.sort_index().items()
         ],
+        "has_phrases": clusters.phrases is not None,
+        "levels": [_describe_level(clusters, n) for n in range(1, len(clusters.levels) + 1)],
         "changes": list(clusters.history),
     }
 
@@ -62,16 +77,14 @@ def publish(
     wanted = "index name cluster confidence label" + " title" * (ranking is None)
     classes = given.for_all_rows(data.labels, n_rows)
     facts = _describe(clusters) | {"n_rows": n_rows, "scores": agreement(data.labels, given.labels)}
+    table = full_table(clusters, data, given.labels) if ranking is None else ranking
     with results.writing():
         results.write_table("rows", clusters.rows(wanted, True, index=kept_rows, label=classes))
         results.write_table("columns", clusters.column_table().reset_index())
-        if ranking is None:
-            results.write_table("clusters", clusters.table().round(4))
-        else:
-            results.write_table("biclusters", ranking)
+        results.write_table("clusters" if ranking is None else "biclusters", table)
         if WORKBOOK in results.files:
             snippets = given.for_all_rows(data.snippets, n_rows)
-            results.write_file(WORKBOOK, workbook(clusters, snippets))
+            results.write_file(WORKBOOK, workbook(clusters, table, snippets))
         summary = write_summary(results, model, data, **facts)
         results.write_file(REPORT, page_of(model, given, summary))
     return summary
@@ -81,21 +94,36 @@ def _listed(names: list[Any]) -> str:
     return ", ".join(harmless(name)[:40] for name in names)
 
 
-def print_topics(summary: dict[str, Any]) -> None:
+def _print_groups(levels: list[list[dict[str, Any]]], level: int) -> None:
+    """Print a level's groups: by default, of the finest level that has only a few."""
+    few = (n for n, groups in enumerate(levels, 1) if len(groups) <= _FEW_GROUPS)
+    level = level or next(few, len(levels))
+    counts = ", ".join(f"{len(groups):,} at level {n}" for n, groups in enumerate(levels, 1))
+    say(f"\nBroader groups: {counts}.")
+    rows = [
+        (g["group"], g["size"], g["title"], visible(", ".join(map(str, g["clusters"]))))
+        for g in levels[level - 1][:PRINTED]
+    ]
+    say_table((f"level {level}", "size", "title", "clusters"), rows)
+
+
+def print_topics(summary: dict[str, Any], level: int = 0) -> None:
     shown, others = summary["clusters"], []
     if len(shown) > PRINTED:
         by_size = sorted(shown, key=lambda cluster: -cluster["size"])
         shown, others = by_size[:PRINTED], by_size[PRINTED:]
     header: tuple[str, ...] = ("cluster", "size", "top columns")
     rows = [[c["cluster"], c["size"], _listed(c["top_columns"])] for c in shown]
-    if any(cluster["is_named"] for cluster in shown):
+    if summary["has_phrases"] or any(cluster["is_named"] for cluster in shown):
         header = ("cluster", "size", "title", "top columns")
         for row, cluster in zip(rows, shown, strict=True):
-            row.insert(2, cluster["title"] * cluster["is_named"])
+            row.insert(2, cluster["title"] * (cluster["is_named"] or summary["has_phrases"]))
     say_table(header, rows)
     if others:
         n_rows = sum(cluster["size"] for cluster in others)
         say(f"\nSmaller clusters: {len(others):,}, with {n_rows:,} rows. summary.json lists all.")
+    if summary["levels"]:
+        _print_groups(summary["levels"], level)
     print_scores(summary)
 
 

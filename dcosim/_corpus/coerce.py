@@ -20,6 +20,8 @@ from .ingest import ingest
 
 #: A dense array with more cells is converted a batch at a time.
 _DENSE_CELLS = 2**23
+#: Rows' names that typically have so many words are more likely their texts.
+_SENTENCE_WORDS = 4
 
 
 def _is_frame(data: Any) -> bool:
@@ -79,6 +81,22 @@ def is_ready(data: Any) -> bool:
     return is_corpus(data) or (is_plain_matrix(data) and not large and not is_long)
 
 
+def _from_frame(frame: Any) -> Dataset:
+    """Ingest a DataFrame with the defaults. An estimator has no options, so say who has."""
+    advice = 'Fields are named in ingest, as in fit(dcosim.ingest(frame, text="FIELD")).'
+    try:
+        data = dataset_of(ingest(frame))
+    except InputError as error:
+        raise InputError(f"{error} {advice}") from None
+    names = None if data.is_text or data.row_names is None else data.row_names[:1_000]
+    if are_strings(names) and pd.Series(names).str.split().str.len().median() >= _SENTENCE_WORDS:
+        raise InputError(
+            "The DataFrame has no field named 'text', so its sentences would only name the rows. "
+            f'{advice} If they are names, give id="FIELD".'
+        )
+    return data
+
+
 def as_dataset(data: Any, name: str = "X") -> Dataset:
     """Use a corpus, store or matrix as it is, and ingest anything else with the defaults."""
     if isinstance(data, Corpus | Dataset):
@@ -86,6 +104,6 @@ def as_dataset(data: Any, name: str = "X") -> Dataset:
     if is_store(data):
         return open_dataset(data)
     if not is_ready(data):
-        return dataset_of(ingest(data))
+        return _from_frame(data) if _is_frame(data) else dataset_of(ingest(data))
     held = from_memory(data, name)
     return _without_totals(held, name) if held.is_frame else held

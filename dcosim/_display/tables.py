@@ -35,6 +35,11 @@ def inert(table: pd.DataFrame) -> pd.DataFrame:
     return with_texts(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
 
 
+def without_guard(cell: str) -> str:
+    """Return a cell as it was before `inert`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
 def csv_of(table: pd.DataFrame, has_header: bool) -> str:
     return inert(table).to_csv(index=False, header=has_header, lineterminator="\n")
 

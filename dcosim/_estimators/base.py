@@ -116,7 +116,7 @@ class Estimator(BaseEstimator):
                 content["fitted"]["_columns"] = replace(content["fitted"]["_columns"], **live)
             else:
                 fitted = self._describe_input(job.data) | {"seed_": run.seed} | job.compute(run)
-                content = {"parameters": parameters, "fitted": fitted}
+                content = {"parameters": parameters, "fitted": self._completed(fitted, job.data)}
                 if run.record is not None:
                     write_first_state(content, run.root, run.record, ())
                     run.finish()
@@ -187,6 +187,10 @@ class Estimator(BaseEstimator):
         names = names_and_fields(replace(data, fields=None))[0]
         columns = Columns.of(data, self._USES_VECTORS)
         return {"_n_rows": data.shape[0], "_row_names": names, "_columns": columns}
+
+    def _completed(self, fitted: dict[str, Any], data: Dataset) -> dict[str, Any]:
+        """Return the fitted attributes, with any that need both the result and the input."""
+        return fitted
 
     def _with_plain_numbers(self) -> Self:
         """Return a copy with no NumPy scalars as parameters, for sizes overflow a narrow one."""

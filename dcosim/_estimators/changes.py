@@ -26,6 +26,7 @@ from .._mixture.topics import DEALT, Model
 from .._results.batches import Batches, content_of, warn_of_lacks
 from .._results.clusters import Clusters, names_and_fields
 from .._results.history import update_entry
+from .._results.samples import with_phrases
 from .._runtime.plan import Step, is_in_memory, make_plan, refuse_unfit
 from .._runtime.run import Run, unnamed_run
 from .._storage.state import fingerprint
@@ -130,6 +131,7 @@ class Fitted:
             sums=clusters.require_sums("split").followed_by(found.sums),
             levels=clusters.with_parents(numbers, np.full(count, cluster)),
         )
+        clusters = with_phrases(clusters, data, labels, numbers)
         split = np.flatnonzero(is_parent), len(model.rule), len(model.rule) + count
         model = replace(
             model, rule=model.rule.followed_by(found.rule), splits=(*model.splits, split)
@@ -212,6 +214,7 @@ class Fitted:
             levels=levels,
         )
         clusters = with_column_labels(clusters, columns.count)
+        clusters = with_phrases(clusters, data, labels, born)
         sample, n_labelled = wide.take(spread_rows(sizes[1])), int((components >= 0).sum())
         usual = usual_closeness(sample, components, n_labelled, features, found.sums, None)
         news = columns.count - self.columns.count, len(clusters.numbers) - len(old.numbers)

@@ -1,8 +1,10 @@
 """What every estimator with clusters offers. It holds a `Clusters`, which does the work."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from sklearn.base import ClusterMixin
 from sklearn.utils.validation import check_is_fitted
@@ -10,9 +12,11 @@ from sklearn.utils.validation import check_is_fitted
 from .._corpus.columns import Columns
 from .._display.tables import refuse_existing, write_file
 from .._ingest.dataset import Dataset
+from .._ingest.names import are_strings
 from .._results import tallies
 from .._results.averages import averages
-from .._results.clusters import Clusters
+from .._results.clusters import Clusters, check_title
+from .._results.samples import typical_texts, with_phrases
 from .._storage.record import Record
 from .._types import Array, Location
 from ..errors import InputError
@@ -20,6 +24,8 @@ from .annotating import annotate, columns_of_genes, rows_of_cells
 from .base import Estimator
 from .given_rows import fitted_rows
 from .old_formats import upgraded
+
+_EXAMPLES = 8
 
 
 def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None:
@@ -81,10 +87,12 @@ class Clusterer(ClusterMixin, Estimator):
     def row_table(self, level: int = 0) -> pd.DataFrame:
         """Return each row's name, cluster, confidence (if the method gives one) and kept fields.
 
-        Once any cluster has been given a title, there is a column of titles too.
+        Its broader groups, `level_1` and so on, come before the fields. Once any title has been
+        given, there are columns of titles too.
         """
-        clusters = clusters_of(self).at(level)
-        return clusters.rows("name cluster confidence" + " title" * bool(clusters.named)).whole()
+        clusters = clusters_of(self)
+        is_named = any(each.named for each in (clusters, *clusters.levels))
+        return clusters.rows("name cluster confidence" + " title" * is_named, level=level).whole()
 
     def column_table(self, level: int = 0) -> pd.DataFrame:
         """Return each column's name and cluster."""
@@ -102,35 +110,71 @@ class Clusterer(ClusterMixin, Estimator):
         """Give clusters titles, as in `rename({3: "Lost cards"})`."""
         return self._change(_clusters=clusters_of(self).renamed(titles, level))
 
-    def trends(self, period: str = "month") -> pd.DataFrame:
+    def retitle(self, namer: Callable[[list[str], list[str]], str], X: Any, level: int = 0) -> Self:
+        """Give each cluster the title `namer(terms, examples)`: a language model's, say.
+
+        It gets ten top terms, and the starts of up to eight typical texts of X, the fitted corpus.
+        These count as given titles, and replace any earlier ones.
+        """
+        clusters = clusters_of(self).at(level)
+        if not callable(namer):
+            raise InputError("retitle takes a function from terms and examples to a title first.")
+        examples = typical_texts(clusters, fitted_rows(self, X), clusters.labels, _EXAMPLES)
+        titles = {}
+        for cluster in clusters.order.tolist():
+            title = namer(clusters.top_names(cluster), examples[cluster])
+            check_title(title, f"cluster {cluster}")
+            titles[cluster] = title.strip()
+        return self.rename(titles, level)
+
+    def name_columns(self, names: Any) -> Self:
+        """Name the columns of a matrix that came without names, as it does in a pipeline.
+
+        `names` is a list, or what made the columns: `pipeline[-1].name_columns(pipeline[:-1])`.
+        """
+        clusters, columns = clusters_of(self), self._columns
+        if are_strings(columns.names):
+            raise InputError(f"The columns have names already, such as {self.column_names_[0]!r}.")
+        given = names.get_feature_names_out() if hasattr(names, "get_feature_names_out") else names
+        if np.shape(given) != (columns.count,):
+            raise InputError(
+                f"name_columns needs a list of {columns.count:,} names, or the fitted vectorizer."
+            )
+        given = np.array(list(map(str, given)), object)
+        named = replace(columns, names=given)
+        return self._change(_clusters=clusters.with_column_names(given), _columns=named)
+
+    def trends(self, period: str = "month", level: int = 0) -> pd.DataFrame:
         """Return each cluster's rows in each period: period, cluster, title, rows, share.
 
         `period` is "hour", "day", "week", "month", "quarter" or "year", and stands in the table as
         its start. Rows with no date or no cluster are left out, and so are periods with no rows.
         """
-        return tallies.trends(clusters_of(self), period)
+        return tallies.trends(clusters_of(self).at(level), period)
 
-    def movers(self, period: str = "month", recent: int | None = None) -> pd.DataFrame:
+    def movers(
+        self, period: str = "month", recent: int | None = None, level: int = 0
+    ) -> pd.DataFrame:
         """Return the clusters that rise, down to those that fall: before, after, change, z.
 
         It compares each one's share of the last `recent` periods, by default the later half, with
         its share of those before. A change with z between -3 and 3 may well be chance.
         """
-        return tallies.movers(clusters_of(self), period, recent)
+        return tallies.movers(clusters_of(self).at(level), period, recent)
 
-    def breakdown(self, field: str) -> pd.DataFrame:
+    def breakdown(self, field: str, level: int = 0) -> pd.DataFrame:
         """Return each cluster's rows by a kept field's values: field, cluster, title, rows, share.
 
         The shares of each value add up to 1. A missing value counts as one more.
         """
-        return tallies.breakdown(clusters_of(self), field)
+        return tallies.breakdown(clusters_of(self).at(level), field)
 
-    def averages(self, field: str) -> pd.DataFrame:
+    def averages(self, field: str, level: int = 0) -> pd.DataFrame:
         """Return each cluster's mean of a kept number: cluster, title, rows, mean, error.
 
         `rows` counts those that have a value, and `error` is the standard error of their mean.
         """
-        return averages(clusters_of(self), field)
+        return averages(clusters_of(self).at(level), field)
 
     def annotate(self, adata: Any, key: str = "dcosim") -> None:
         """Put the clusters in an AnnData's `obs[key]` and `var[key]`, with `obs[key_title]`.
@@ -147,8 +191,9 @@ class Clusterer(ClusterMixin, Estimator):
         if not str(path).lower().endswith(".xlsx"):
             raise InputError(f"{path} must end in .xlsx.")
         refuse_existing(path, overwrite)
-        snippets = None if X is None else fitted_rows(self, X).snippets
-        write_file(path, [tallies.workbook(clusters, snippets)])
+        data = None if X is None else fitted_rows(self, X)
+        table = tallies.full_table(clusters, data, clusters.labels)
+        write_file(path, [tallies.workbook(clusters, table, data and data.snippets)])
 
     @property
     def _n_rows(self) -> int:  # type: ignore[override]
@@ -164,6 +209,12 @@ class Clusterer(ClusterMixin, Estimator):
 
     def _describe_input(self, data: Dataset) -> dict[str, Any]:
         return {"_columns": Columns.of(data, self._USES_VECTORS)}
+
+    def _completed(self, fitted: dict[str, Any], data: Dataset) -> dict[str, Any]:
+        if "ranking_" in fitted:  # a bicluster is known by its members
+            return fitted
+        found = fitted["_clusters"]
+        return fitted | {"_clusters": with_phrases(found, data, found.labels, found.numbers)}
 
     def _adopt(self, content: dict[str, Any], record: Record) -> None:
         super()._adopt(content | {"fitted": upgraded(content["fitted"])}, record)

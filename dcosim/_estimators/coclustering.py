@@ -41,6 +41,7 @@ from .changes import (
     with_column_labels,
 )
 from .clusterer import Clusterer, check_cluster_count, clusters_of
+from .corrections import dissolved, moved
 from .given_rows import fitted_rows
 from .hints import checked_hints, rows_of_hints
 from .xsim import UsesXSim, XSim
@@ -135,8 +136,17 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         """
         return self._novelty(self._align_widely(X))
 
+    def mixtures(self, X: Any) -> Array:
+        """Return rows × clusters: the share of each row that each cluster explains.
+
+        The clusters are in the order of `cluster_table`. A row adds up to 1, or to 0 if nothing in
+        it is known. `predict_proba` says how sure one subject is; this says how many there are.
+        """
+        blender = clusters_of(self).blender()
+        return blender.shares(self._rows(self._align(X)))
+
     def merge(self, clusters: Any) -> Self:
-        """Join clusters under the lowest number, and the given title of the lowest with one."""
+        """Join clusters under the lowest number. Only a part with a third of the rows names it."""
         return self._change(_clusters=clusters_of(self).merged(clusters))
 
     def coarsen(self, n: int) -> Self:
@@ -159,6 +169,23 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         data.require_counts("Coclustering")
         settings = self._holder._settings(data)
         return self._become(self._fitted.split(cluster, data, int(n_clusters), settings))
+
+    def move(self, moves: Mapping[Any, int], X: Any) -> Self:
+        """Put rows in other clusters, as in `move({"T1042": 3}, corpus)`; -1 sets one aside.
+
+        They stay there, and like rows are drawn after them. X is as for `split`.
+        """
+        rows = self._own_rows(X)
+        return self._become(moved(self._fitted, moves, rows))
+
+    def dissolve(self, cluster: Any, X: Any) -> Self:
+        """Remove one cluster or more. Each row joins the best other one. X is as for `split`."""
+        rows = self._own_rows(X)
+        return self._become(dissolved(self._fitted, cluster, rows))
+
+    def _own_rows(self, X: Any) -> BlockMatrix:
+        check_is_fitted(self)
+        return self._rows(fitted_rows(self, X))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take in more rows, without the earlier ones. On an unfitted model this is `fit`.

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from .._corpus.columns import Columns
@@ -14,6 +15,8 @@ from .clusterer import clusters_of
 from .xsim import UsesXSim, XSim
 
 _XSIM_SETTINGS = ("n_iter", "norm", "power", "prune", "decay", "quantile", "group_size")
+#: A row's mixture is written as so many parts, of which none is smaller than this.
+_PARTS, _LEAST_SHARE = 3, 0.01
 
 log = logging.getLogger("dcosim")
 
@@ -54,6 +57,17 @@ def has_snippets(model: XSim) -> bool:
 def all_neighbors(model: XSim, side: str, n: int, least: float | None) -> Iterator[pd.DataFrame]:
     """Yield the table of `write_neighbors`, in parts."""
     return model._all_neighbors(side, n, least)
+
+
+def largest_shares(model: Any, data: Dataset, level: int) -> dict[str, Array]:
+    """Return the columns of `--mixtures`: each row's largest few parts, and their shares."""
+    clusters, columns = clusters_of(model).at(level), {}
+    places, shares = clusters.blender().largest(model._rows(data), _PARTS)
+    for rank, (own, share) in enumerate(zip(places.T, shares.T.astype(float), strict=True), 1):
+        is_shown = share >= _LEAST_SHARE
+        columns[f"part_{rank}"] = np.where(is_shown, clusters.order[own], -1)
+        columns[f"share_{rank}"] = share.round(4) * is_shown
+    return columns
 
 
 def predictions(

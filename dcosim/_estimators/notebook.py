@@ -12,6 +12,8 @@ def _facts(model: Any) -> list[str]:
     facts = [f"{counted(model._n_rows, 'row')} × {counted(model.n_features_in_, 'column')}"]
     if hasattr(model, "_clusters"):
         facts.append(counted(len(model._clusters.numbers), "cluster"))
+        if broader := model.levels_[1:]:
+            facts.append(f"levels of {', '.join(map(str, broader))} above them")
         if unassigned := model._clusters.n_unassigned:
             facts.append(f"{counted(unassigned, 'row')} in none")
     if hasattr(model, "classes_"):
@@ -34,10 +36,11 @@ def _listed(model: Any) -> dict[str, list[Any]]:
 
 
 def _largest_clusters(model: Any) -> tuple[list[tuple[int, int, str | None, Any]], int]:
-    """Return the numbers, sizes, given titles and top columns, and how many are left out."""
+    """Return the numbers, sizes, titles and top columns, and how many are left out."""
     clusters = model._clusters
     shown = clusters.sizes.head(_CLUSTERS).items()
-    found = [(c, size, clusters.named.get(c), clusters.top_names(c, _TERMS)) for c, size in shown]
+    titles = clusters.titles if clusters.phrases else clusters.named
+    found = [(c, size, titles.get(c), clusters.top_names(c, _TERMS)) for c, size in shown]
     return found, len(clusters.numbers) - len(found)
 
 

@@ -79,7 +79,10 @@ def _walk(survey: Survey, most: int, n_rows: int, key: int) -> tuple[int, pd.Dat
     best = int(_scores(table(), n_rows).idxmax())
     is_peaked = best == 1 or _is_peaked(table()["evidence"], best)
     while is_peaked and best > 1:
-        beside = max(k for k in measures if k < best), min(k for k in [*measures, most + 1] if k > best)
+        beside = (
+            max(k for k in measures if k < best),
+            min(k for k in [*measures, most + 1] if k > best),
+        )
         if not (new := {(best + k) // 2 for k in beside} - {*measures, *found}):
             break
         for count in sorted(new, reverse=True):

@@ -11,8 +11,9 @@ from .._display.clusters import is_biclustering
 from .._display.text import visible
 from .._estimators.given_rows import LabelledRows
 from .._ingest.dataset import Dataset
+from .._results.samples import from_texts, look_up
 from .._types import Array
-from .examples import candidates, covering_rows, from_texts, look_up
+from .examples import candidates, covering_rows
 from .excerpts import Marked, passage_with
 from .kinship import Kinship
 from .phrases import has_pairs, readable_terms
@@ -86,10 +87,10 @@ def _chosen_rows(
 
 
 def _terms(
-    data: Dataset, sample: Sample, cluster: int, examples: dict[int, str], snippets: dict[int, str]
+    sample: Sample, cluster: int, examples: dict[int, str], snippets: dict[int, str]
 ) -> list[tuple[str, float]]:
     best, scores = sample.clusters.best_columns(cluster, _JOINED_TERMS)
-    names = [str(name) for name in data.column_names_or_numbers[best]]
+    names = [str(name) for name in sample.clusters.column_names_or_numbers[best]]
     ranks = [(name, rank) for rank, name in enumerate(names)]
     if snippets:
         rows = sample.which[candidates(sample, cluster)].tolist()
@@ -115,7 +116,7 @@ def _snippets_for_pairs(data: Dataset, sample: Sample, numbers: list[int]) -> di
     return look_up(data.snippets, sample.which[np.hstack([candidates(sample, c) for c in numbers])])
 
 
-def _titles(title: str) -> tuple[str, str]:
+def shown_titles(title: str) -> tuple[str, str]:
     """Return a title as it is shown, with no endless word; and its short form."""
     one, two = (", ".join(title.split(", ")[:count]) for count in (1, 2))
     short = next((each for each in (title, two) if len(each) <= _SHORT), one)
@@ -137,7 +138,7 @@ def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship
         if bicluster := biclusters.get(cluster):
             count = _allowance(_MEMBERS, len(numbers))
             return _member_columns(data, sample.scores_of(cluster), bicluster["columns"], count)
-        return _terms(data, sample, cluster, texts, snippets)
+        return _terms(sample, cluster, texts, snippets)
 
     terms = {c: terms_of(c) for c in numbers}
     tops = {c: [name for name, _ in terms[c][:_TERMS]] for c in numbers}
@@ -153,18 +154,14 @@ def make_cards(model: Any, given: LabelledRows, sample: Sample, kinship: Kinship
         # A row may be here for its signature, which its passage leaves out.
         examples.sort(key=lambda each: not any(is_term for _, is_term in each.passage))
         # A bicluster is known by its rows, such as genes; any other cluster by its columns.
-        by_rows = bicluster and not passages
-        known_by = [str(each.name) for each in examples] if by_rows else tops[cluster]
-        is_fixed = cluster in clusters.named or cluster in clusters.settled
-        is_reworded = not is_fixed and known_by and (bicluster or snippets)
-        titles = _titles(
-            ", ".join(list(dict.fromkeys(known_by))[:3])
-            if is_reworded
-            else clusters.titles[cluster]
-        )
+        title = clusters.titles[cluster]
+        if bicluster and examples and not passages and cluster not in clusters.named:
+            title = ", ".join(list(dict.fromkeys(str(each.name) for each in examples))[:3])
         size, share = kinship.table["size"].iloc[line], kinship.table["share"].iloc[line]
         nearest = kinship.nearest(line, _NEAREST)
-        return Card(cluster, *titles, size, share, terms[cluster], examples, nearest, bicluster)
+        return Card(
+            cluster, *shown_titles(title), size, share, terms[cluster], examples, nearest, bicluster
+        )
 
     cards = [card(line, cluster) for line, cluster in enumerate(numbers)]
     return sorted(cards, key=lambda card: card.bicluster["rank"] if card.bicluster else 0)

@@ -1,29 +1,18 @@
-"""Choosing rows that cover a cluster, and reading their texts."""
+"""Choosing rows that cover a cluster."""
 
 from collections import ChainMap
-from collections.abc import Callable, Mapping
 from functools import partial
-from itertools import pairwise
-from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from .._ingest.dataset import Dataset
-from .._ingest.sources import BATCH_CHARACTERS
-from .._ingest.texts import joined, readable
 from .._matrix.profile import block_memory, row_sums
 from .._matrix.rows import stack
 from .._matrix.steps import reciprocal, scale_rows, with_values
 from .._runtime import cluster
 from .._runtime.run import unnamed_run
 from .._runtime.stage import run_stage
-from .._storage.csr import offsets_of
 from .._storage.folders import Folder
 from .._storage.scratch import read_block, write_block
-from .._text.strip import strip_texts
-from .._text.tokens import Tokenizer
 from .._types import Array, Sparse
 from .sample import Sample
 
@@ -33,11 +22,6 @@ _CANDIDATES = 256
 _NEAR_COPY = 0.9
 #: A row with none of the top terms shows little of why it belongs, so it counts for less.
 _TOP_TERMS, _WITHOUT_TOP_TERM = 12, 0.2
-#: A passage is looked for this far into a text.
-_SEARCHED_CHARACTERS = 10_000
-
-#: A row, and what is wanted of its text.
-_Use = tuple[int, Callable[[str], Any]]
 
 
 def candidates(sample: Sample, number: int) -> Array:
@@ -86,42 +70,3 @@ def covering_rows(sample: Sample, clusters: list[int], count: int) -> dict[int, 
         ]
         chosen = ChainMap(*run_stage(None, tasks, block_memory()))
     return {c: sample.which[places[c][chosen[c]]] for c in clusters}
-
-
-def look_up(notes: Any, rows: Array) -> dict[int, Any]:
-    """Return the values for all these rows from one read, for chunks are read whole."""
-    if notes is None or not len(rows):
-        return {}
-    return dict(zip(rows.tolist(), notes[rows], strict=True))
-
-
-def _from_bodies(
-    read: Callable[[], pa.Array], tokenizer: Tokenizer | None, uses: list[list[_Use]]
-) -> dict[int, Any]:
-    texts = (joined(read()) if tokenizer is None else readable(read(), tokenizer)).fill_null("")
-    # Of a mail's headers only the subject says what it is about, even if all were counted.
-    bodies = pc.utf8_slice_codeunits(strip_texts(texts, ("headers",)), 0, _SEARCHED_CHARACTERS)
-    pairs = zip(bodies.to_pylist(), uses, strict=True)
-    return {row: function(body) for body, own in pairs for row, function in own}
-
-
-def from_texts(data: Dataset, functions: Mapping[int, Callable[[str], Any]]) -> dict[int, Any]:
-    """Return what each row's function makes of its text. The tasks that read the texts call it.
-
-    A corpus from dcosim 0.1.0 has only the texts' starts.
-    """
-    rows = np.fromiter(functions, int)
-    if data.texts is None:
-        return {row: functions[row](text) for row, text in look_up(data.snippets, rows).items()}
-    kept = rows if data.texts.chosen is None else data.texts.chosen[rows]
-    rising, places = np.unique(kept, return_inverse=True)
-    uses: list[list[_Use]] = [[] for _ in rising]
-    for place, use in zip(places, functions.items(), strict=True):
-        uses[place].append(use)
-    cuts = np.unique(np.searchsorted(rising, offsets_of(data.texts.sizes))).tolist()
-    tokenizer = data.recipe.tokenizer if data.recipe else None
-    tasks = [
-        partial(_from_bodies, read, tokenizer, uses[low:high])
-        for read, (low, high) in zip(data.texts.readers(rising), pairwise(cuts), strict=True)
-    ]
-    return dict(ChainMap(*run_stage(None, tasks, 8 * BATCH_CHARACTERS)))

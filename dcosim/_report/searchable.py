@@ -12,7 +12,7 @@ import regex
 from .._display.text import visible
 from .._estimators.given_rows import LabelledRows
 from .._ingest.from_text import SNIPPET_CHARACTERS
-from .examples import from_texts
+from .._results.samples import from_texts
 
 #: In the file, and unpacked in the browser.
 MOST_BYTES, _MOST_UNPACKED = 3_000_000, 16_000_000

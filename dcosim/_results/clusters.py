@@ -19,15 +19,19 @@ from .._embedding.projection import unit_rows
 from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields
 from .._matrix.row_values import RowValues, renumbered, sizes_of
+from .._mixture.blends import Blender
 from .._mixture.sums import Sums
 from .._mixture.topics import ASIDE, DEALT
-from .._storage.state import stored
+from .._storage.state import fingerprint, stored
 from .._types import Array, Sparse
 from .._xsim.exchange import cut_tree
 from ..errors import InputError
 from .row_tables import Derived, RowTable, rounded
+from .titles import Phrases
 
 _TITLE_TERMS, _TABLE_TERMS = 3, 10
+#: A part with a smaller share of a merged cluster's rows does not give it its title.
+_TITLE_SHARE = 1 / 3
 #: Past this many rows, their names and fields are read from the store only when they are asked for.
 _NAMES_HELD = 1_000_000
 
@@ -87,13 +91,15 @@ class Clusters:
     terms: Array | None = None
     #: Without sums: clusters × columns, how well each column sets each cluster apart.
     given_scores: Array | None = None
-    #: The titles that the user gave, and those from top columns that are to outlast a change.
+    #: The titles that the user gave, and the others that are to outlast a change.
     named: Mapping[int, str] = field(default_factory=dict)
     settled: Mapping[int, str] = field(default_factory=dict)
     #: What was done since the fit.
     history: tuple[str, ...] = ()
     #: The levels above these clusters, from the finest.
     levels: tuple[Level, ...] = ()
+    #: The candidates for titles, if the rows are texts.
+    phrases: Phrases | None = None
 
     @classmethod
     def of(
@@ -145,15 +151,17 @@ class Clusters:
     def _above(self) -> Self:
         level, *higher = self.levels
         targets = np.append(level.parents, [DEALT, ASIDE]).astype(np.int32)
+        count = len(higher[0].parents) if higher else int(level.parents.max()) + 1
         return replace(
             self,
             labels=renumbered(self.labels, level.parents),
             column_labels=targets[self.column_labels],
             homes=targets[self.homes],
-            n_numbers=len(higher[0].parents) if higher else int(level.parents.max()) + 1,
+            n_numbers=count,
             named=level.named,
             settled=level.settled,
             levels=tuple(higher),
+            phrases=self.phrases and self.phrases.grouped(level.parents, count),
         )
 
     def at(self, level: int) -> Self:
@@ -184,6 +192,12 @@ class Clusters:
         """Return these clusters' sums, in this order."""
         assert self.sums is not None
         return self.sums.grouped(pd.Index(clusters).get_indexer(self.homes), len(clusters))
+
+    def blender(self) -> Blender:
+        """Return what finds the shares of these clusters in rows, in the order of the table."""
+        live = np.flatnonzero(self.homes >= 0)
+        places = pd.Index(self.order).get_indexer(self.homes[live])
+        return Blender(self.require_sums("mixtures").take(live), places)
 
     @cached_property
     def scores(self) -> Sparse:
@@ -223,13 +237,19 @@ class Clusters:
 
     @cached_property
     def titles(self) -> pd.Series:
-        """The titles by cluster, in the order of the table."""
-        fixed = {**self.settled, **self.named}
-        titles = [
-            fixed.get(c) or ", ".join(self.top_names(c, _TITLE_TERMS)) or f"Cluster {c}"
-            for c in self.order.tolist()
-        ]
-        return pd.Series(titles, self.order, object)
+        """The titles by cluster, in the order of the table: given, a phrase, or top columns."""
+        order, fixed = self.order.tolist(), {**self.settled, **self.named}
+        titles = {cluster: fixed[cluster] for cluster in order if cluster in fixed}
+        if self.phrases is not None and len(titles) < len(order):
+            untitled, columns = self.sizes.drop(list(titles)), self.column_names_or_numbers
+            titles |= self.phrases.titles(self.scores, untitled, columns, titles.values())
+        taken = {"", *titles.values()}
+        for cluster in (each for each in order if each not in titles):
+            names = self.top_names(cluster)
+            choices = (", ".join(names[:n]) for n in range(_TITLE_TERMS, _TABLE_TERMS))
+            titles[cluster] = next((c for c in choices if c not in taken), f"Cluster {cluster}")
+            taken.add(titles[cluster])
+        return pd.Series([titles[cluster] for cluster in order], self.order, object)
 
     @cached_property
     def titles_by_label(self) -> Array:
@@ -252,16 +272,29 @@ class Clusters:
         }
         return pd.DataFrame(columns)
 
-    def rows(self, wanted: str, is_rounded: bool = False, **more: Any) -> RowTable:
-        """Return the table of rows with the `wanted` columns, of which some may be in `more`."""
-        columns = {
+    def level_columns(self, above: int = 0, has_titles: bool = True) -> dict[str, Array]:
+        """Return each number's groups above a level, and their titles, by the columns' names."""
+        columns = {}
+        for level in range(above + 1, len(self.levels) + 1):
+            groups = columns[f"level_{level}"] = self.groups_at(level)
+            if has_titles:
+                columns[f"level_{level}_title"] = self.at(level).titles_by_label[groups]
+        return columns
+
+    def rows(self, wanted: str, is_rounded: bool = False, level: int = 0, **more: Any) -> RowTable:
+        """Return the table of rows: the `wanted` columns, some from `more`, and then the levels."""
+        groups, has_titles = self.at(level), "title" in wanted
+        known = {
             "name": self.names,
-            "cluster": self.labels,
+            "cluster": groups.labels,
             "confidence": rounded(self.confidence) if is_rounded else self.confidence,
-            "title": Derived(self.labels, self.titles_by_label.take) if "title" in wanted else None,
+            "title": Derived(groups.labels, groups.titles_by_label.take) if has_titles else None,
             **more,
         }
-        return RowTable(self.shape[0], {n: columns.get(n) for n in wanted.split()}, self.fields)
+        columns = {name: known.get(name) for name in wanted.split()}
+        for name, values in self.level_columns(level, has_titles).items():
+            columns[name] = Derived(self.labels, values.take)
+        return RowTable(self.shape[0], columns, self.fields)
 
     def column_table(self) -> pd.DataFrame:
         return pd.DataFrame({"name": self.column_names_or_numbers, "cluster": self.column_labels})
@@ -288,7 +321,7 @@ class Clusters:
                 raise InputError(f"A cluster is named by its number, not by {cluster!r}.")
             if cluster not in live:
                 is_gone = 0 <= int(cluster) < self.n_numbers
-                why = "was merged or set aside" if is_gone else "does not exist"
+                why = "was merged or set aside, or dissolved" if is_gone else "does not exist"
                 raise InputError(f"Cluster {cluster} {why}. See cluster_table(), or clusters.csv.")
         return [int(cluster) for cluster in listed]
 
@@ -324,12 +357,17 @@ class Clusters:
         given = dict(zip(self.at(level).checked(list(titles)), titles.values(), strict=True))
         for cluster, title in given.items():
             check_title(title, f"cluster {cluster}")
-        history = (*self.history, f"rename {given}" + f" at level {level}" * bool(level))
         if not level:
-            return replace(self, named={**self.named, **given}, history=history)
+            return self.changed(f"rename {given}", named={**self.named, **given})
         levels = list(self.levels)
         levels[level - 1] = replace(levels[level - 1], named={**levels[level - 1].named, **given})
-        return replace(self, levels=tuple(levels), history=history)
+        return self.changed(f"rename {given} at level {level}", levels=tuple(levels))
+
+    def with_column_names(self, names: Array) -> Self:
+        """Return the clusters with named columns. Titles that were not given follow them."""
+        levels = tuple(replace(level, settled={}) for level in self.levels)
+        history = (*self.history, f"name the columns, {fingerprint(names)}")
+        return replace(self, column_names=names, settled={}, levels=levels, history=history)
 
     def merged(self, clusters: Any) -> Self:
         clusters = sorted(set(self.checked(clusters)))
@@ -358,21 +396,23 @@ class Clusters:
         """Return the clusters with each of `moves` gone into another, or set aside."""
         targets = np.append(np.arange(self.n_numbers), [DEALT, ASIDE]).astype(np.int32)
         targets[list(moves)] = list(moves.values())
-        named = {int(targets[c]): self.named[c] for c in sorted(self.named, reverse=True)}
-        named.pop(ASIDE, None)
-        for cluster, title in self.named.items():
-            if (kept := named.get(int(targets[cluster]), title)) != title:
-                log.warning("%r is now a part of %r", title, kept)
         labels, moved = targets[self.row_labels], self.order[targets[self.order] >= 0]
         # A merged cluster keeps the parent of its largest part.
         merged, largest = np.unique(targets[moved], return_index=True)
-        return self.changed(
+        shares = self.sizes / self.sizes.groupby(targets[self.order]).transform("sum")
+        givers = [c for c in self.named if targets[c] >= 0 and not shares[c] < _TITLE_SHARE]
+        after = self.changed(
             what,
             moves,
             labels=labels,
             confidence=None if self.confidence is None else self.confidence[:] * (labels >= 0),
             column_labels=targets[self.column_labels],
             homes=targets[self.homes],
-            named=named,
+            named={int(targets[c]): self.named[c] for c in sorted(givers, reverse=True)},
             levels=self.with_parents(merged, moved[largest]),
+            phrases=self.phrases and self.phrases.grouped(targets, self.n_numbers),
         )
+        for cluster, title in self.named.items():
+            if (kept := after.titles.get(targets[cluster], title)) != title:
+                log.warning("%r is now a part of %r", title, kept)
+        return after

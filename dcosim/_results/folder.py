@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -60,8 +60,12 @@ class ResultsFolder:
         dry_run: bool = False,
         report: bool = True,
         excel: bool = False,
+        taken_in: Collection[str] = (),
     ) -> Self:
-        """Refuse, before any work, to write over files that dcosim did not make."""
+        """Refuse, before any work, to write over files that dcosim did not make.
+
+        The user's changes to the files `taken_in` are the very edits that are to be made.
+        """
         folder, endings = open_folder(place), ["csv", "parquet"] if parquet else ["csv"]
         if isinstance(folder, LocalFolder) and os.path.isfile(folder.path):
             raise StoreError(f"{folder} is a file. Give a folder for the results.")
@@ -69,13 +73,15 @@ class ResultsFolder:
             refuse_foreign(folder / store)
         files = [f"{table}.{ending}" for table in tables for ending in endings]
         files += [SUMMARY] + [REPORT] * report + [WORKBOOK] * excel
-        Ledger(folder).check(files, overwrite)
+        Ledger(folder).check(files, overwrite, taken_in)
         has_stores = any(find_record(folder / store) for store in (CORPUS_STORE, MODEL_STORE))
         is_sealed = not dry_run and Ledger(folder).is_sealed(files)
         return cls(folder, files, folder, has_stores and overwrite and not dry_run, is_sealed)
 
     @classmethod
-    def reopened(cls, place: str, *, excel: bool, overwrite: bool) -> Self:
+    def reopened(
+        cls, place: str, *, excel: bool, overwrite: bool, taken_in: Collection[str] = ()
+    ) -> Self:
         """Open finished results, to write again the kinds of file that they have."""
         folder = open_folder(place)
         if find_record(folder / MODEL_STORE) is None or not holds_results(folder):
@@ -86,7 +92,14 @@ class ResultsFolder:
         notes = Ledger(folder).read()
         written = notes.get("files") or folder.names()
         parquet, excel = "rows.parquet" in written, excel or WORKBOOK in written
-        opened = cls.checked(place, TOPIC_TABLES, parquet=parquet, overwrite=overwrite, excel=excel)
+        opened = cls.checked(
+            place,
+            TOPIC_TABLES,
+            parquet=parquet,
+            overwrite=overwrite,
+            excel=excel,
+            taken_in=taken_in,
+        )
         return opened.coming_from(
             notes.get("input"), notes.get("settings", {}), notes.get("corpus")
         )
@@ -199,7 +212,8 @@ class ResultsFolder:
                 MODEL_STORE,
                 *(n for n in self.files if n.startswith("rows.") or n == WORKBOOK),
             ]
-        quoting = [name for name in (REPORT, WORKBOOK) if name in self.files and name not in whole]
+        names = REPORT, WORKBOOK, "clusters.csv", "clusters.parquet"
+        quoting = [name for name in names if name in self.files and name not in whole]
         return {"whole": whole, "excerpts": quoting}
 
     def write_summary(

@@ -64,7 +64,9 @@ class Ledger:
     def _checksum(self, name: str) -> int:
         return google_crc32c.value(self.folder.get(name))
 
-    def check(self, wanted: Collection[str], overwrite: bool) -> None:
+    def check(
+        self, wanted: Collection[str], overwrite: bool, taken_in: Collection[str] = ()
+    ) -> None:
         """Refuse to go on if that would replace a file that is not as dcosim left it."""
         present = set(self.folder.names())
         foreign = () if _own_json(self.folder, LEDGER) else [LEDGER]
@@ -77,7 +79,10 @@ class Ledger:
                     f"{self.folder / name} was not written by dcosim, and is left untouched. "
                     "Move it, or choose another folder."
                 )
-            if not overwrite and files[name] not in (None, self._checksum(name)):
+            if not (overwrite or name in taken_in) and files[name] not in (
+                None,
+                self._checksum(name),
+            ):
                 verb = "may have been" if files[name] == -1 else "has been"
                 raise StoreError(
                     f"{self.folder / name} {verb} changed since dcosim wrote it. "

@@ -7,11 +7,14 @@ import pandas as pd
 
 from .._checks import check_choice, check_count
 from .._display.workbook import check_sheet_fits, workbook_bytes
+from .._ingest.dataset import Dataset
+from .._matrix.row_values import RowValues
 from .._types import Array
 from ..errors import InputError
 from .averages import kept_field, ranked_averages
 from .clusters import Clusters
 from .periods import PERIODS, Periods, dates_of
+from .samples import typical_texts
 
 _WORKBOOK_TERMS = 20
 
@@ -78,11 +81,23 @@ def breakdown(clusters: Clusters, field: str) -> pd.DataFrame:
     return _tally(groups, clusters.row_labels, clusters.titles, with_zeros=False)
 
 
-def workbook(clusters: Clusters, snippets: Any) -> bytes:
-    """Return the tables as a workbook. `snippets` are the starts of the rows' texts, or None."""
+def full_table(clusters: Clusters, data: Dataset | None, labels: RowValues) -> pd.DataFrame:
+    """Return the table of clusters with their levels, and a typical text of the labelled rows."""
+    table = clusters.table().round(4)
+    table = table.assign(**{n: of[clusters.order] for n, of in clusters.level_columns().items()})
+    if data is not None and data.snippets is not None:
+        texts = typical_texts(clusters, data, labels, 1)
+        table["example"] = ["".join(texts[cluster]) for cluster in clusters.order]
+    return table
+
+
+def workbook(clusters: Clusters, table: pd.DataFrame, snippets: Any) -> bytes:
+    """Return the `full_table` and the others as a workbook, with any starts of the rows' texts."""
     check_sheet_fits(clusters.shape[0], "rows")
     rows = clusters.rows("name cluster title confidence text", is_rounded=True, text=snippets)
-    sheets = {"Clusters": clusters.table().round(4), "Rows": rows.whole()}
+    sheets = {"Clusters": table, "Rows": rows.whole()}
+    if levels := {n: clusters.at(n).table() for n in range(len(clusters.levels), 0, -1)}:
+        sheets["Levels"] = pd.concat(levels, names=["level"]).reset_index("level").round(4)
     sheets["Top terms"] = clusters.top_columns(_WORKBOOK_TERMS)
     if periods := Periods.of(clusters):
         if (rising := periods.rising()) is not None:

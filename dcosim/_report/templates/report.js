@@ -143,6 +143,7 @@ function update() {
   listRows(matching);
   found.value = isSearch ? `${shown.length} of ${clusters.size}` : "";
   for (const part of all("#matches, #clusters .scope")) part.hidden = !isSearch;
+  for (const levels of all("#levels")) levels.hidden = isSearch;
   for (const note of all(".nothing")) note.hidden = shown.length > 0;
   if (CSS.highlights) reveal(shown, query.words);
 }
@@ -276,10 +277,12 @@ if (index) {
   addEventListener("popstate", recall);
   order.addEventListener("change", showResults);
   document.addEventListener("keydown", onKey);
-  // A link may lead to a card that the search has hidden.
+  // A link may lead to what the search has hidden, or to a group that is folded away.
   document.addEventListener("click", event => {
     const target = event.target.closest("a")?.getAttribute("href");
-    if (target && document.querySelector(target).hidden) clearSearch();
+    let part = target && document.querySelector(target);
+    if (part?.closest("[hidden]")) clearSearch();
+    for (; (part = part?.closest("details")); part = part.parentElement) part.open = true;
   });
   for (const controls of all(".controls")) controls.hidden = false;
   recall();

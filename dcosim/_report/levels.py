@@ -1,0 +1,69 @@
+"""The levels as an outline: broad groups that unfold, down to the clusters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from .._results.clusters import Clusters
+from .cards import shown_titles
+
+#: A group with more than this share of the rows starts unfolded, so that none hides most of them.
+_UNFOLDED_SHARE = 0.2
+_TERMS = 6
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A group and its parts, largest first; at level 0, a cluster."""
+
+    level: int
+    number: int
+    title: str
+    size: int
+    share: float
+    terms: list[str]
+    parts: list["Branch"]
+
+    @property
+    def is_unfolded(self) -> bool:
+        return self.share > _UNFOLDED_SHARE
+
+    @cached_property
+    def clusters(self) -> list[int]:
+        return [c for part in self.parts for c in part.clusters] if self.level else [self.number]
+
+
+@dataclass(frozen=True)
+class Contents:
+    #: The groups of the highest level.
+    branches: list[Branch]
+    counts: list[int]
+
+    @classmethod
+    def of(cls, clusters: Clusters) -> Self | None:
+        """Return None if there are no levels. A group of one part, with no given title, is it."""
+        if not clusters.levels:
+            return None
+        parts: dict[int, list[Branch]] = {}
+        for level in range(len(clusters.levels) + 1):
+            groups, below, parts = clusters.at(level), parts, {}
+            total = groups.sizes.sum()
+            for number, size in groups.sizes.items():
+                own = below.get(number, [])
+                about = shown_titles(groups.titles[number])[0], size, size / total
+                branch = Branch(level, number, *about, groups.top_names(number, _TERMS), own)
+                is_idle = len(own) == 1 and number not in groups.named
+                parent = int(groups.levels[0].parents[number]) if groups.levels else -1
+                parts.setdefault(parent, []).append(own[0] if is_idle else branch)
+        return cls(parts[-1], clusters.counts)
+
+    @cached_property
+    def paths(self) -> dict[int, list[Branch]]:
+        """Each cluster's groups, from the broadest."""
+        paths: dict[int, list[Branch]] = {}
+        waiting = list(self.branches)
+        for branch in waiting:
+            waiting += branch.parts
+            for cluster in branch.clusters if branch.level else ():
+                paths.setdefault(cluster, []).append(branch)
+        return paths

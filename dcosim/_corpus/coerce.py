@@ -15,6 +15,7 @@ from .._ingest.sources import MatrixRows
 from .._ingest.store import is_store, open_dataset
 from .._matrix.canonical import canonical, check_not_empty, first_unusable, named, unusable_value
 from .._matrix.matrix import BlockMatrix
+from ..errors import InputError
 from .corpus import Corpus, dataset_of
 from .ingest import ingest
 

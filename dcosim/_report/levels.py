@@ -7,8 +7,9 @@ from typing import Self
 from .._results.clusters import Clusters
 from .cards import shown_titles
 
-#: A group with more than this share of the rows starts unfolded, so that none hides most of them.
-_UNFOLDED_SHARE = 0.2
+#: A group with more than this share of the rows starts unfolded, so that none hides most of them;
+#: unless it has more parts than this.
+_UNFOLDED_SHARE, _MOST_UNFOLDED = 0.1, 12
 _TERMS = 6
 
 
@@ -26,7 +27,7 @@ class Branch:
 
     @property
     def is_unfolded(self) -> bool:
-        return self.share > _UNFOLDED_SHARE
+        return self.share > _UNFOLDED_SHARE and len(self.parts) <= _MOST_UNFOLDED
 
     @cached_property
     def clusters(self) -> list[int]:
@@ -41,7 +42,7 @@ class Contents:
 
     @classmethod
     def of(cls, clusters: Clusters) -> Self | None:
-        """Return None if there are no levels. A group of one part, with no given title, is it."""
+        """Return None if there are no levels. A lone part stands for a group that is unnamed."""
         if not clusters.levels:
             return None
         parts: dict[int, list[Branch]] = {}
@@ -52,7 +53,8 @@ class Contents:
                 own = below.get(number, [])
                 about = shown_titles(groups.titles[number])[0], size, size / total
                 branch = Branch(level, number, *about, groups.top_names(number, _TERMS), own)
-                is_idle = len(own) == 1 and number not in groups.named
+                has_own_title = number in groups.named and own and own[0].title != branch.title
+                is_idle = len(own) == 1 and not has_own_title
                 parent = int(groups.levels[0].parents[number]) if groups.levels else -1
                 parts.setdefault(parent, []).append(own[0] if is_idle else branch)
         return cls(parts[-1], clusters.counts)

@@ -152,13 +152,16 @@ class Clusters:
         level, *higher = self.levels
         targets = np.append(level.parents, [DEALT, ASIDE]).astype(np.int32)
         count = len(higher[0].parents) if higher else int(level.parents.max()) + 1
+        # A group of one part goes by the title that the part was given.
+        is_lone = np.bincount(level.parents[self.numbers], minlength=count)[level.parents] == 1
+        lone = {int(level.parents[c]): title for c, title in self.named.items() if is_lone[c]}
         return replace(
             self,
             labels=renumbered(self.labels, level.parents),
             column_labels=targets[self.column_labels],
             homes=targets[self.homes],
             n_numbers=count,
-            named=level.named,
+            named={**lone, **level.named},
             settled=level.settled,
             levels=tuple(higher),
             phrases=self.phrases and self.phrases.grouped(level.parents, count),

@@ -43,9 +43,7 @@ def refuse_unused(given: Collection[str], names: Sequence[str], reason: str) -> 
 
 def refuse_vectors(reading: Collection[str], user: str) -> None:
     """Refuse the options that only `Coclustering` heeds: those for vectors, and for batches."""
-    reason = (
-        f"{user} goes by the terms or columns alone. Only cocluster's default method uses vectors"
-    )
+    reason = f"{user} goes by the terms or columns alone, and uses no vectors"
     refuse_unused(reading, ("encoder", "vectors", "as_vectors", "pooling"), reason)
     refuse_unused(reading, ("batch",), "only cocluster's default method corrects for batches")
 
@@ -183,3 +181,8 @@ seed = click.option("--seed", type=click.IntRange(0), metavar="N", help="Makes t
 out = click.option("--out", "-o", required=True, metavar="DIR", help="A folder or URL for results.")
 excel = click.option("--excel", is_flag=True, help="Write the tables as a workbook too.")
 parquet = click.option("--parquet", is_flag=True, help="Write the tables as Parquet too.")
+neighbors = click.option(
+    "--neighbors",
+    type=click.Choice(["auto", "exact", "approximate"]),
+    help="Score every pair, or only likely ones.  [default: auto, by size]",
+)

@@ -1,4 +1,4 @@
-"""What the report stresses, and how large it grows. The classes stand in for clusters."""
+"""What the report stresses, with the classes standing in for clusters; and how large it grows."""
 
 import tempfile
 from dataclasses import replace
@@ -55,14 +55,15 @@ def rising():
 
 
 def report_size():
-    """The report of large/titles, with its 366 forums as clusters."""
+    """The report of large/titles, with 366 clusters and all their levels."""
     titles = folder_named_by("DCOSIM_DATA") / "large" / "titles.csv.gz"
     corpus = dcosim.ingest(titles, time="time", keep=["category"])
+    model = dcosim.Coclustering(366, random_state=0).fit(corpus)
     with tempfile.TemporaryDirectory() as folder:
-        dcosim.report(_model_of_classes(corpus), corpus, path := Path(folder, "report.html"))
+        dcosim.report(model, corpus, path := Path(folder, "report.html"))
         page = path.read_bytes()
     rows = page.partition(b'data-rows="')[2].partition(b'"')[0]
-    show("The report", MB=len(page) / 1e6, of_which_for_search=len(rows) / 1e6)
+    show(f"The report of {model.levels_}", MB=len(page) / 1e6, of_which_for_search=len(rows) / 1e6)
 
 
 CASES = [rising, report_size]

@@ -1,14 +1,21 @@
-"""Misfits, updates and hints. Labels choose what is held back and score the result, no more."""
+"""Working on a result. Labels choose what is held back and score the result, no more."""
+
+import time
+from dataclasses import replace
 
 import numpy as np
+import scipy.sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.metrics import roc_auc_score
 
 import dcosim
+from dcosim._corpus.corpus import dataset_of
+from dcosim._estimators.clusterer import clusters_of
+from dcosim._results.samples import with_phrases
 from dcosim.datasets import make_corpus
 
-from .common import seconds, show
+from .common import folder_named_by, seconds, show
 from .quality import SEEDS, _texts, _vectors
 
 
@@ -108,4 +115,51 @@ def hints():
         )
 
 
-CASES = [misfits, updates, update_time, hints]
+def titles():
+    """Whether each title is a phrase of its cluster's texts, and the share of a fit's CPU time."""
+    data = folder_named_by("DCOSIM_DATA")
+    for path, count, options in (
+        ("short/banking77-test.csv.gz", 77, {}),
+        ("short/headlines.csv.gz", 27, {"text": "Title", "encoding": "cp1252"}),
+        ("text/20ng.jsonl.gz", 20, {"strip": True}),
+    ):
+        corpus = dcosim.ingest(data / path, **options)
+        dcosim.Coclustering(2).fit(corpus.select_rows(slice(300)))  # loads the kernels
+        began = time.process_time()
+        model = dcosim.Coclustering(count, random_state=0).fit(corpus)
+        fitted, clusters = time.process_time(), replace(clusters_of(model), phrases=None)
+        with_phrases(clusters, dataset_of(corpus), clusters.labels, clusters.numbers)
+        share = (time.process_time() - fitted) / (fitted - began)
+        texts, found = corpus.to_pandas()["text"].str.casefold(), []
+        for level in range(len(model.levels_)):
+            table, groups = model.cluster_table(level), model.row_table(level)["cluster"]
+            for group, title in zip(table["cluster"], table["title"], strict=True):
+                occurs = texts[groups == group].str.contains(title.casefold(), regex=False).any()
+                found.append((occurs, " " in title, (table["title"] == title).sum() > 1))
+        figures = zip(("phrases", "several_words", "repeated"), np.mean(found, 0), strict=True)
+        show(f"{path}, {len(found)} titles", **dict(figures), share_of_fit=share)
+
+
+def mixtures():
+    """On ng20: 1,000 other rows, against 1,400 sums of two whose classes and clusters differ."""
+    folder = folder_named_by("DCOSIM_DATA") / "corpora"
+    counts = scipy.sparse.load_npz(folder / "ng20.npz").tocsr().astype(np.float32)
+    classes = np.array((folder / "ng20.labels.txt").read_text().split())
+    order = np.random.default_rng(1).permutation(len(classes))
+    fitted, singles, rest = np.split(order, [15_000, 16_000])
+    model = dcosim.Coclustering(20, random_state=0).fit(counts[fitted])
+    labels, pairs = model.predict(counts), rest.reshape(-1, 2)
+    pairs = pairs[np.not_equal(*classes[pairs].T) & np.not_equal(*labels[pairs].T)][:1_400]
+    rows = scipy.sparse.vstack([counts[singles], counts[pairs[:, 0]] + counts[pairs[:, 1]]])
+    for method in model.mixtures, model.predict_proba:
+        shares = method(rows)
+        second, first = np.sort(shares)[:, -2:].T
+        on_top = model.cluster_table()["cluster"].to_numpy()[np.argsort(shares)[1_000:, -2:]]
+        show(
+            method.__name__,
+            AUROC=roc_auc_score(np.arange(len(first)) >= 1_000, second / (first + 1e-12)),
+            both_on_top=(np.sort(on_top) == np.sort(labels[pairs])).all(axis=1).mean(),
+        )
+
+
+CASES = [misfits, updates, update_time, hints, titles, mixtures]

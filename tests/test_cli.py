@@ -40,7 +40,9 @@ def test_cocluster_writes_and_prints_its_results(tmp_path):
     assert "NMI 1.000" in result.stdout
     assert "EM" in result.stderr
     rows = pd.read_csv("out/rows.csv", dtype={"name": str})
-    assert list(rows.columns) == ["index", "name", "cluster", "confidence", "label", "title"]
+    assert (
+        " ".join(rows.columns) == "index name cluster confidence label title level_1 level_1_title"
+    )
     assert rows["name"][7] == "007"
     pd.testing.assert_frame_equal(pd.read_parquet("out/rows.parquet"), rows, check_dtype=False)
     assert list(pd.read_csv("out/columns.csv").columns) == ["index", "name", "cluster"]

@@ -68,7 +68,11 @@ def test_the_guide_for_tickets(monkeypatch, capsys):
     run_script(ROOT / "examples/tickets.py", monkeypatch)
     printed = follow("docs/tickets.md")
     assert re.search(r"App trouble +app,", printed)
-    assert re.search(r"new +wallet", printed)
+    assert re.search(r"new .*wallet", printed)
+    assert "confidential" not in Path("topics/clusters.csv").read_text()
+    assert "refund" in pd.read_excel("topics/results.xlsx", "Averages")["title"][0]
+    rows = pd.read_csv("topics/rows.csv", index_col="name")
+    assert (len(rows), rows["cluster"]["T12"]) == (1_700, 3)
     assert re.search(r"wallet.* True", capsys.readouterr().out)
 
 

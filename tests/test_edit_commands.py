@@ -54,6 +54,77 @@ def test_edits_reach_every_file_and_can_be_undone():
     assert "nothing to undo" in run("edit", "out", "--undo", status=2).stderr
 
 
+@pytest.mark.parametrize("path", ["out/clusters.csv", "semicolons.csv", "book.xlsx"])
+def test_titles_come_back_from_a_spreadsheet(path):
+    run("edit", "out", "--rename", "2==Same")
+    table = pd.read_csv("out/clusters.csv")
+    table.loc[0, "title"], table.loc[1, "level_1_title"] = "Flüge; all, late", "Broad"
+    if path.endswith("xlsx"):
+        table.replace("'=Same", "").to_excel(path, index=False)
+    else:
+        table.to_csv(path, sep=";" if "semi" in path else ",", index=False, encoding="utf-8-sig")
+    run("edit", "out", "--titles", path)
+    model = dcosim.load("out/model.zarr")
+    assert model.cluster_table()["title"].tolist() == [
+        "Flüge; all, late",
+        table["title"][1],
+        "=Same",
+    ]
+    assert set(model._clusters.named) == {0, 2}
+    assert set(pd.read_csv("out/rows.csv").query("cluster == 1")["level_1_title"]) == {"Broad"}
+
+
+@pytest.mark.parametrize(
+    ("flag", "content", "message"),
+    [
+        ("--titles", b"", "needs a column named cluster"),
+        ("--titles", b"cluster,title\n0,Fine\nx,No", "line 3: cluster must be a number"),
+        ("--titles", b"cluster,title\n0,One\n0,Other", "second new title"),
+        ("--titles", b"cluster,title\n0,Late, lost", "line 2 has more cells"),
+        ("--titles", b"cluster,title\n0,Caf\xe9", "UTF-8"),
+        ("--titles", b"cluster,title\n0,Fine\n9,No", "9 does not exist"),
+        ("--moves", b"name,cluster\n0-1,1\n0-1,2", "two clusters"),
+        ("--moves", b"name,cluster\n0-1,1\nnobody,2", "nobody"),
+    ],
+)
+def test_a_bad_table_changes_nothing(flag, content, message):
+    first = tables()
+    Path("table.csv").write_bytes(content)
+    assert message in run("edit", "out", flag, "table.csv", status=2).stderr
+    assert tables() == first
+
+
+def test_a_column_of_notes_is_not_lost_with_the_file():
+    pd.read_csv("out/clusters.csv").assign(notes="mine").to_csv("out/clusters.csv", index=False)
+    assert "has been changed" in run("edit", "out", "--titles", "out/clusters.csv", status=2).stderr
+
+
+def test_corrections_outlast_an_update_and_can_be_undone():
+    first, rows = tables(), pd.read_csv("out/rows.csv")
+    rows.loc[1, "cluster"] = 2
+    rows.to_csv("out/rows.csv", index=False)
+    run("edit", "out", "--moves", "out/rows.csv", "--move", "0-2=-1", "--dissolve", 1)
+    run("update", "out", "second.csv")
+    labels = pd.read_csv("out/rows.csv")["cluster"]
+    assert (labels[:4].tolist(), 1 in set(labels)) == ([0, 2, -1, 0], False)
+    run("edit", "out", "--undo")
+    run("edit", "out", "--undo")
+    assert tables() == first
+
+
+def test_levels_and_mixtures():
+    assert "Broad" in run("edit", "out", "--level", 1, "--rename", "0=Broad").stdout
+    assert "level 0" in run("edit", "out", "--level", 1, "--merge", "0,1", status=2).stderr
+    assert "no level 4" in run("predict", "out", "first.csv", "--level", 4, status=2).stderr
+    rows, found = pd.read_csv("out/rows.csv"), run("predict", "out", "first.csv", "--level", 1)
+    pairs = printed_table(found)[["cluster", "title"]].to_numpy()
+    assert pairs.tolist() == rows[["level_1", "level_1_title"]].to_numpy().tolist()
+    Path("mixed.csv").write_text("text\nsoup oven garlic flight gate\nzebra\n")
+    mixed, unknown = printed_table(run("predict", "out", "mixed.csv", "--mixtures")).itertuples()
+    assert (mixed.part_1, mixed.part_2, mixed.part_3, unknown.part_1) == (1, 0, -1, -1)
+    assert mixed.share_1 == pytest.approx(0.6, abs=0.1)
+
+
 def test_an_update_says_what_changed_and_counts_once():
     assert "new  " in run("update", "out", "second.csv").stdout
     assert "already" in run("update", "out", "second.csv").stderr

@@ -40,19 +40,27 @@ def model(fitted):
     return copy.deepcopy(fitted)
 
 
-def assert_agrees_with_its_labels(model, corpus):
+def assert_equals_a_recount(model, weights):
     labels, table = model.labels_, model.cluster_table()
     sizes = pd.Series(labels[labels >= 0]).value_counts()
     assert dict(zip(table["cluster"], table["size"], strict=True)) == sizes.to_dict()
     assert table["size"].is_monotonic_decreasing
     assert model.n_clusters_ == len(table)
     assert set(model.column_labels_) - {-1} <= set(table["cluster"])
-    weights = corpus.weighted("tfidf").to_scipy().toarray()
     q = weights[labels >= 0].sum(axis=0) / weights[labels >= 0].sum()
     for cluster, top in model.top_columns(5).groupby("cluster"):
         p = weights[labels == cluster].sum(axis=0) / weights[labels == cluster].sum()
         best = np.sort(p * np.log(np.maximum(p / q, 1)))[::-1][:5]
         np.testing.assert_allclose(top["score"], best, atol=1e-6)
+
+
+def weights_of(corpus):
+    return corpus.weighted("tfidf").to_scipy().toarray()
+
+
+def assert_agrees_with_its_labels(model, corpus):
+    labels, table = model.labels_, model.cluster_table()
+    assert_equals_a_recount(model, weights_of(corpus))
     np.testing.assert_array_equal(model.predict(corpus), labels)
     likeliest = table["cluster"].to_numpy()[model.predict_proba(corpus).argmax(axis=1)]
     np.testing.assert_array_equal(likeliest[labels >= 0], labels[labels >= 0])
@@ -77,6 +85,46 @@ def test_any_edits_equal_a_recount_also_after_load(seed, model, corpus, tmp_path
     assert_agrees_with_its_labels(loaded, corpus)
     pd.testing.assert_frame_equal(loaded.cluster_table(), model.cluster_table())
     pd.testing.assert_frame_equal(loaded.row_table(), model.row_table())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_corrections_last_and_equal_a_recount(seed, model, corpus, tmp_path):
+    random, weights = np.random.default_rng(seed), weights_of(corpus)
+    model.merge([0, 1]).split(2, corpus).set_aside([3] * (seed % 2))
+    for edit in random.permutation(["move", "move", "move", "dissolve"]):
+        live, expected = model.cluster_table()["cluster"], model.labels_.copy()
+        if edit == "move":
+            rows = random.choice(360, 40, replace=False)
+            expected[rows] = random.choice([*live, -1], 40)
+            model.move({f"r{row}": expected[row] for row in rows}, corpus)
+        else:
+            model.dissolve(gone := random.choice(live), corpus)
+            assert set(model.labels_[expected == gone]) <= set(live) - {gone}
+            expected[expected == gone] = model.labels_[expected == gone]
+        np.testing.assert_array_equal(model.labels_, expected)
+        assert_equals_a_recount(model, weights)
+        model.save(tmp_path / "model")
+    loaded = dcosim.load(tmp_path / "model")
+    assert_equals_a_recount(loaded, weights)
+    batch = FRAME[:30].rename(index="later {}".format)
+    loaded.partial_fit(batch).move({"r7": -1, "later r8": -1}, [corpus, batch])
+    expected[7] = -1
+    np.testing.assert_array_equal(loaded.labels_[:360], expected)
+    assert_equals_a_recount(loaded, np.vstack([weights, weights[:30]]))
+
+
+def test_moved_rows_draw_like_rows_after_them(model, corpus):
+    own, target = np.flatnonzero(model.labels_ == 4), int(model.labels_[model.labels_ != 4][0])
+    model.rename({4: "Emptied"}).move(dict.fromkeys(FRAME.index[own], target), corpus)
+    assert 4 not in model.cluster_table()["cluster"].tolist()
+    assert set(model.predict(A[own])) == {target}
+
+
+def test_a_dissolved_cluster_gives_each_row_to_its_own_best(model, corpus):
+    before = model.labels_.copy()
+    strays = FRAME.index[np.flatnonzero(before < 2)[:20]]
+    model.move(dict.fromkeys(strays, 5), corpus).dissolve(5, corpus)
+    np.testing.assert_array_equal(model.labels_[before != 5], before[before != 5])
 
 
 def test_edits_read_no_rows_and_leave_other_titles_alone(model):
@@ -131,6 +179,14 @@ def test_the_nearest_cluster_is_the_one_that_shares_terms():
         (lambda m, _: m.split(0, A[::-1]), "not its rows"),
         (lambda m, c: m.to_excel("x.xlsx", c.select_rows(slice(None, None, -1))), "'r359' where"),
         (lambda m, c: m.split(0, c, 100), "too few"),
+        (lambda m, c: m.move({"r1": 0, "r999": 1}, c), "r999"),
+        (lambda m, c: m.move({7: 1}, c), "'7'"),
+        (lambda m, c: m.move({"r1": 3}, c), "3 was merged"),
+        (lambda m, c: m.move(["r1"], c), "names of rows and their clusters"),
+        (lambda m, c: m.move(pd.Series([0, 1], ["r1", "r1"]), c), "several clusters"),
+        (lambda m, c: m.move(dict.fromkeys(FRAME.index, -1), c), "all the rows"),
+        (lambda m, c: m.dissolve([0, 1, 2, 4, 5], c), "another that is left"),
+        (lambda m, _: m.trends("month", level=7), "no level 7"),
         (lambda m, _: m.breakdown("floor"), "only .'day', 'desk'"),
         (lambda m, _: m.trends("fortnight"), "period must be"),
         (lambda m, _: m.movers("year"), "shorter period"),

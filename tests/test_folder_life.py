@@ -171,7 +171,7 @@ def test_no_file_holds_the_path_of_the_input_and_the_summary_names_those_with_te
     listed = json.loads(Path("out/summary.json").read_text())["files_with_texts"]
     assert listed == {
         "whole": ["corpus.zarr", "updates"],
-        "excerpts": ["report.html", "results.xlsx"],
+        "excerpts": ["report.html", "results.xlsx", "clusters.csv", "clusters.parquet"],
     }
     assert files_with(FIRST["text"][0]) | files_with(SECOND["text"][0]) <= {
         *listed["whole"],

@@ -12,7 +12,7 @@ from .terminal import say, say_table
 
 if TYPE_CHECKING:
     from .revising import Revision
-    from .sheets import Sheet
+    from .sheets import EditedTable
 
 log = logging.getLogger("dcosim")
 _Options = dict[str, Any]
@@ -47,7 +47,9 @@ def _repeatable(name: str, kind: Any, metavar: str, help: str) -> options.Decora
     return click.option(name, type=convert, multiple=True, metavar=metavar, help=help)
 
 
-def _make_edits(revision: "Revision", level: int, sheets: dict[str, "Sheet"], **edits: Any) -> None:
+def _make_edits(
+    revision: "Revision", level: int, sheets: dict[str, "EditedTable"], **edits: Any
+) -> None:
     from .._estimators.clusterer import clusters_of
 
     model, given = revision.model, dict(edits["rename"])
@@ -98,7 +100,7 @@ def edit(place: str, undo: bool, level: int, excel: bool, running: _Options, **e
     with session(running, place):
         from .._estimators.clusterer import clusters_of
         from .revising import Revision
-        from .sheets import Sheet
+        from .sheets import EditedTable
         from .topics import print_topics
 
         wanted = [name for name, value in edits.items() if value not in (None, ())]
@@ -107,7 +109,9 @@ def edit(place: str, undo: bool, level: int, excel: bool, running: _Options, **e
         flags = [f"--{name.replace('_', '-')}" for name in wanted]
         if level and (others := [flag for flag in flags if flag not in ("--rename", "--titles")]):
             raise InputError(f"{others[0]} works on the clusters of level 0. Leave out --level.")
-        sheets = {name: Sheet.read(edits[name]) for name in ("titles", "moves") if name in wanted}
+        sheets = {
+            name: EditedTable.read(edits[name]) for name in ("titles", "moves") if name in wanted
+        }
         taken_in = [own for each in sheets.values() for own in each.own_file_of(place)]
         revision = Revision.of(place, flags, excel, running, taken_in)
         request = repr((undo, level, edits))

@@ -40,7 +40,7 @@ def _lines_of(path: str) -> list[list[str]]:
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class EditedTable:
     path: str
     #: Text, indexed by the line's number.
     cells: pd.DataFrame

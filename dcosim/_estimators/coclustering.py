@@ -184,7 +184,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         return self._become(dissolved(self._fitted, cluster, rows))
 
     def _own_rows(self, X: Any) -> BlockMatrix:
-        check_is_fitted(self)
+        clusters_of(self).require_sums("Moving rows")
         return self._rows(fitted_rows(self, X))
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:

@@ -12,10 +12,10 @@ def _facts(model: Any) -> list[str]:
     facts = [f"{counted(model._n_rows, 'row')} × {counted(model.n_features_in_, 'column')}"]
     if hasattr(model, "_clusters"):
         facts.append(counted(len(model._clusters.numbers), "cluster"))
-        if broader := model.levels_[1:]:
-            facts.append(f"levels of {', '.join(map(str, broader))} above them")
         if unassigned := model._clusters.n_unassigned:
             facts.append(f"{counted(unassigned, 'row')} in none")
+        if broader := model.levels_[1:]:
+            facts.append(f"levels of {', '.join(map(str, broader))} groups")
     if hasattr(model, "classes_"):
         facts.append(counted(len(model.classes_), "class"))
     if hasattr(model, "converged_"):

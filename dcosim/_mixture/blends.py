@@ -24,8 +24,9 @@ _OWN_PARTS = 4
 #: A cluster must explain this much of a row's weight, or of a short row this share, to stay in it.
 #: With no price, stray terms give every row a second subject: AUROC falls by .07.
 _PRICE, _PRICE_SHARE = 0.7, 0.12
-#: Which steps of EM charge the price. The first ones find out which clusters matter.
-_PLAN = np.arange(20) >= 3
+#: Which steps of EM charge the price. The first ones find out which clusters matter, and the last
+#: what those explain.
+_PLAN = np.repeat([False, True, False], [3, 16, 1])
 #: The lasso's penalty, as a share of a vector's highest cosine; and its steps.
 _VECTOR_PRICE, _VECTOR_STEPS = 0.5, 30
 

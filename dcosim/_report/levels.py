@@ -35,7 +35,7 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Contents:
+class Hierarchy:
     #: The groups of the highest level.
     branches: list[Branch]
     counts: list[int]

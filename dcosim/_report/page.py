@@ -22,7 +22,7 @@ from .charts import draw_cluster_counts, draw_criterion
 from .classes import ClassTable, agreement, group_tables
 from .heat_maps import draw_biclusters, draw_matrix
 from .kinship import ALIKE, MAP_SIZE, Kinship
-from .levels import Contents
+from .levels import Hierarchy
 from .means import means_of
 from .sample import Sample
 from .searchable import Searchable
@@ -120,7 +120,7 @@ def page_of(
         cards=cards,
         card_of={card.number: card for card in cards},
         kinship=kinship,
-        contents=Contents.of(clusters),
+        hierarchy=Hierarchy.of(clusters),
         map_size=MAP_SIZE.astype(int),
         timeline=Timeline.of(clusters),
         means=means_of(clusters),

@@ -32,6 +32,10 @@ from .titles import Phrases
 
 #: The fewest and most rows that are taken of a cluster, and what all the clusters share.
 _FEWEST_ROWS, _MOST_ROWS, _SHARED_ROWS = 8, 200, 2**15
+#: Typical rows are read whole, so they are sought among fewer.
+_SHARED_WHOLE_ROWS = 2**13
+#: Texts that are longer than this in all are cut.
+_MOST_CHARACTERS = 2**21
 #: A passage is looked for this far into a text.
 _SEARCHED_CHARACTERS = 10_000
 #: Of a mail, so much is read to find the start of its body.
@@ -95,9 +99,9 @@ def _drawn(chances: Array, first: int, labels: Array) -> Array:
     return np.vstack([rows, labels])[:, rows * _GOLDEN % 1 < chances[labels]]
 
 
-def _rows_of_each(labels: RowValues, sizes: Array) -> Array:
+def _rows_of_each(labels: RowValues, sizes: Array, shared: int) -> Array:
     """Return a bounded number of rows of each cluster with a size, rising, above their labels."""
-    most = np.clip(_SHARED_ROWS // max(np.count_nonzero(sizes), 1), _FEWEST_ROWS, _MOST_ROWS)
+    most = np.clip(shared // max(np.count_nonzero(sizes), 1), _FEWEST_ROWS, _MOST_ROWS)
     chances = np.append(most * reciprocal(sizes), 0)
     return over_parts(partial(_drawn, chances), partial(np.append, axis=1), labels)
 
@@ -127,10 +131,12 @@ def _without_echoes(texts: list[str], labels: Array) -> Iterator[str]:
 
     A text of one line stays, or a cluster of copies would have no phrase.
     """
-    seen = set()
+    seen: set[tuple[int, str]] = set()
+    is_much = sum(map(len, texts)) > _MOST_CHARACTERS
+    most = _MOST_CHARACTERS // len(texts) if is_much else SNIPPET_CHARACTERS
     for text, label in zip(texts, labels.tolist(), strict=True):
-        if len(text) >= SNIPPET_CHARACTERS:  # its last word may be cut
-            text = text.rpartition(" ")[0] or text
+        if len(text) >= most:  # its last word may be cut
+            text = text[:most].rpartition(" ")[0] or text[:most]
         lines = text.strip().splitlines()
         yield "\n".join(line for line in lines if len(lines) == 1 or (label, line) not in seen)
         seen.update((label, line) for line in lines)
@@ -143,7 +149,7 @@ def with_phrases(clusters: Clusters, data: Dataset, labels: RowValues, numbers: 
         return clusters
     count = clusters.n_numbers
     sizes = sizes_of(labels, count) * np.isin(np.arange(count), numbers)
-    rows, own = _rows_of_each(labels, sizes)
+    rows, own = _rows_of_each(labels, sizes, _SHARED_ROWS)
     if not len(rows):
         return clusters
     texts = list(_without_echoes(_openings(data, rows), own))
@@ -176,7 +182,7 @@ def typical_texts(
     A row is typical by its cosine with the cluster's scores. Copies come once.
     """
     found: dict[int, list[str]] = {cluster: [] for cluster in clusters.numbers.tolist()}
-    rows, own = _rows_of_each(labels, sizes_of(labels, clusters.n_numbers))
+    rows, own = _rows_of_each(labels, sizes_of(labels, clusters.n_numbers), _SHARED_WHOLE_ROWS)
     if data.snippets is None or not len(rows):
         return found
     uses = data.matrix.fetched(rows).to_scipy().tocoo()

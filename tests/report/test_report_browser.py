@@ -397,6 +397,21 @@ def crowded():
     return report_of(model, corpus), model.labels_
 
 
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_opens_on_the_broad_groups_and_goes_down(show, crowded, width):
+    page = show(crowded[0], width)
+    assert page.is_in_sight(".outline > :first-child > details > summary")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert sorted(page.each("#levels .badge", "+e.textContent")) == list(range(60))
+    page.each("#levels details", "e.open = false")
+    page.find("#levels summary").click()
+    assert page.each("#levels [open]", "e.id") == page.each("#levels details", "e.id")[:1]
+    number = page.search("first7")[0]
+    assert page.each("#levels", "e.hidden") == [True]
+    page.find(f"#cluster-{number} .path a:last-of-type").click()
+    assert page.each(f"#levels :target [href='#cluster-{number}']", "e.checkVisibility()") == [True]
+
+
 def test_the_closest_pairs_come_with_the_way_to_merge(show, crowded):
     page, labels = show(crowded[0]), crowded[1]
     kin = {f"--merge {min(pair)},{max(pair)}" for pair in labels[:60].reshape(2, 30).T}

@@ -135,7 +135,7 @@ def test_trends_show_gaps_and_movers_and_ignore_a_stray_date(written):
     assert timeline.shares[1].tolist() == [0, 0.5, 0, 1]
     assert timeline.ranks == {1: 1, 0: -1}
     words = written(model, corpus)
-    for part in ("whole month, 2024-04", "Rising 1 bond, fund 13% → 100%", "leave out 3 documents"):
+    for part in ("whole month, 2024-04", "Rising 1 bond fund 13% → 100%", "leave out 3 documents"):
         assert part in words
 
 

@@ -158,5 +158,5 @@ def test_the_workbook_and_the_report_have_both(scored, tmp_path):
     lines = sheets["Averages"][["field", "cluster", "beyond_chance"]].to_numpy().tolist()
     assert lines == [["=score", 0, True], ["=score", 1, True], ["=score", 2, False]]
     words = words_of(report_of(model, corpus))
-    assert "Lowest 0 cat, dog 2.05 ± 0.23of 39" in words
+    assert "Lowest 0 cat dog 2.05 ± 0.23of 39" in words
     assert "No change is more than chance" in words

@@ -54,8 +54,8 @@ def _make_edits(
 
     model, given = revision.model, dict(edits["rename"])
     if "titles" in sheets:
-        for own_level, titles in sheets["titles"].titles(clusters_of(model), level).items():
-            model.rename(titles, own_level)
+        for own_level, changed in sheets["titles"].titles(clusters_of(model), level).items():
+            model.rename(changed, own_level)
     if given:
         model.rename(given, level)
     moves = sheets["moves"].moves(clusters_of(model)) if "moves" in sheets else {}
@@ -109,7 +109,7 @@ def edit(place: str, undo: bool, level: int, excel: bool, running: _Options, **e
         flags = [f"--{name.replace('_', '-')}" for name in wanted]
         if level and (others := [flag for flag in flags if flag not in ("--rename", "--titles")]):
             raise InputError(f"{others[0]} works on the clusters of level 0. Leave out --level.")
-        sheets = {
+        sheets: dict[str, EditedTable] = {
             name: EditedTable.read(edits[name]) for name in ("titles", "moves") if name in wanted
         }
         taken_in = [own for each in sheets.values() for own in each.own_file_of(place)]

@@ -73,9 +73,9 @@ def read_input(
 
 
 def results_folder(
-    out: str, tables: Sequence[str], parquet: bool, running: dict[str, Any], **files: bool
+    out: str, tables: Sequence[str], parquet: bool, running: dict[str, Any], **files: Any
 ) -> contextlib.AbstractContextManager[ResultsFolder]:
-    flags = {name: bool(running.get(name)) for name in ("overwrite", "dry_run")}
+    flags: dict[str, Any] = {name: bool(running.get(name)) for name in ("overwrite", "dry_run")}
     return ResultsFolder.checked(out, tables, parquet=parquet, **flags, **files).held()
 
 

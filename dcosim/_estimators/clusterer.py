@@ -91,7 +91,7 @@ class Clusterer(ClusterMixin, Estimator):
         given, there are columns of titles too.
         """
         clusters = clusters_of(self)
-        is_named = any(each.named for each in (clusters, *clusters.levels))
+        is_named = bool(clusters.named) or any(each.named for each in clusters.levels)
         return clusters.rows("name cluster confidence" + " title" * is_named, level=level).whole()
 
     def column_table(self, level: int = 0) -> pd.DataFrame:

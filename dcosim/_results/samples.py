@@ -101,7 +101,7 @@ def _drawn(chances: Array, first: int, labels: Array) -> Array:
 
 def _rows_of_each(labels: RowValues, sizes: Array, shared: int) -> Array:
     """Return a bounded number of rows of each cluster with a size, rising, above their labels."""
-    most = np.clip(shared // max(np.count_nonzero(sizes), 1), _FEWEST_ROWS, _MOST_ROWS)
+    most = np.clip(shared // max(int((sizes > 0).sum()), 1), _FEWEST_ROWS, _MOST_ROWS)
     chances = np.append(most * reciprocal(sizes), 0)
     return over_parts(partial(_drawn, chances), partial(np.append, axis=1), labels)
 

@@ -7,9 +7,9 @@ from typing import Self
 from .._results.clusters import Clusters
 from .cards import shown_titles
 
-#: A group with more than this share of the rows starts unfolded, so that none hides most of them;
+#: The broadest groups start unfolded, and so does any with more than this share of the rows;
 #: unless it has more parts than this.
-_UNFOLDED_SHARE, _MOST_UNFOLDED = 0.1, 12
+_UNFOLDED_SHARE, _MOST_UNFOLDED = 1 / 3, 12
 _TERMS = 6
 
 
@@ -25,9 +25,8 @@ class Branch:
     terms: list[str]
     parts: list["Branch"]
 
-    @property
-    def is_unfolded(self) -> bool:
-        return self.share > _UNFOLDED_SHARE and len(self.parts) <= _MOST_UNFOLDED
+    def is_unfolded(self, depth: int) -> bool:
+        return (not depth or self.share > _UNFOLDED_SHARE) and len(self.parts) <= _MOST_UNFOLDED
 
     @cached_property
     def clusters(self) -> list[int]:

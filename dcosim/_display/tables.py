@@ -37,6 +37,11 @@ def inert(table: pd.DataFrame) -> pd.DataFrame:
     return with_texts(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
 
 
+def without_guard(cell: str) -> str:
+    """Return a cell as it was before `inert`."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
 def csv_of(table: pd.DataFrame, has_header: bool) -> str:
     write = partial(inert(table).to_csv, index=False, header=has_header, lineterminator="\n")
     # Older Pythons leave a lone carriage return unquoted, and it would end the row.

@@ -35,7 +35,7 @@ def evidence(row, others, scoring):
     terms, vector = np.split(others.sum(axis=0, dtype=float), [N_TERMS])
     logs = np.log1p(terms / terms.sum() * scoring.rarities)
     cosine = row[N_TERMS:] @ vector / np.linalg.norm(vector) if len(vector) else 0
-    return likelihood._TOKENS * row[:N_TERMS] @ logs + scoring.concentration * cosine
+    return scoring.tokens * row[:N_TERMS] @ logs + scoring.concentration * cosine
 
 
 @given(st.integers(0, 99), st.sampled_from([1, 3, 16, 17, 70]), st.sampled_from([0, 5]))

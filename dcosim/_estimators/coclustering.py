@@ -42,7 +42,7 @@ from .changes import (
 )
 from .clusterer import Clusterer, check_cluster_count, clusters_of
 from .corrections import dissolved, moved
-from .given_rows import fitted_rows
+from .given_rows import fitted_rows, spread_rows
 from .hints import checked_hints, rows_of_hints
 from .xsim import UsesXSim, XSim
 
@@ -295,7 +295,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         least = count or max(len(hints), 1)
         if data.vectors is None:
             check_cluster_count("n_clusters", least, data, "rows")
-        features = Features.of(data.matrix, data.vectors)
+        features = Features.of(data.matrix, data.vectors, spread_rows(data.shape[0]))
         rows = features.rows(data.matrix, data.vectors)
         if data.vectors is not None:
             check_cluster_count("n_clusters", least, replace(data, matrix=rows), "rows")

@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
 
 from .._kernels.rows import append_directions
 from .._matrix.matrix import BlockMatrix
-from .._matrix.rows import Rows
+from .._matrix.rows import Rows, stack
 from .._matrix.steps import ColumnMap, Scaling, Weighting
 from .._neighbors.exact import arrays_of
 from .._storage.csr import make_csr
 from .._storage.state import fingerprint, stored
 from .._types import Array, Sparse
-from .sums import are_copies
+from .sums import count_copies, is_much_copied
 
 #: Values whose mean lies outside these bounds are rescaled, or single precision would lose them.
 _SMALLEST, _LARGEST = 1e-6, 1e20
@@ -21,8 +22,6 @@ _SMALLEST, _LARGEST = 1e-6, 1e20
 
 #: Vectors up to this wide are seen from above their space, or a group at its centre would be lost.
 _FEW_DIMENSIONS = 16
-#: The vectors' centre is that of the distinct ones among so many, evenly spaced.
-_CENTRED_ROWS = 8_192
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,17 +48,18 @@ class _WithDirections(Rows):
         return _WithDirections(terms, vectors, self.origin)
 
 
-def _origin_of(vectors: BlockMatrix) -> Array:
-    """Return the point from which the vectors are seen. It may have one more dimension."""
-    n_filled, width = vectors.profile.n_filled_rows, vectors.shape[1]
-    ranks = np.unique(np.linspace(0, n_filled - 1, min(n_filled, _CENTRED_ROWS)).astype(np.int64))
-    if not n_filled:
-        return np.zeros(width, np.float32)
-    some = vectors.fetched(vectors.profile.filled_rows(ranks)).to_scipy()
-    some = some[~are_copies(some)].toarray().astype(np.float64)
-    origin = some.mean(axis=0)
-    if width <= _FEW_DIMENSIONS:
-        origin = np.append(origin, 4 * np.sqrt(some.var(axis=0).sum()) / width)
+def _origin_of(vectors: BlockMatrix, some: Sparse, copies: Array) -> Array:
+    """Return the point from which the vectors are seen. It may have one more dimension.
+
+    `some` of them stand for so many `copies` each, which do not count.
+    """
+    profile, values = vectors.profile, some.toarray().astype(np.float64)
+    is_filled = values.any(axis=1)
+    origin = profile.column_totals - copies @ values
+    origin /= max(profile.n_filled_rows - copies @ is_filled, 1)
+    if len(origin) <= _FEW_DIMENSIONS and is_filled.any():
+        radius = np.sqrt(np.square(values[is_filled] - origin).sum(axis=1).mean())
+        origin = np.append(origin, 4 * radius / len(origin))
     return origin.astype(np.float32)
 
 
@@ -74,14 +74,25 @@ class Features:
     centre: Array | None = None
 
     @classmethod
-    def of(cls, counts: BlockMatrix, vectors: BlockMatrix | None) -> Self:
-        df = counts.profile.df
+    def of(cls, counts: BlockMatrix, vectors: BlockMatrix | None, probed: Array) -> Self:
+        """The `probed` rows show any that much of the corpus copies. Those count as one row."""
+        df, n_rows = counts.profile.df, counts.shape[0]
         mean = float(counts.profile.column_totals.sum()) / max(counts.nnz, 1)
+        parts = [
+            each.take(probed).to_scipy().astype(np.float32) for each in (counts, vectors) if each
+        ]
+        n_copies = count_copies(
+            stack([scipy.sparse.hstack(parts, "csr")], sum(p.shape[1] for p in parts))
+        )
+        copies = (n_copies - 1) * is_much_copied(n_copies) * (n_rows / len(probed))
+        # A corpus of nothing but copies, of a few rows, is weighted as it stands.
+        copies *= copies.sum() < 0.9 * n_rows
+        n_rows -= round(copies.sum())
         return cls(
-            Weighting.tfidf(df[df > 0], counts.shape[0]),
+            Weighting.tfidf(np.minimum(df[df > 0], n_rows), n_rows),
             None if df.all() else np.flatnonzero(df),
             1.0 if _SMALLEST < mean < _LARGEST or not mean else 1 / mean,
-            None if vectors is None else _origin_of(vectors),
+            None if vectors is None else _origin_of(vectors, parts[1], copies),
         )
 
     @property

@@ -30,9 +30,8 @@ from .novelty import UsualCloseness, closeness, has_surplus
 from .related import XSIM_COLUMNS, relate_terms
 from .rule import Rule, Scored
 from .space import Relate, embedding_bytes, embedding_memory
-from .sums import Sums
+from .sums import FEWEST_NEW_ROWS, Sums
 from .survey import (
-    FEWEST_NEW_ROWS,
     DistinctRows,
     Survey,
     draw_sample,
@@ -311,7 +310,7 @@ class Fitting:
         earlier.write(folder := run.work / "earlier")
         read, relate = partial(Sums.read, folder), partial(self._relater, run)
         # Its parts stay apart only if they are as distinct as the earlier clusters are.
-        none, price = np.full(len(worst), -1), Scoring.of(earlier).worth(earlier)
+        none, price = np.full(len(worst), -1), Scoring.of(earlier).worth
         births = find_births(self.rows, worst, none, read, self.n_terms, relate, price, run)
         count = len(earlier)
         for group in range(len(earlier), len(births.sums)):

@@ -4,7 +4,7 @@ docs/coclustering.md states them, with the same symbols.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -38,8 +38,9 @@ _MOST_SHARPENING = 30
 SIZE_WEIGHT = 0.6
 #: Draws are from the scores times this. At 1 they mix more slowly.
 _COOLING = 0.8
-#: Probabilities are from the scores times this, with which they can be believed.
-_SOFTENING = 0.45
+#: Probabilities are from the scores times this over the root of the worth. They are then within
+#: about .15 of the share of rows in their cluster's main class; unsoftened, nearly all are 1.
+_SOFTENING = 0.56
 
 
 def naming(sizes: Array) -> Array:
@@ -58,6 +59,8 @@ class Scoring:
     #: τ and κ
     tokens: float
     concentration: float
+    #: The held-out nats that the clusters gain, for each nat of their entropy; at least 1.
+    worth: float = 1.0
 
     @classmethod
     def of(cls, sums: Sums) -> Self:
@@ -73,18 +76,16 @@ class Scoring:
         squares = np.square(sums.vectors, dtype=float).sum(axis=1)
         tightness = (squares - sizes) @ reciprocal(sizes - 1) / max(sizes.sum(), 1)
         concentration = _CONCENTRATION / np.clip(1 - tightness, 1e-3, 1)
-        plain = cls(
-            rarities.astype(np.float32), usual.astype(np.float32), _TOKENS, float(concentration)
+        of_terms = rarities.astype(np.float32), usual.astype(np.float32)
+        plain, whole = (
+            cls(*of_terms, _TOKENS, concentration),
+            sums.grouped(np.zeros(len(sums), int)),
         )
-        sharpening = 1 / np.clip(plain.worth(sums), 1 / _MOST_SHARPENING, 1)
-        return replace(plain, tokens=_TOKENS * sharpening, concentration=concentration * sharpening)
-
-    def worth(self, sums: Sums) -> float:
-        """Return the held-out nats that these clusters gain, for each nat of their entropy."""
-        whole = sums.grouped(np.zeros(len(sums), int))
-        entropy = naming(sums.sizes).sum() - naming(whole.sizes).sum()
-        gain = self.held_out(sums).sum() - self.held_out(whole).sum()
-        return float(gain / entropy) if entropy > 1 else 1.0
+        entropy = naming(sizes).sum() - naming(whole.sizes).sum()
+        gain = plain.held_out(sums).sum() - plain.held_out(whole).sum()
+        worth = float(gain / entropy) if entropy > 1 else 1.0
+        sharpening = 1 / np.clip(worth, 1 / _MOST_SHARPENING, 1)
+        return cls(*of_terms, _TOKENS * sharpening, concentration * sharpening, max(worth, 1))
 
     def _logs(self, terms: Sparse, values: Array, masses: Array) -> Array:
         per_mass = reciprocal(masses).astype(np.float32).repeat(np.diff(terms.indptr))
@@ -135,21 +136,21 @@ class Mixture:
 
     def write(self, folder: Folder) -> None:
         self.rule.write(folder)
-        *of_terms, tokens, concentration = vars(self.scoring).values()
-        parts = self.sizes, self.masses, self.lengths, [tokens, concentration], *of_terms
+        rarities, usual, *factors = vars(self.scoring).values()
+        parts = self.sizes, self.masses, self.lengths, factors, rarities, usual
         folder.write("totals", np.concatenate(parts, dtype=np.float32))
 
     @classmethod
     def read(cls, folder: Folder) -> Self:
         rule, numbers = Rule.read(folder), folder.read("totals").view(np.float32).copy()
-        *totals, factors, of_terms = np.split(numbers, np.cumsum([len(rule)] * 3 + [2]))
+        *totals, factors, of_terms = np.split(numbers, np.cumsum([len(rule)] * 3 + [3]))
         rarities, usual = np.split(of_terms, 2)
         return cls(rule, Scoring(rarities, usual, *factors.tolist()), *totals)
 
     @property
     def softened(self) -> Rule:
         """The rule for labelling rows, whose softmax is their confidence."""
-        return self.rule.times(_SOFTENING)
+        return self.rule.times(_SOFTENING / self.scoring.worth**0.5)
 
     def score(self, block: Sparse, own: Array, has_prior: bool = True) -> Iterator[Scored]:
         """Yield the rows' scores, each with the row left out of its `own` cluster, if not -1."""

@@ -14,8 +14,8 @@ from .halves import Halves
 from .likelihood import SIZE_WEIGHT, Mixture, Scoring, naming
 from .merging import quick_labels
 from .space import Relate
-from .sums import Sums
-from .survey import FEWEST_NEW_ROWS, Survey, keep_rows, smoothed, take_survey
+from .sums import FEWEST_NEW_ROWS, Sums
+from .survey import Survey, keep_rows, smoothed, take_survey
 
 #: The most rows that are looked at for births, and the dimensions of their embedding.
 MOST_MISFITS, MISFIT_DIMENSIONS = 16_384, 64

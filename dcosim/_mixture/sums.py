@@ -22,6 +22,10 @@ from .._types import Array, Sparse
 
 #: Less than this is what a subtraction leaves of a sum that should be 0.
 _ROUNDING = 1e-4
+#: A row that this share of the corpus copies, such as an automatic reply, may have a cluster.
+_COPIED_SHARE = 0.01
+#: The fewest rows that found a cluster beside those of the sample.
+FEWEST_NEW_ROWS = 10
 
 
 def sum_rows(rows: Sparse, labels: Array, count: int) -> Sparse:
@@ -35,15 +39,25 @@ def sum_rows(rows: Sparse, labels: Array, count: int) -> Sparse:
     return make_csr(values.copy(), columns.copy(), indptr, width)
 
 
-def digests_of(rows: Sparse) -> Array:
+def _digests_of(rows: Sparse) -> Array:
     return row_digests(rows.indptr, rows.indices, rows.data.view(np.uint32), rows.shape[1])
 
 
 def are_copies(rows: Sparse, order: Array | slice = slice(None)) -> Array:
     """Return which rows equal one that comes before them, in this order."""
     found = np.empty(rows.shape[0], bool)
-    found[order] = pd.Index(digests_of(rows)[order]).duplicated()
+    found[order] = pd.Index(_digests_of(rows)[order]).duplicated()
     return found
+
+
+def count_copies(rows: Sparse) -> Array:
+    """Return how many rows equal each one that is the first of its kind; 0 for the others."""
+    _, firsts, counts = np.unique(_digests_of(rows), return_index=True, return_counts=True)
+    return np.bincount(firsts, counts * (np.diff(rows.indptr)[firsts] > 0), rows.shape[0])
+
+
+def is_much_copied(counts: Array) -> Array:
+    return counts >= max(_COPIED_SHARE * len(counts), FEWEST_NEW_ROWS)
 
 
 @stored("sums")

@@ -20,7 +20,7 @@ from .._storage.folders import Folder
 from .._storage.scratch import read_block, write_block
 from .._types import Array, Sparse
 from .space import TERM_VIEWS, VECTOR_DIMENSIONS, Relate, Space, learn_space, terms_in
-from .sums import Sums, digests_of
+from .sums import Sums, count_copies, is_much_copied
 
 SAMPLE_ROWS = 32_768
 #: Bounds on the sample's non-zero counts, and on the numbers in its vectors.
@@ -28,10 +28,6 @@ _SAMPLE_ENTRIES, _VECTOR_ENTRIES = 2**22, 2**24
 #: The sample passes those bounds rather than have fewer rows than this, or than so many a cluster.
 _FEWEST_ROWS, _ROWS_PER_CLUSTER = 2_000, 30
 _NEIGHBOURS = 15
-#: A row that this share of the corpus copies, such as an automatic reply, may have a cluster.
-_COPIED_SHARE = 0.01
-#: The fewest rows that found a cluster beside those of the sample.
-FEWEST_NEW_ROWS = 10
 
 
 def sample_size(rows: BlockMatrix, n_terms: int, n_clusters: int) -> tuple[int, int]:
@@ -119,10 +115,10 @@ class DistinctRows:
 
 def _distinct(rows: Rows, n_terms: int, scale: float) -> tuple[Array, Sums]:
     block = rows.read_single()
-    _, firsts, counts = np.unique(digests_of(block), return_index=True, return_counts=True)
-    is_common = counts >= max(_COPIED_SHARE * block.shape[0], FEWEST_NEW_ROWS)
-    copied = Sums.of(block[firsts[is_common]], n_terms, np.arange(is_common.sum()))
-    return np.sort(firsts), copied.times(scale * counts[is_common])
+    counts = count_copies(block)
+    common = np.flatnonzero(is_much_copied(counts))
+    copied = Sums.of(block[common], n_terms, np.arange(len(common)))
+    return np.flatnonzero(counts), copied.times(scale * counts[common])
 
 
 def draw_sample(rows: BlockMatrix, n_terms: int, count: int, run: Run) -> DistinctRows:

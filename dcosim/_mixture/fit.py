@@ -253,10 +253,11 @@ class Fitting:
         count = int(labels.max()) + 1
 
         # Hints and much-copied rows are made-up rows, each pinned to a further cluster.
-        pins, n_hints = sample.copied, len(self.hints or ())
+        n_hints, copied = len(self.hints or ()), sample.copied
+        usual_size = sample.stands_for / max(count, n_hints)
+        pins = copied.times(np.minimum(usual_size / copied.sizes, 1))
         if self.hints is not None:
-            weight = _HINT_WEIGHT * self.rows.profile.n_filled_rows / max(count, n_hints)
-            pins = self.hints.times(np.full(n_hints, weight)).followed_by(pins)
+            pins = self.hints.times(np.full(n_hints, _HINT_WEIGHT * usual_size)).followed_by(pins)
         hinted, pins = count + np.arange(n_hints), pins.padded(count + len(pins), count)
         sweeps, schedule = Sweeps.over(self.rows, self.n_terms, run), self._schedule(count)
 

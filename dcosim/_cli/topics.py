@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._display.text import visible
-from .._estimators.clusterer import Clusterer, clusters_of
+from .._estimators.clusterer import Clusterer, clusters_of, usual_markers
 from .._estimators.given_rows import LabelledRows
 from .._estimators.inside import settings_of
 from .._ingest.dataset import Dataset
@@ -78,15 +78,19 @@ def publish(
     classes = given.for_all_rows(data.labels, n_rows)
     facts = _describe(clusters) | {"n_rows": n_rows, "scores": agreement(data.labels, given.labels)}
     table = full_table(clusters, data, given.labels) if ranking is None else ranking
+    if (markers := usual_markers(model, given)) is not None:
+        results = results.with_table("markers")
     with results.writing():
         results.write_table("rows", clusters.rows(wanted, True, index=kept_rows, label=classes))
         results.write_table("columns", clusters.column_table().reset_index())
         results.write_table("clusters" if ranking is None else "biclusters", table)
+        if markers is not None:
+            results.write_table("markers", markers.round(4))
         if WORKBOOK in results.files:
             snippets = given.for_all_rows(data.snippets, n_rows)
             results.write_file(WORKBOOK, workbook(clusters, table, snippets))
         summary = write_summary(results, model, data, **facts)
-        results.write_file(REPORT, page_of(model, given, summary))
+        results.write_file(REPORT, page_of(model, given, summary, markers=markers))
     return summary
 
 

@@ -1,5 +1,6 @@
 """Finding an AnnData's cells and genes among the fitted ones. Samples share barcodes."""
 
+import re
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -146,9 +147,15 @@ def columns_of_genes(names: Array, wanted: pd.Index) -> Array:
 def annotate(adata: Any, key: str, clusters: Clusters, rows: Array, columns: Array) -> None:
     """Write the clusters of these fitted rows and columns, where -1 is none, to the AnnData."""
     labels = np.append(clusters.row_labels, -1)[rows]
-    adata.obs[key] = as_categories(labels)
     adata.var[key] = as_categories(np.append(clusters.column_labels, -1)[columns])
-    adata.obs[f"{key}_title"] = pd.Categorical(clusters.titles_by_label[labels])
+    # An earlier model may have had more levels.
+    for name in list(adata.obs.columns):
+        if re.fullmatch(rf"{re.escape(key)}_level_\d+(_title)?", str(name)):
+            del adata.obs[name]
+    for level in range(len(clusters.levels) + 1):
+        name, groups = f"{key}_level_{level}" if level else key, clusters.groups_at(level)[labels]
+        adata.obs[name] = as_categories(groups)
+        adata.obs[f"{name}_title"] = pd.Categorical(clusters.at(level).titles_by_label[groups])
 
 
 def as_categories(labels: Array) -> pd.Categorical:

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClusterMixin
+from sklearn.base import ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._corpus.columns import Columns
@@ -16,16 +16,20 @@ from .._ingest.names import are_strings
 from .._results import tallies
 from .._results.averages import averages
 from .._results.clusters import Clusters, check_title
+from .._results.markers import Strata, markers
 from .._results.samples import typical_texts, with_phrases
 from .._storage.record import Record
 from .._types import Array, Location
 from ..errors import InputError
 from .annotating import annotate, columns_of_genes, rows_of_cells
 from .base import Estimator
-from .given_rows import fitted_rows
+from .given_rows import LabelledRows, fitted_rows
 from .old_formats import upgraded
+from .placing import place
 
 _EXAMPLES = 8
+#: The markers of each cluster in a folder of results.
+_USUAL_MARKERS = 25
 
 
 def check_cluster_count(name: str, count: Any, data: Dataset, side: str) -> None:
@@ -45,6 +49,19 @@ def clusters_of(model: "Clusterer") -> Clusters:
     """Return what a fitted model found. It is the one way in for the report and the command."""
     check_is_fitted(model)
     return model._clusters
+
+
+def usual_markers(model: "Clusterer", given: LabelledRows) -> pd.DataFrame | None:
+    """Return the markers that results show unasked: those of cells, or of rows in batches."""
+    clusters, reading, data = clusters_of(model), model._columns.reading, given.data
+    are_cells = reading.of_cells and not reading["transpose"]
+    if not (are_cells or (clusters.fields and clusters.fields.batch)) or hasattr(model, "ranking_"):
+        return None
+    if data.has_only_vectors or data.matrix.profile.first_negative is not None:
+        return None
+    fields = clusters.fields if given.are_fitted else data.fields
+    strata = Strata.of(given.labels, clusters.n_numbers, fields)
+    return markers(clusters, data, strata, _USUAL_MARKERS)
 
 
 class Clusterer(ClusterMixin, Estimator):
@@ -105,6 +122,20 @@ class Clusterer(ClusterMixin, Estimator):
         than `n`. Ranks start at 1.
         """
         return clusters_of(self).at(level).top_columns(n)
+
+    def markers(self, X: Any, n: int = 10, level: int = 0) -> pd.DataFrame:
+        """Return each cluster's markers: cluster, title, rank, name, score, inside, outside.
+
+        `inside` is the share of the cluster's rows that have the column, such as cells that express
+        a gene, and `outside` that of the other clusters' rows. `score` is the gap between the two
+        within batches. A marker must hold in most of the batches that have the cluster, so there
+        may be fewer than `n`; with several batches, a column `batches` says in how many it does.
+        X is the fitted corpus; after `partial_fit`, a list of it and each update.
+        """
+        clusters = clusters_of(self).at(level)
+        data = fitted_rows(self, X)
+        strata = Strata.of(clusters.labels, clusters.n_numbers, clusters.fields)
+        return markers(clusters, data, strata, n)
 
     def rename(self, titles: Mapping[int, str], level: int = 0) -> Self:
         """Give clusters titles, as in `rename({3: "Lost cards"})`."""
@@ -176,14 +207,23 @@ class Clusterer(ClusterMixin, Estimator):
         """
         return averages(clusters_of(self).at(level), field)
 
-    def annotate(self, adata: Any, key: str = "dcosim") -> None:
+    def annotate(self, adata: Any, key: str = "dcosim", X: Any = None) -> None:
         """Put the clusters in an AnnData's `obs[key]` and `var[key]`, with `obs[key_title]`.
 
         Cells and genes are matched by name. One that was not fitted, or has no cluster, gets NaN.
+        Each level goes to `obs[key_level_1]` and so on. `Coclustering` also puts its embedding in
+        `obsm[X_key]`. That needs the counts of the fitted genes: if the AnnData has lost them, give
+        the fitted corpus as X.
         """
+        has_embedding = isinstance(self, TransformerMixin)
+        if X is not None and not has_embedding:
+            raise InputError(f"X would be ignored: {type(self).__name__} has no embedding.")
+        fitted = None if X is None else fitted_rows(self, X)
         clusters, of_samples = clusters_of(self), bool(self._columns.reading["sample_depth"])
         rows = rows_of_cells(clusters, self.row_names_, adata.obs, of_samples)
         annotate(adata, key, clusters, rows, columns_of_genes(self.column_names_, adata.var_names))
+        if has_embedding:
+            place(self, adata, f"X_{key}", rows, fitted)
 
     def to_excel(self, path: Location, X: Any = None, *, overwrite: bool = False) -> None:
         """Write the tables as a workbook. Given X, the fitted corpus, it shows the texts too."""

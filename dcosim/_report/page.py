@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import matplotlib.style
+import pandas as pd
 from markupsafe import Markup
 from matplotlib.figure import Figure
 
@@ -17,6 +18,7 @@ from .._display.text import visible
 from .._estimators.clusterer import clusters_of
 from .._estimators.given_rows import LabelledRows
 from .._estimators.inside import columns_of
+from .batch_mix import BatchMix
 from .cards import make_cards
 from .charts import draw_cluster_counts, draw_criterion
 from .classes import ClassTable, agreement, group_tables
@@ -30,6 +32,7 @@ from .timeline import Timeline
 
 #: In inches. They are small, so that their lettering can still be read on a phone.
 _SQUARE, _WIDE = (5.0, 4.8), (4.6, 2.7)
+_MARKERS = 12
 _MEDIA = {"png": "image/png", "svg": "image/svg+xml"}
 
 
@@ -90,6 +93,7 @@ def page_of(
     summary: dict[str, Any],
     title: str | None = None,
     nouns: tuple[str, str] | None = None,
+    markers: pd.DataFrame | None = None,
 ) -> str:
     """Return the report. Of the summary it needs only `dcosim`, `input` and `settings`."""
     clusters = clusters_of(model)
@@ -101,6 +105,8 @@ def page_of(
         comparison = ClassTable.of(classes, given.labels, len(sample.sizes))
         scores = (given.are_fitted and summary.get("scores")) or agreement(classes, given.labels)
     lines = comparison.lines() if comparison else []
+    mix = BatchMix.of(clusters)
+    by_cluster = () if markers is None else markers.groupby("cluster")
     return fill(
         __package__,
         "report.html",
@@ -124,6 +130,9 @@ def page_of(
         map_size=MAP_SIZE.astype(int),
         timeline=Timeline.of(clusters),
         means=means_of(clusters),
+        mix=mix,
+        lone=mix.lone() if mix else {},
+        markers={c: own.head(_MARKERS).to_dict("records") for c, own in by_cluster},
         searchable=Searchable.of(given),
         alike=ALIKE,
         groups=group_tables(clusters),

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .. import __version__
 from .._display.tables import home_and_name, name_to_show
-from .._estimators.clusterer import Clusterer
+from .._estimators.clusterer import Clusterer, usual_markers
 from .._estimators.given_rows import LabelledRows
 from .._estimators.inside import settings_of
 from .._types import Location
@@ -64,5 +64,6 @@ def report(
         )
     source = name_to_show(X) if isinstance(X, str | os.PathLike) else None
     summary = {"dcosim": __version__, "input": source, "settings": settings_of(model)}
-    page = page_of(model, LabelledRows.of(model, X), summary, title, nouns)
+    given = LabelledRows.of(model, X)
+    page = page_of(model, given, summary, title, nouns, usual_markers(model, given))
     folder.put(name, [page.encode(errors="replace")])

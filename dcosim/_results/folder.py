@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import os
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -29,6 +30,8 @@ REPORT, WORKBOOK = "report.html", "results.xlsx"
 TOPIC_TABLES = ("rows", "columns", "clusters")
 #: The folder in which stores are made that are to replace others.
 _NEXT = ".dcosim-next"
+
+log = logging.getLogger("dcosim")
 
 
 def is_finished(store: Folder) -> bool:
@@ -112,6 +115,17 @@ class ResultsFolder:
         origin = {"input": source and name_to_show(source), "settings": settings | files}
         return replace(self, origin=origin | {"corpus": corpus})
 
+    def with_table(self, table: str) -> Self:
+        """Return the folder with a table that only some data have, unless the name is taken."""
+        files = [name.replace("rows", table) for name in self.files if name.startswith("rows.")]
+        own = Ledger(self.folder).read().get("files", {})
+        if taken := [name for name in files if name not in own and self.folder.exists(name)]:
+            log.warning(
+                "%s is not dcosim's, so the %s are not written", self.folder / taken[0], table
+            )
+            return self
+        return replace(self, files=self.files + files)
+
     def link_to(self, store: str) -> dict[str, Any]:
         """Return what finds a corpus store again, whether it moves with this folder or stays."""
         corpus = open_folder(store)
@@ -189,7 +203,7 @@ class ResultsFolder:
         Ledger(self.folder).close(self.files)
 
     def write_table(self, name: str, table: RowTable | pd.DataFrame) -> None:
-        if self.is_sealed:
+        if self.is_sealed or f"{name}.csv" not in self.files:
             return
         is_whole = isinstance(table, pd.DataFrame)
         self.folder.put(f"{name}.csv", [csv_of(table, True).encode()] if is_whole else table.csv())

@@ -40,7 +40,7 @@ const chosenOrder = () => ORDERS[order.value] ?? by(order.value.replace("-", "")
 
 // How directly a cluster answers a query, from 0 up; -1 if it does not.
 function closeness(cluster, query) {
-  cluster.texts ??= ["h3 .title", "h3 .title, .terms", "h3 .title, .terms, .rows p, .bare, .class"]
+  cluster.texts ??= ["h3 .title", "h3 .title, .terms, .markers bdi", "h3 .title, .terms, .markers bdi, .rows p, .bare, .class"]
     .map(selector => textOf(cluster.card, selector));
   const [inTitle, inTerms, onCard] = cluster.texts.map(query.isIn);
   return [
@@ -92,7 +92,7 @@ function reveal(shown, words) {
   }
   const painted = new Highlight();
   for (const {card} of words.length ? shown.slice(0, CARDS_PAINTED) : []) {
-    const inSight = textOf(card, ":scope > :is(h3, .terms, .rows)");
+    const inSight = textOf(card, ":scope > :is(h3, .terms, .markers, .rows)");
     const unseen = words.filter(word => !word.test(inSight));
     for (const details of all("details:not([open])", card)) {
       if (unseen.some(word => word.test(textOf(details, "ul")))) {
@@ -100,7 +100,7 @@ function reveal(shown, words) {
         details.dataset.bySearch = "";
       }
     }
-    for (const part of all("h3 .title, .terms, .rows, .match", card)) paint(part, words, painted);
+    for (const part of all("h3 .title, .terms, .markers bdi, .rows, .match", card)) paint(part, words, painted);
   }
   for (const part of all(".match", matches)) paint(part, words, painted);
   CSS.highlights.set("found", painted);

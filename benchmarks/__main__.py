@@ -3,7 +3,9 @@
 import argparse
 
 from . import (
+    batches,
     faults,
+    large,
     neighbors,
     planted,
     quality,
@@ -27,6 +29,8 @@ GROUPS = {
     "retrieval": retrieval,
     "quality": quality,
     "text": text,
+    "large": large,
+    "batches": batches,
     "planted": planted,
     "working": working,
     "reporting": reporting,

@@ -1,6 +1,7 @@
-"""What people use for short texts and for cells. They need umap-learn, scanpy and igraph."""
+"""What people use for short texts and for cells. They need the benchmark extra."""
 
 import numpy as np
+import pandas as pd
 from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.preprocessing import normalize
 
@@ -30,6 +31,30 @@ def scanpy_leiden(counts, n_clusters, seed):
     scanpy.pp.scale(cells, max_value=10)
     scanpy.pp.pca(cells, 50, random_state=seed)
     scanpy.pp.neighbors(cells, 15, random_state=seed)
+    return _leiden(cells, n_clusters, seed)
+
+
+def scanpy_harmony(counts, batches, n_clusters, seed):
+    """The same, on 30 components of the genes that vary within batches, moved by Harmony."""
+    import harmonypy
+    import scanpy
+
+    cells = scanpy.AnnData(counts.copy())
+    cells.obs["batch"] = pd.Categorical(batches)
+    scanpy.pp.normalize_total(cells)
+    scanpy.pp.log1p(cells)
+    scanpy.pp.highly_variable_genes(cells, n_top_genes=2000, subset=True, batch_key="batch")
+    scanpy.pp.scale(cells, max_value=10)
+    scanpy.pp.pca(cells, 30, random_state=seed)
+    found = harmonypy.run_harmony(cells.obsm["X_pca"], cells.obs, "batch", random_state=seed, verbose=False)
+    cells.obsm["X_harmony"] = found.Z_corr
+    scanpy.pp.neighbors(cells, 15, use_rep="X_harmony", random_state=seed)
+    return _leiden(cells, n_clusters, seed)
+
+
+def _leiden(cells, n_clusters, seed):
+    import scanpy
+
     low, high = -3.0, 3.0
     for _ in range(12):
         middle = (low + high) / 2

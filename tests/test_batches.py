@@ -34,7 +34,7 @@ def in_tmp_path(tmp_path, monkeypatch):
 
 def batches_of(data):
     data = dataset_of(data) if isinstance(data, dcosim.Corpus) else data
-    names, codes = data.batch_codes(MemoryFolder())
+    names, codes = data.batch_codes()
     assert codes.dtype == np.int32
     assert set(codes) == set(range(len(names)))
     return names[codes].tolist()
@@ -47,7 +47,7 @@ def test_a_batch_is_a_kept_field_that_outlasts_stores_and_views():
     assert batches_of(corpus) == ["web", "mail", None] * 2
     assert batches_of(dcosim.ingest(corpus.select_rows([4, 0]))) == ["mail", "web"]
     kept = dcosim.ingest(TICKETS, keep="Channel")
-    assert dataset_of(kept).batch_codes(MemoryFolder()) is None
+    assert dataset_of(kept).batch_codes() is None
     assert batches_of(dcosim.ingest(kept, batch="channel")) == batches_of(corpus)
     with pytest.raises(dcosim.errors.StoreError, match="batch was 'channel'"):
         dcosim.ingest("t.csv", "t.zarr", keep="channel")
@@ -63,7 +63,7 @@ def test_the_codes_of_many_rows_are_stored():
     for n, rows in enumerate((slice(None), slice(None, 200, -1))):
         data = dataset_of(corpus.select_rows(rows) if n else corpus)
         with dcosim.config(block_size=2):
-            names, codes = data.batch_codes(open_folder(f"codes{n}"))
+            names, codes = data.batch_codes()
         assert isinstance(codes, ChunkedArray)
         assert names.tolist() == ["1", "10", "2", None]
         assert names[codes[:]].tolist() == expected[rows].tolist()

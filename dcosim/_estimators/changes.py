@@ -17,8 +17,10 @@ from .._ingest.joining import join_fields, join_row_names, refresh_fields
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues, is_long
 from .._matrix.steps import reciprocal
+from .._mixture.batches import BatchCodes, Effects
 from .._mixture.features import Features
 from .._mixture.fit import Fitting
+from .._mixture.likelihood import Mixture
 from .._mixture.merging import FEWEST_ROWS
 from .._mixture.novelty import UsualCloseness, closeness_left_out
 from .._mixture.sums import Sums
@@ -50,12 +52,34 @@ def with_column_labels(clusters: Clusters, width: int) -> Clusters:
 def spread_sample(columns: Columns, data: Dataset) -> Dataset:
     """Return the `spread_rows` of the fitted rows, with the terms that the vocabulary left out."""
     chosen = spread_rows(data.shape[0])
-    some = replace(data, row_names=None, labels=None, snippets=None, fields=None).take(chosen)
+    fields = data.fields if data.fields and data.fields.batch else None
+    some = replace(data, row_names=None, labels=None, snippets=None, fields=fields).take(chosen)
     # They lie far apart, in many chunks. Texts need no fetching, for they are counted afresh.
     if is_long(data.shape[0]) and data.texts is None:
         some = replace(some, matrix=data.matrix.fetched(chosen))
     wide = with_unknown_terms(columns, some)
     return replace(wide, matrix=BlockMatrix.held(wide.matrix.to_scipy()))
+
+
+def batches_of(data: Dataset) -> BatchCodes | None:
+    if (found := data.batch_codes()) is None:
+        return None
+    return BatchCodes(np.array([name or "" for name in found[0]], object), found[1])
+
+
+def rows_of(data: Dataset, model: Model, clusters: Clusters) -> tuple[BlockMatrix, Effects | None]:
+    """Return the rows as the model reads them, and its effects with those of any new batches."""
+    rows = model.features.rows(data.matrix, data.vectors)
+    if model.effects is None or (batches := batches_of(data)) is None:
+        return rows, model.effects
+    effects, sums = (
+        model.effects.over(n_terms := model.features.n_terms),
+        clusters.require_sums("batch"),
+    )
+    if not set(batches.names) <= set(effects.names):
+        sums = sums.take(np.flatnonzero(clusters.homes != DEALT)).over(n_terms)
+        effects = effects.knowing(rows, batches, sums, Mixture.of(sums).rule)
+    return effects.corrected(rows, batches), effects
 
 
 def known_shares(features: Features, wide: Dataset) -> Array:
@@ -65,21 +89,21 @@ def known_shares(features: Features, wide: Dataset) -> Array:
 
 
 def usual_closeness(
-    sample: Dataset, components: RowValues, n_labelled: int, features: Features,
-    sums: Sums, df: Array | None,
+    sample: Dataset, components: RowValues, n_labelled: int, model: Model, clusters: Clusters,
+    df: Array | None,
 ) -> UsualCloseness:  # fmt: skip
     """Return how close a batch's rows would be to the clusters if they were new.
 
     `sample` is its `spread_rows`, with their unknown terms. `components` is for all of its rows.
     For the fitted rows, `df` counts those that use each term.
     """
-    own = components[spread_rows(len(components))]
-    rows = features.rows(sample.matrix, sample.vectors).to_scipy()[own >= 0]
+    own, features = components[spread_rows(len(components))], model.features
+    rows = rows_of(sample, model, clusters)[0].to_scipy()[own >= 0]
     # Without this row, the rarest of its terms would not have been kept.
     is_safe = np.ones(features.n_terms) if df is None or df.min(initial=3) > 2 else df > df.min()
     known = (rows[:, : features.n_terms] != 0) @ is_safe.astype(float)
     known *= reciprocal(sample.matrix.profile.row_lengths[own >= 0])
-    found = closeness_left_out(rows, known, sums, own[own >= 0])
+    found = closeness_left_out(rows, known, clusters.require_sums("novelty"), own[own >= 0])
     return UsualCloseness.of(found if len(found) else np.zeros(1), n_labelled)
 
 
@@ -98,12 +122,16 @@ class Fitted:
         refuse_unfit(plan)
         return unnamed_run(is_in_memory(plan), int(fingerprint([self.seed, *purpose]), 16))
 
+    def own_rows(self, data: Dataset) -> BlockMatrix:
+        """Return the model's own rows as it reads them. It knows their batches, if they do not."""
+        return rows_of(replace(data, fields=self.clusters.fields), self.model, self.clusters)[0]
+
     def split(self, cluster: int, data: Dataset, count: int, settings: Settings) -> Self:
         clusters, features = self.clusters, self.model.features
         members = np.flatnonzero(clusters.row_labels == cluster)
         if len(members) < count:
             raise InputError(f"Cluster {cluster} has {len(members)} rows: too few for {count}.")
-        rows = features.rows(data.matrix, data.vectors).take(members)
+        rows = self.own_rows(data).take(members)
         self._check_rows_of(cluster, rows)
         fitting = Fitting(rows, features.n_terms, settings)
         with self._run(fitting.steps(count), "split", cluster) as run:
@@ -189,7 +217,8 @@ class Fitted:
         columns, wide = admit(self.columns, wide, self.batches.unwanted)
         data, sizes = over(columns, wide), [old.shape[0], wide.shape[0]]
         features = model.features.admitting(data.matrix.profile.df, sum(sizes))
-        fitting = Fitting(features.rows(data.matrix, data.vectors), features.n_terms, settings)
+        rows, effects = rows_of(data, model := replace(model, features=features), old)
+        fitting = Fitting(rows, features.n_terms, settings)
         homes = old.homes[is_kept := old.homes != DEALT]
         earlier = old.require_sums("update").take(np.flatnonzero(is_kept)).over(features.n_terms)
         with self._run(fitting.update_steps(len(homes)), "update", name) as run:
@@ -216,10 +245,10 @@ class Fitted:
         clusters = with_column_labels(clusters, columns.count)
         clusters = with_phrases(clusters, data, labels, born)
         sample, n_labelled = wide.take(spread_rows(sizes[1])), int((components >= 0).sum())
-        usual = usual_closeness(sample, components, n_labelled, features, found.sums, None)
+        model = replace(model, rule=found.rule, splits=(), effects=effects)
+        usual = usual_closeness(sample, components, n_labelled, model, clusters, None)
         news = columns.count - self.columns.count, len(clusters.numbers) - len(old.numbers)
         log.info("Took in %d rows, %d new columns, %d new clusters", sizes[1], *news)
-        model = replace(
-            model, features=features, rule=found.rule, splits=(), usual=model.usual.joined(usual)
-        )
+        assert model.usual is not None
+        model = replace(model, usual=model.usual.joined(usual))
         return replace(self, columns=columns, model=model, clusters=clusters), data

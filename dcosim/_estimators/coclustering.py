@@ -20,6 +20,7 @@ from .._corpus.unknown import align_widely, unwanted_terms
 from .._ingest.dataset import Dataset
 from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import sizes_of
+from .._mixture.batches import BatchCodes
 from .._mixture.features import Features
 from .._mixture.fit import Fitting
 from .._mixture.merging import levels_above
@@ -35,14 +36,16 @@ from .base import Job, NewRows
 from .blockmodels import describe_fit
 from .changes import (
     Fitted,
+    batches_of,
     known_shares,
+    rows_of,
     spread_sample,
     usual_closeness,
     with_column_labels,
 )
 from .clusterer import Clusterer, check_cluster_count, clusters_of
 from .corrections import dissolved, moved
-from .given_rows import fitted_rows, spread_rows
+from .given_rows import fitted_rows, more_input, spread_rows
 from .hints import checked_hints, rows_of_hints
 from .xsim import UsesXSim, XSim
 
@@ -185,7 +188,8 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     def _own_rows(self, X: Any) -> BlockMatrix:
         clusters_of(self).require_sums("Moving rows")
-        return self._rows(fitted_rows(self, X))
+        (data := fitted_rows(self, X)).require_counts("Coclustering")
+        return self._fitted.own_rows(data)
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take in more rows, without the earlier ones. On an unfitted model this is `fit`.
@@ -247,7 +251,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
 
     def _rows(self, data: Dataset) -> BlockMatrix:
         data.require_counts("Coclustering")
-        return self._model.features.rows(data.matrix, data.vectors)
+        return rows_of(data, self._model, self._clusters)[0]
 
     def _label(self, X: Any) -> tuple[Array, Array]:
         rows = self._rows(self._align(X))
@@ -295,22 +299,18 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         least = count or max(len(hints), 1)
         if data.vectors is None:
             check_cluster_count("n_clusters", least, data, "rows")
-        features = Features.of(data.matrix, data.vectors, spread_rows(data.shape[0]))
+        batches = batches_of(data)
+        features = Features.of(data.matrix, data.vectors, spread_rows(data.shape[0]), bool(batches))
         rows = features.rows(data.matrix, data.vectors)
+        if batches is not None:
+            batches.check_width(rows.shape[1])
         if data.vectors is not None:
             check_cluster_count("n_clusters", least, replace(data, matrix=rows), "rows")
         settings, hinted = self._holder._settings(data), rows_of_hints(hints, data, features)
         fitting = Fitting(rows, features.n_terms, settings, hinted)
-        compute = partial(_compute, fitting, features, data, count, list(hints))
-        vectors = data.vectors
-        return Job(
-            data,
-            fitting.steps(count),
-            compute,
-            (),
-            vectors and vectors.fingerprint,
-            vectors and vectors.rows,
-        )
+        compute = partial(_compute, fitting, features, data, batches, count, list(hints))
+        vectors, steps = data.vectors, fitting.steps(count)
+        return Job(data, steps, compute, (), more_input(data), vectors and vectors.rows)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -323,10 +323,14 @@ def _compute(
     fitting: Fitting,
     features: Features,
     data: Dataset,
+    batches: BatchCodes | None,
     count: int | None,
     titles: list[str],
     run: Run,
 ) -> dict[str, Any]:
+    effects = None
+    if batches is not None:
+        fitting, effects = fitting.without_batches(batches, count, run)
     clustering = fitting.cluster(count, run)
     found, axes = clustering.found, clustering.axes
     columns, sums = Columns.of(data), found.sums
@@ -334,7 +338,6 @@ def _compute(
     history = describe_fit(clustering.history)
     del history["converged_"]
     sample, df = spread_sample(columns, data), data.matrix.profile.df[features.used]
-    usual = usual_closeness(sample, found.labels, int(sums.sizes.sum()), features, sums, df)
     clusters = replace(
         Clusters.of(data, found.labels, np.zeros(0), len(sums), found.confidence),
         sums=sums,
@@ -342,10 +345,12 @@ def _compute(
         named=dict(zip(clustering.hinted.tolist(), titles, strict=True)),
         levels=tuple(map(Level, levels_above(axes.place(sums), sums.sizes))),
     )
+    model = Model(features, found.rule, (), axes, 2 * len(sums), None, effects)
+    usual = usual_closeness(sample, found.labels, int(sums.sizes.sum()), model, clusters, df)
     return history | {
         "cluster_count_scores_": clustering.count_scores,
         "_clusters": with_column_labels(clusters, data.shape[1]),
-        "_model": Model(features, found.rule, (), axes, 2 * len(sums), usual),
+        "_model": replace(model, usual=usual),
         "_batches": Batches.of(data, unwanted_terms(columns, sample), run.results / "digests"),
     }
 

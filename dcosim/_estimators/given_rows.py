@@ -12,6 +12,7 @@ import pandas as pd
 from .._corpus.coerce import as_dataset, is_ready
 from .._corpus.corpus import Corpus
 from .._corpus.unknown import align_fitted
+from .._ingest.batching import batch_digest
 from .._ingest.dataset import Dataset
 from .._ingest.joining import join_datasets
 from .._ingest.names import match_names
@@ -82,10 +83,18 @@ def fitted_rows(model: Any, X: Any) -> Dataset:
     return _check_fitted(model, _without_overlaps(model, data))
 
 
+def more_input(data: Dataset) -> Any:
+    """Return digests of what `Coclustering` reads besides the matrix: vectors and batches."""
+    of_vectors = data.vectors and data.vectors.fingerprint
+    if data.fields is None or data.fields.batch is None:
+        return of_vectors
+    return [of_vectors, batch_digest(data.fields, data.shape[0])]
+
+
 def _are_fitted_rows(model: Any, data: Dataset) -> bool:
     if data.shape != (model._n_rows, model.n_features_in_):
         return False
-    extras = [None] if data.vectors is None else [None, data.vectors.fingerprint]
+    extras = [None, more_input(data)]
     if any(model._record.input == fingerprint([data.matrix.fingerprint, e]) for e in extras):
         return True
     if not np.array_equal(data.column_names_or_numbers, model.column_names_):

@@ -1,15 +1,17 @@
 """The rows' batches: the values of one kept field, as names and codes."""
 
+import operator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from .._matrix.row_values import RowValues, is_long, make_values
+from .._matrix.row_values import RowValues, is_long, make_values, over_parts
+from .._runtime.run import scratch_folder
 from .._runtime.stage import Reduction, run_stage
 from .._storage.arrays import ChunkedArray
-from .._storage.folders import Folder
+from .._storage.state import fingerprint
 from .._types import Array
 from .fields import KeptField, KeptFields
 from .names import comparable
@@ -45,14 +47,14 @@ def _in_order(names: set[str | None]) -> list[str | None]:
     return sorted(names, key=lambda name: (name is None, name))
 
 
-def batch_codes(fields: KeptFields, n_rows: int, folder: Folder) -> tuple[Array, RowValues]:
+def batch_codes(fields: KeptFields, n_rows: int) -> tuple[Array, RowValues]:
     """Return the batches' sorted names, with None last for missing values, and each row's code."""
     assert fields.batch is not None
     fields = replace(fields, columns={fields.batch: fields.columns[fields.batch]})
     if not is_long(n_rows):
         names = _in_order(_names_in(fields, slice(None)))
         return np.array(names, object), _codes_in(fields, slice(None), names)
-    codes = make_values(folder, n_rows, "int32")
+    codes = make_values(scratch_folder(), n_rows, "int32")
     step = _CHUNKS_PER_TASK * codes.chunks[0]
 
     def share(start: int) -> tuple[KeptFields, slice]:
@@ -67,6 +69,16 @@ def batch_codes(fields: KeptFields, n_rows: int, folder: Folder) -> tuple[Array,
     tasks = [partial(_write_codes, *each, names, codes, start) for start, each in shares.items()]
     run_stage(None, tasks, _BYTES_PER_ROW * step)
     return np.array(names, object), codes
+
+
+def _digest(_first: int, codes: Array) -> str:
+    return fingerprint(codes)
+
+
+def batch_digest(fields: KeptFields, n_rows: int) -> str:
+    """Return a digest that changes when any row's batch does."""
+    names, codes = batch_codes(fields, n_rows)
+    return fingerprint([names, over_parts(_digest, operator.add, codes)])
 
 
 def as_one_batch(fields: KeptFields | None, n_rows: int, field: str, name: str) -> KeptFields:

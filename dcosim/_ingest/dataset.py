@@ -13,7 +13,6 @@ from .._matrix.matrix import BlockMatrix
 from .._matrix.row_values import RowValues
 from .._matrix.steps import ViewStep
 from .._storage.csr import make_csr, offsets_of
-from .._storage.folders import Folder
 from .._storage.state import stored
 from .._text.tokens import Tokenizer
 from .._types import Array, Sparse
@@ -116,15 +115,15 @@ class Dataset:
     def column_names_or_numbers(self) -> Array:
         return np.arange(self.shape[1]) if self.column_names is None else self.column_names
 
-    def batch_codes(self, folder: Folder) -> tuple[Array, RowValues] | None:
+    def batch_codes(self) -> tuple[Array, RowValues] | None:
         """Return the batches' names and each row's int32 code among them; None with no `batch`.
 
         The names are sorted strings, then None if values are missing, and each has some row. The
-        codes of very many rows are stored in the folder.
+        codes of very many rows are stored in scratch.
         """
         if self.fields is None or self.fields.batch is None:
             return None
-        return batch_codes(self.fields, self.shape[0], folder)
+        return batch_codes(self.fields, self.shape[0])
 
     def through(self, step: ViewStep) -> Self:
         """Return a view through the step, which the recipe records so that new rows get it too."""

@@ -129,3 +129,30 @@ def append_directions(
         for j in range(width):
             own_values[j], own_indices[j] = vector[j] * scale, n_terms + j
     return values, indices, indptr
+
+
+@summing_kernel
+def correct_rows(
+    rows: tuple[Array, Array, Array], table: Array, codes: Array, n_terms: int
+) -> Array:
+    """Return the values with each row's line of the table applied, and both parts at unit length.
+
+    The line has factors for the terms, and then offsets for the vector.
+    """
+    indptr, indices, values = rows
+    found = np.empty(len(values), np.float32)
+    for row in range(len(codes)):
+        line, of_terms, of_vector = table[codes[row]], 1e-30, 1e-30
+        entries = range(np.uint64(indptr[row]), np.uint64(indptr[row + 1]))
+        for at in entries:
+            column = np.uint32(indices[at])
+            if column < n_terms:
+                found[at] = values[at] * line[column]
+                of_terms += found[at] * found[at]
+            else:
+                found[at] = values[at] + line[column]
+                of_vector += found[at] * found[at]
+        per_term, per_vector = of_terms**-0.5, of_vector**-0.5
+        for at in entries:
+            found[at] *= per_term if indices[at] < n_terms else per_vector
+    return found

@@ -1,6 +1,7 @@
 """The rows as the model reads them: tf-idf of the columns in use, and then the vector if any."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,8 +9,9 @@ import scipy.sparse
 
 from .._kernels.rows import append_directions
 from .._matrix.matrix import BlockMatrix
+from .._matrix.profile import row_sums
 from .._matrix.rows import Rows, stack
-from .._matrix.steps import ColumnMap, Scaling, Weighting
+from .._matrix.steps import ColumnMap, Scaling, Weighting, reciprocal, scale_rows, with_values
 from .._neighbors.exact import arrays_of
 from .._storage.csr import make_csr
 from .._storage.state import fingerprint, stored
@@ -63,6 +65,16 @@ def _origin_of(vectors: BlockMatrix, some: Sparse, copies: Array) -> Array:
     return origin.astype(np.float32)
 
 
+def _usual_depth(counts: Sparse) -> float | None:
+    totals = row_sums(counts)
+    return float(np.median(totals[totals > 0])) if totals.any() else None
+
+
+def _to_depth(depth: float, block: Sparse) -> Sparse:
+    block = with_values(block, block.data.astype(np.float32, copy=False))
+    return scale_rows(block, depth * reciprocal(row_sums(block)))
+
+
 @stored("features")
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -72,9 +84,13 @@ class Features:
     scale: float = 1.0
     #: The point from which vectors are seen, or None if there were none.
     centre: Array | None = None
+    #: The total that each row's counts are scaled to, if batches may differ in their depth.
+    depth: float | None = None
 
     @classmethod
-    def of(cls, counts: BlockMatrix, vectors: BlockMatrix | None, probed: Array) -> Self:
+    def of(
+        cls, counts: BlockMatrix, vectors: BlockMatrix | None, probed: Array, has_batches: bool
+    ) -> Self:
         """The `probed` rows show any that much of the corpus copies. Those count as one row."""
         df, n_rows = counts.profile.df, counts.shape[0]
         mean = float(counts.profile.column_totals.sum()) / max(counts.nnz, 1)
@@ -93,6 +109,7 @@ class Features:
             None if df.all() else np.flatnonzero(df),
             1.0 if _SMALLEST < mean < _LARGEST or not mean else 1 / mean,
             None if vectors is None else _origin_of(vectors, parts[1], copies),
+            _usual_depth(parts[0]) if has_batches else None,
         )
 
     @property
@@ -122,6 +139,8 @@ class Features:
     def terms(self, counts: BlockMatrix) -> BlockMatrix:
         if self.columns is not None or counts.shape[1] > self.n_terms:
             counts = counts.through(ColumnMap.keeping(self.used, counts.shape[1]))
+        if self.depth is not None:
+            counts = counts.changed(partial(_to_depth, self.depth))
         if self.scale != 1:
             counts = counts.through(Scaling(self.scale))
         return counts.through(self.weighting)

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from .._xsim.costs import Extent, xsim_steps
 from .._xsim.learn import Settings
 from .._xsim.operands import COLUMNS
 from .axes import JoinedAxes
+from .batches import BatchCodes, Effects
 from .candidates import best_candidate, dimensions_for, most_centres
 from .count import FIRST_MOST, GROWTH, choose_count, counting_dimensions, most_clusters
 from .likelihood import Mixture, Scoring
@@ -296,6 +298,21 @@ class Fitting:
         )
         hinted = numbers[np.searchsorted(left, hinted)]
         return Clustering(labelled, history, survey.space.axes(), hinted, scores)
+
+    def without_batches(
+        self, batches: BatchCodes, count: int | None, run: Run
+    ) -> tuple[Self, Effects]:
+        """Return the fit of the rows without their batches' effects, and those effects."""
+
+        def pilot(rows: BlockMatrix) -> Rule:
+            part, size = run.temporary("pilot"), sample_size(rows, self.n_terms, count or 1)[0]
+            sample = draw_sample(rows, self.n_terms, size, part.temporary("rows")).rows
+            return replace(self, rows=sample, hints=None).cluster(count, part).found.rule
+
+        learn = partial(Effects.learn, self.rows, self.n_terms, batches, pilot, run)
+        effects = run.once("effects", learn)
+        discard(run.work / "pilot")
+        return replace(self, rows=effects.corrected(self.rows, batches)), effects
 
     def _subjects(self, earlier: Sums, known: Array, usual: UsualCloseness, run: Run) -> Array:
         """Return each row's cluster, with any new subjects numbered after the earlier ones."""

@@ -17,6 +17,7 @@ from .._runtime.plan import check_result_fits
 from .._storage.state import stored
 from .._types import Array
 from .axes import JoinedAxes
+from .batches import Effects
 from .features import Features
 from .novelty import UsualCloseness
 from .rule import Rule, Scored
@@ -75,6 +76,8 @@ class Model:
     dimensions: int
     #: None for a model of format 1.
     usual: UsualCloseness | None
+    #: None unless the rows came in batches.
+    effects: Effects | None = None
 
     def label(self, rows: BlockMatrix, homes: Array) -> tuple[Array, Array]:
         """Return each row's cluster and its probability, given each component's cluster."""

@@ -96,3 +96,18 @@ def lsa_kmeans(A, n_clusters, seed):
     weighted = TfidfTransformer(sublinear_tf=True).fit_transform(A)
     points = normalize(TruncatedSVD(100, random_state=seed).fit_transform(weighted))
     return KMeans(n_clusters, n_init=10, random_state=seed).fit_predict(points)
+
+
+def svd_faiss(counts, n_clusters, seed=0):
+    """What a good engineer would write for a large corpus: a randomised SVD, and faiss."""
+    import faiss
+    from sklearn.utils.extmath import randomized_svd
+
+    rows = TfidfTransformer(sublinear_tf=True).fit_transform(counts).astype(np.float32)
+    totals = np.ravel(rows.sum(axis=0))
+    rows = rows @ scipy.sparse.diags_array((totals + totals.mean()) ** -0.5)
+    left, values, _ = randomized_svd(rows, 400, n_iter=3, random_state=seed)
+    points = np.ascontiguousarray(normalize(left * np.sqrt(values)), np.float32)
+    kmeans = faiss.Kmeans(400, n_clusters, niter=20, spherical=True, seed=seed)
+    kmeans.train(points)
+    return kmeans.assign(points)[1]

@@ -115,7 +115,9 @@ def _write_planted(folder, n_cells, n_batches=50, depth=600):
             for k, rate in enumerate(rates)
         ]
         places = np.arange(size).repeat(depth), np.concatenate(genes)
-        drawn = scipy.sparse.csr_matrix((np.ones(size * depth, np.float32), places), (size, len(var)))
+        drawn = scipy.sparse.csr_matrix(
+            (np.ones(size * depth, np.float32), places), (size, len(var))
+        )
         obs = pd.DataFrame(index=[f"cell{i}" for i in range(size)])
         anndata.AnnData(drawn, obs, var).write_h5ad(f"{folder}/sample{batch:02}.h5ad")
     return np.concatenate(truth), len(names)

@@ -46,7 +46,9 @@ def scanpy_harmony(counts, batches, n_clusters, seed):
     scanpy.pp.highly_variable_genes(cells, n_top_genes=2000, subset=True, batch_key="batch")
     scanpy.pp.scale(cells, max_value=10)
     scanpy.pp.pca(cells, 30, random_state=seed)
-    found = harmonypy.run_harmony(cells.obsm["X_pca"], cells.obs, "batch", random_state=seed, verbose=False)
+    found = harmonypy.run_harmony(
+        cells.obsm["X_pca"], cells.obs, "batch", random_state=seed, verbose=False
+    )
     cells.obsm["X_harmony"] = found.Z_corr
     scanpy.pp.neighbors(cells, 15, use_rep="X_harmony", random_state=seed)
     return _leiden(cells, n_clusters, seed)

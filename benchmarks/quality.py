@@ -13,6 +13,7 @@ from sklearn.metrics import adjusted_mutual_info_score as ami
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
 import dcosim
+from dcosim._mixture import candidates, fit
 
 from .baselines import lsa_kmeans
 from .cluster_baselines import scanpy_leiden, umap_hdbscan, vectors_kmeans
@@ -84,7 +85,7 @@ def _compare(what, cluster, load, names, score=nmi, seeds=SEEDS):
         show("  its clusters", **counts)
 
 
-def recipe_nmi():
+def long_nmi():
     """NMI on eight corpora of long documents, beside LSA with k-means."""
     _compare("Coclustering", _ours, _long, CORPORA)
     _compare("LSA with k-means", _lsa, _long, CORPORA)
@@ -105,7 +106,7 @@ def short_texts():
 
 def short_auto():
     """Adjusted MI of "auto" on the short texts with the encoder, beside UMAP with HDBSCAN."""
-    _compare("auto", _auto, _encoded, SHORT, ami)
+    _compare_levels("auto", _encoded, SHORT)
     _compare(
         "UMAP with HDBSCAN",
         lambda data, _, seed: umap_hdbscan(data.vectors.compute(), seed),
@@ -118,7 +119,7 @@ def short_auto():
 def cells():
     """NMI on two sets of cells, at the true number and with "auto", beside scanpy."""
     _compare("Coclustering", _ours, _cells, CELLS)
-    _compare("auto", _auto, _cells, CELLS)
+    _compare_levels("auto", _cells, CELLS, nmi)
     _compare("scanpy", lambda data, k, s: scanpy_leiden(_counts_of(data), k, s), _cells, CELLS)
     _compare(
         "scanpy at resolution 1",
@@ -137,8 +138,20 @@ def left_out():
     _compare("LSA with k-means", _lsa, _short, names)
 
 
+REMOVALS = {
+    "nothing": (candidates, {"_VIEWS": candidates._VIEWS}),
+    "smoothing over neighbours": (candidates, {"_SMOOTHING_ROUNDS": (0, 0)}),
+    "χ-Sim's view in the candidates": (candidates, {"_VIEWS": (("rarity",),)}),
+    "the rarity view in the candidates": (candidates, {"_VIEWS": (("xsim",),)}),
+    "SPLBM's gain in the merit": (candidates, {"gain": lambda _: 1.0}),
+    "cohesion in the merit": (candidates, {"cohesion": lambda *_: 1.0}),
+    "the neighbours' say in a tie": (candidates, {"_TIE": 0}),
+    "EM, but for its last step": (fit, {"_SETTLING": fit.Schedule("hard", 0, 0)}),
+}
+
+
 def ablations():
-    """NMI at one seed, with each part of the recipe removed."""
+    """NMI at one seed, with each part of the fit removed."""
     kinds = [(_long, CORPORA), (_short, SHORT), (_encoded, SHORT), (_cells, CELLS)]
     for part, (module, changes) in REMOVALS.items():
         with mock.patch.multiple(module, **changes):
@@ -146,7 +159,71 @@ def ablations():
                 _compare(f"Without {part} ({load.__name__[1:]})", _ours, load, names, seeds=[0])
 
 
-def recipe_time():
+def _compare_levels(what, load, names, score=ami):
+    """Print the score of the clusters that "auto" finds and of its best level, and their number."""
+    found = {}
+    for name in names:
+        (data, labels), runs = load(name), []
+        for seed in SEEDS:
+            model = dcosim.Coclustering(random_state=seed).fit(data)
+            levels = [model.row_table(level)["cluster"] for level in range(len(model.levels_))]
+            scores = [score(labels, each) for each in levels]
+            runs.append([scores[0], max(scores), model.n_clusters_])
+        found[name] = np.mean(runs, axis=0)
+    for title, line in zip(
+        (what, "  its best level", "  its clusters"),
+        np.transpose(list(found.values())),
+        strict=True,
+    ):
+        show(title, **dict(zip(names, line, strict=True)), mean=line.mean())
+
+
+def _noise(n_rows, length):
+    shares = 1 / np.arange(1, 3_001)
+    words = np.random.default_rng(0).choice(3_000, (n_rows, length), p=shares / shares.sum())
+    return [" ".join(f"n{word}x" for word in row) for row in words]
+
+
+def noise_and_copies():
+    """The clusters that "auto" finds in noise, and its NMI on texts beside copies of a reply."""
+    for length in 8, 80:
+        found = {
+            f"{n}:": _auto(_noise(n, length), None, 0).max() + 1 for n in (300, 3_000, 100_000)
+        }
+        show(f"Clusters in noise of {length} words, by rows", **found)
+    reply = "Thanks for writing. Nobody reads this mailbox before next week, so please be patient."
+    for name in "banking77-test", "stackoverflow":
+        texts, scores = _texts(name), {}
+        for share in 0, 0.03, 0.2, 0.5:
+            corpus = dcosim.ingest(
+                [*texts["text"], *[reply] * round(len(texts) * share / (1 - share))]
+            )
+            found = [_auto(corpus, None, seed)[: len(texts)] for seed in SEEDS]
+            scores[f"{share:.0%}:"] = np.mean([nmi(texts["label"], each) for each in found])
+        show(f"NMI of {name}, by the share of copies", **scores)
+
+
+def show_confidence(what, model, labels):
+    """Print the share of rows in their cluster's main class, by tenths of confidence."""
+    rows = model.row_table().assign(label=np.asarray(labels)).query("cluster >= 0")
+    typical = rows.groupby("cluster")["label"].transform(lambda own: own.mode()[0])
+    tenths = pd.qcut(rows["confidence"].rank(method="first"), 10, labels=False)
+    means = (
+        rows.assign(right=rows["label"] == typical).groupby(tenths)[["confidence", "right"]].mean()
+    )
+    show(f"{what}, by confidence", **{f"{a:.3f}:": b for a, b in means.to_numpy()})
+
+
+def confidence():
+    """How far confidence can be believed on banking77-test, with the encoder and without."""
+    for load in _encoded, _short:
+        data, labels = load("banking77-test")
+        show_confidence(
+            load.__name__[1:], dcosim.Coclustering(77, random_state=0).fit(data), labels
+        )
+
+
+def long_time():
     """Time on ng20, beside LSA with k-means."""
     A = corpus("ng20")[0]
     _ours(A, 20, 0)
@@ -172,7 +249,7 @@ def automatic_count():
         shape = max(4_000, 50 * count), max(3_000, 20 * count)
         planted = dcosim.datasets.make_corpus(*shape, count, random_state=seed)
         show("Planted", true=count, chosen=_auto(planted, None, 0).max() + 1)
-    _compare("auto", _auto, _long, CORPORA)
+    _compare_levels("auto", _long, CORPORA)
 
 
 def topics():
@@ -221,15 +298,17 @@ def groups_nmi():
 
 
 CASES = [
-    recipe_nmi,
+    long_nmi,
     short_texts,
     short_auto,
     cells,
     left_out,
     ablations,
-    recipe_time,
+    long_time,
     encoded_time,
     automatic_count,
     topics,
+    noise_and_copies,
+    confidence,
     groups_nmi,
 ]

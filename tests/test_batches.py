@@ -18,7 +18,6 @@ from dcosim._corpus.columns import Columns
 from dcosim._corpus.corpus import dataset_of
 from dcosim._ingest.joining import join_datasets, refresh_fields
 from dcosim._storage.arrays import ChunkedArray
-from dcosim._storage.folders import MemoryFolder, open_folder
 from dcosim.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore:::anndata", "ignore:::zarr", "ignore:.*not unique")

@@ -35,8 +35,12 @@ _CHANCE = 3
 #: Each sum is padded by so many entries or rows, so that a small batch changes little.
 _PADDING = 3
 #: A term's weight is divided by 1 plus this times the variance of its log ratios. A gene that a
-#: batch changes, it changes unevenly among the types. Without this, ifnb loses .05.
-_DISTRUST = 30
+#: batch changes, it changes unevenly among the types. Without this, ifnb loses .05. The pilot
+#: fit has less, or a type that one batch lacks would lose its markers.
+_DISTRUST, _PILOT_DISTRUST = 30, 3
+#: A new batch's effect is measured so many times, without this share of its rows that fit worst.
+#: Otherwise a type that the model lacks would pass for an effect.
+_ROUNDS, _UNFITTING = 3, 0.25
 #: Clusters that have this share of their rows from one batch may be that batch's effect.
 _ONE_BATCH = 0.9
 _MOST_CELLS = 2**26
@@ -98,23 +102,26 @@ class _Tally:
         )
         return np.hstack([factors, offsets]).astype(np.float32)
 
-    def trust(self, effects: Array) -> Array:
+    def trust(self, effects: Array, distrust: float) -> Array:
         """Return a factor for each term, which is low for those that differ among the batches."""
         logs, shares = np.log(effects[:, : self.by_batch.n_terms]), self.sizes.sum(axis=1)
         shares = shares * reciprocal(shares.sum())
-        return (1 / (1 + _DISTRUST * shares @ np.square(logs - shares @ logs))).astype(np.float32)
+        return (1 / (1 + distrust * shares @ np.square(logs - shares @ logs))).astype(np.float32)
 
 
 def _tally_block(
     block: Block, n_terms: int, read_codes: Callable[[], Array], table: Array | ChunkedArray,
-    read_rule: Callable[[], Rule] | None,
+    read_rule: Callable[[], Rule] | None, unfitting: float,
 ) -> _Tally:  # fmt: skip
     rows, codes = block.rows.read_single(), read_codes()
     labels, count = np.where(np.diff(rows.indptr) > 0, 0, -1), 1
     if read_rule is not None:
-        count = len(rule := read_rule())
-        for some in rule.score(_correct(table, n_terms, rows, codes)):
+        rule, corrected = read_rule(), _correct(table, n_terms, rows, codes)
+        count, fits = len(rule), reciprocal(row_sums(corrected, np.abs(corrected.data)))
+        for some in rule.score(corrected):
             labels[some.place] = np.where(some.is_known, best_clusters(some.scores), -1)
+            fits[some.place] *= some.scores.max(axis=1)
+        labels[pd.Series(fits).groupby(codes).rank(pct=True).to_numpy() <= unfitting] = -1
     shape, inside = (table.shape[0], count), labels >= 0
     masses = row_sums(rows, rows.data * (rows.indices < n_terms))
     cells = (codes * count + labels)[inside]
@@ -126,15 +133,24 @@ def _tally_block(
 
 
 def _tally(
-    rows: BlockMatrix, n_terms: int, codes: RowValues, table: Array, rule: Rule | None, run: Run
-) -> _Tally:
+    rows: BlockMatrix, n_terms: int, codes: RowValues, table: Array, rule: Rule | None, run: Run,
+    unfitting: float = 0,
+) -> _Tally:  # fmt: skip
     """Sum the rows as they are, by batch and by the cluster that they get once corrected."""
     read, sent = None, _sendable(table)
     if rule is not None:
         rule.write(folder := run.work / "rule")
         read = partial(Rule.read, folder)
     tasks = [
-        partial(_tally_block, block, n_terms, window(codes, block.start, block.stop), sent, read)
+        partial(
+            _tally_block,
+            block,
+            n_terms,
+            window(codes, block.start, block.stop),
+            sent,
+            read,
+            unfitting,
+        )
         for block in rows.blocks()
     ]
     job = Reduction(tasks, _Tally.plus)
@@ -177,12 +193,12 @@ class Effects:
         found = cls.none(batches.names, np.ones(n_terms, np.float32), rows.shape[1])
         tally = _tally(rows, n_terms, batches.codes, found.table, None, run)
         table = tally.effects(tally.by_cluster)
-        found = cls(batches.names, table, tally.trust(table))
+        found = cls(batches.names, table, tally.trust(table, _PILOT_DISTRUST))
         rule = pilot(found.corrected(rows, batches))
         tally = _tally(rows, n_terms, batches.codes, found._trusted(table), rule, run)
         _warn_if_confounded(tally.sizes)
         table = tally.effects(tally.by_cluster)
-        return cls(batches.names, table, tally.trust(table))
+        return cls(batches.names, table, tally.trust(table, _DISTRUST))
 
     def _trusted(self, table: Array) -> Array:
         return table * np.pad(self.trust, (0, table.shape[1] - len(self.trust)), constant_values=1)
@@ -200,17 +216,16 @@ class Effects:
         )
 
     def knowing(self, rows: BlockMatrix, batches: BatchCodes, clusters: Sums, rule: Rule) -> Self:
-        """Return the effects with those of any new batches, which are compared with the clusters."""
+        """Return the effects with those of any new batches, measured against the clusters."""
         if not (is_new := ~pd.Index(batches.names).isin(self.names)).any():
             return self
         batches.check_width(rows.shape[1])
         plain, n_terms = self.none(batches.names, self.trust, rows.shape[1]), len(self.trust)
         trusted, table = plain.corrected(rows, batches), plain.table
         with unnamed_run(in_memory=True) as run:
-            for step in range(2):
-                tally = _tally(
-                    trusted, n_terms, batches.codes, table, rule, run.temporary(str(step))
-                )
+            for step in range(_ROUNDS):
+                part = run.temporary(str(step))
+                tally = _tally(trusted, n_terms, batches.codes, table, rule, part, _UNFITTING)
                 table = tally.effects(clusters)
         names = np.append(self.names, batches.names[is_new])
         return replace(self, names=names, table=np.vstack([self.table, table[is_new]]))

@@ -4,14 +4,15 @@ import os
 import re
 import runpy
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import anndata
 import dask.config
 import pandas as pd
 import pytest
+import scipy.sparse
 from click.testing import CliRunner
 
 from dcosim._cli import main
@@ -91,11 +92,21 @@ def test_the_guide_for_cleaning(monkeypatch, capsys):
     assert not sample["text"].str.contains("cookies").any()
 
 
+@pytest.mark.filterwarnings("ignore:::anndata", "ignore:::zarr", "ignore:.*not unique")
 def test_the_guide_for_cells(data, capsys):
-    [matrix] = (data / "formats/10x").rglob("matrix.mtx*")
-    shutil.copytree(matrix.parent, "filtered_feature_bc_matrix")
+    counts = scipy.sparse.load_npz(data / "cells/ifnb.npz").tocsr()
+    genes, batches = (
+        (data / f"cells/ifnb.{n}.txt").read_text().split() for n in ("terms", "batches")
+    )
+    cells = anndata.AnnData(counts, var=pd.DataFrame(index=genes))
+    ctrl, stim = (cells[pd.Series(batches).eq(name).to_numpy()] for name in sorted(set(batches)))
+    Path("runs").mkdir()
+    for name, own in {"runs/ctrl": ctrl[::5], "runs/stim": stim[::5], "later": stim[1::10]}.items():
+        own.copy().write_h5ad(f"{name}.h5ad")
     assert "T cells" in follow("docs/cells.md")
     assert "T cells" in capsys.readouterr().out
+    assert "T cells" in set(pd.read_csv("cells/markers.csv")["title"])
+    assert set(pd.read_csv("cells/rows.csv")["sample"]) == {"ctrl", "stim", "later"}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)

@@ -10,7 +10,6 @@ import pandas as pd
 from .._ingest.batching import batch_codes
 from .._ingest.dataset import Dataset, are_counts
 from .._ingest.fields import KeptField, KeptFields
-from .._runtime.run import scratch_folder
 from .._types import Array
 from ..errors import InputError, PlanError
 from .base import NewRows
@@ -19,7 +18,7 @@ log = logging.getLogger("dcosim")
 
 
 def _batch_of_each(fields: KeptFields, n_rows: int) -> Array:
-    names, codes = batch_codes(fields, n_rows, scratch_folder())
+    names, codes = batch_codes(fields, n_rows)
     return names[codes[:]]
 
 

@@ -13,7 +13,7 @@ from .._types import Array
 from .classes import MISSING
 
 #: A bar shows so many of a cluster's batches.
-_MOST_PIECES = 20
+_MOST_PARTS = 20
 #: A cluster is of one batch if the others give under this share of it, and this part of their due.
 _OTHERS_SHARE, _PART_OF_DUE = 0.05, 0.1
 #: The chance that a page points out any cluster, where the batches are dealt at random.
@@ -21,7 +21,7 @@ _FALSE_ALARMS = 0.02
 
 
 @dataclass(frozen=True)
-class Piece:
+class BarPart:
     name: Any
     colour: int
     #: Where it starts in its bar, and its share of it.
@@ -50,14 +50,14 @@ class BatchMix:
     def has_own_colours(self) -> bool:
         return len(self.names) <= len(COLOURS)
 
-    def pieces(self, cluster: int | None = None) -> list[Piece]:
-        """Return the largest batches of a cluster, or of all the rows, in the order of the names."""
+    def bar(self, cluster: int | None = None) -> list[BarPart]:
+        """Return the largest batches of a cluster, or of all the rows, in the names' order."""
         sizes = self.sizes.sum(axis=0) if cluster is None else self.sizes[cluster]
-        largest = np.argsort(-sizes, kind="stable")[: min(_MOST_PIECES, np.count_nonzero(sizes))]
+        largest = np.argsort(-sizes, kind="stable")[: min(_MOST_PARTS, np.count_nonzero(sizes))]
         shown = np.sort(largest)
         shares = sizes[shown] / max(sizes.sum(), 1)
         return [
-            Piece(self.names[batch], batch % len(COLOURS), end - share, share)
+            BarPart(self.names[batch], batch % len(COLOURS), end - share, share)
             for batch, share, end in zip(shown.tolist(), shares, shares.cumsum(), strict=True)
         ]
 

@@ -20,7 +20,6 @@ from .._matrix.row_values import RowValues, over_parts, sizes_of, window
 from .._matrix.rows import Rows
 from .._matrix.steps import reciprocal, with_values
 from .._mixture.sums import sum_rows
-from .._runtime.run import scratch_folder
 from .._runtime.stage import Reduction, run_stage
 from .._types import Array, Sparse
 from ..errors import InputError
@@ -29,7 +28,7 @@ from .clusters import Clusters
 #: A batch judges a cluster's markers if it has so many rows inside the cluster and outside it, and
 #: this part of the cluster's usual share. A few strays would veto the markers of a type it lacks.
 _FEWEST_ROWS, _PART_OF_USUAL_SHARE = 5, 0.1
-#: A marker holds in a batch whose own gap is this part of its score. Any gap would be a coin's toss.
+#: A marker holds in a batch whose own gap is this part of its score. Half of all gaps pass 0.
 _PART_OF_SCORE = 0.25
 #: Only a cluster's best columns are counted batch by batch: so many, or so many times those wanted.
 _CANDIDATES, _CANDIDATES_EACH = 200, 4
@@ -55,7 +54,7 @@ class Strata:
         if fields is None or fields.batch is None:
             zeros = np.broadcast_to(np.int32(0), len(labels))
             return cls(labels, zeros, np.array([None]), sizes_of(labels, n_numbers)[:, None])
-        names, batches = batch_codes(fields, len(labels), scratch_folder())
+        names, batches = batch_codes(fields, len(labels))
         count = partial(_count_pairs, (n_numbers, len(names)))
         return cls(labels, batches, names, over_parts(count, np.add, labels, batches))
 

@@ -446,3 +446,24 @@ def test_posts_show_their_prose_and_terms_read_as_their_script_does(show):
     for cluster, sign in (0, 1), (2, -1):
         lefts = page.each(f"#cluster-{cluster} .terms li", "e.offsetLeft")
         assert sign * (lefts[1] - lefts[0]) > 0
+
+
+def test_the_mix_of_batches_and_the_markers(show, tmp_path):
+    # Kind 2 is of one donor. So are the three cells of kind 3, as they may be by chance.
+    kinds = np.repeat(range(4), [80, 80, 40, 3])
+    donors = np.where((kinds >= 2) | (np.arange(203) % 4 == 0), MARKUP[1], "b")
+    genes = [f"gene{n}" for n in range(11)] + [MARKUP[0]]
+    table = pd.DataFrame(5 * (np.arange(12) % 4 == kinds[:, None]), columns=genes)
+    table.loc[:19, "gene0"] = 0
+    corpus = dcosim.ingest(table.assign(donor=donors), batch="donor")
+    dcosim.report(started_from(kinds, corpus), corpus, path := tmp_path / "report.html")
+    page = show(re.sub("<meta http-equiv.*>", "", path.read_text()), width=360)
+    assert page.each(".mixes .badge") == ["2", "0", "1", "3"]
+    assert page.each(".lone", "e.closest('.card')?.id ?? 'list'") == ["list", "cluster-2"]
+    assert page.each("#cluster-2 .lone")[0].startswith("all from <img/src")
+    share = "e.getBBox().width / e.parentNode.getBoundingClientRect().width"
+    assert page.each("#cluster-0 .mix rect", share) == pytest.approx([0.25, 0.75], abs=0.01)
+    assert page.each("#cluster-0 .markers tbody tr")[-1].split() == ["gene0", "75%0%"]
+    assert MARKUP[0] in page.each("#cluster-3 .markers bdi")
+    assert page.each("[onerror], script", "e.tagName") == ["SCRIPT"]
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360

@@ -5,6 +5,7 @@ import json
 
 import dask.array as da
 import numpy as np
+import scipy.sparse
 from scipy.special import softmax, xlogy
 from sklearn.cluster import KMeans
 from sklearn.decomposition import TruncatedSVD

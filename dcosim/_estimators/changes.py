@@ -212,7 +212,8 @@ class Fitted:
 
     def _grown(self, wide: Dataset, name: str, settings: Settings) -> tuple[Self, Dataset]:
         old, model = self.clusters, self.model
-        assert model.usual is not None
+        before = model.usual
+        assert before is not None
         assert old.confidence is not None
         columns, wide = admit(self.columns, wide, self.batches.unwanted)
         data, sizes = over(columns, wide), [old.shape[0], wide.shape[0]]
@@ -222,7 +223,7 @@ class Fitted:
         homes = old.homes[is_kept := old.homes != DEALT]
         earlier = old.require_sums("update").take(np.flatnonzero(is_kept)).over(features.n_terms)
         with self._run(fitting.update_steps(len(homes)), "update", name) as run:
-            found = fitting.take_in(earlier, known_shares(features, wide), model.usual, run)
+            found = fitting.take_in(earlier, known_shares(features, wide), before, run)
         components, born = found.labels[:], old.n_numbers + np.arange(len(found.sums) - len(homes))
         likeness = np.where(homes >= 0, found.sums.likeness()[len(homes) :, : len(homes)], -np.inf)
         levels = old.with_parents(born, homes[likeness.argmax(axis=1)])
@@ -249,6 +250,5 @@ class Fitted:
         usual = usual_closeness(sample, components, n_labelled, model, clusters, None)
         news = columns.count - self.columns.count, len(clusters.numbers) - len(old.numbers)
         log.info("Took in %d rows, %d new columns, %d new clusters", sizes[1], *news)
-        assert model.usual is not None
-        model = replace(model, usual=model.usual.joined(usual))
+        model = replace(model, usual=before.joined(usual))
         return replace(self, columns=columns, model=model, clusters=clusters), data

@@ -97,7 +97,8 @@ def upgraded(fitted: dict[str, Any]) -> dict[str, Any]:
     if topics:
         del old["n_clusters_"]
         width = 2 * old.pop("_n_fitted_clusters", topics.n_numbers)
-        parts = old.pop("_features"), *topics.rule(), old.pop("_axes")
+        rule, splits = topics.rule()
+        parts = old.pop("_features"), rule, splits, old.pop("_axes")
         old["_model"] = Model(*parts, width, old.pop("_usual", None))
     if sums:
         of_texts = bool(columns.recipe and columns.recipe.tokenizer)

@@ -179,7 +179,7 @@ class BlockMatrix:
         self,
         change: Callable[..., Sparse],
         n_columns: int | None = None,
-        row_values: Array | None = None,
+        row_values: Array | ChunkedArray | None = None,
         dense: bool = False,
     ) -> Self:
         """Return a view through any function of rows, for use inside a run.

@@ -42,8 +42,10 @@ class _WithDirections(Rows):
 
     def read(self) -> Sparse:
         terms, vectors = (arrays_of(rows.read_single()) for rows in (self.terms, self.vectors))
-        found = append_directions(terms, vectors, self.origin, self.terms.shape[1])
-        return make_csr(*found, self.shape[1])
+        values, indices, indptr = append_directions(
+            terms, vectors, self.origin, self.terms.shape[1]
+        )
+        return make_csr(values, indices, indptr, self.shape[1])
 
     def for_workers(self, client: Any) -> Rows:
         terms, vectors = self.terms.for_workers(client), self.vectors.for_workers(client)

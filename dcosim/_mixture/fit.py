@@ -260,7 +260,8 @@ class Fitting:
         pins = copied.times(np.minimum(usual_size / copied.sizes, 1))
         if self.hints is not None:
             pins = self.hints.times(np.full(n_hints, _HINT_WEIGHT * usual_size)).followed_by(pins)
-        hinted, pins = count + np.arange(n_hints), pins.padded(count + len(pins), count)
+        hinted: Array = count + np.arange(n_hints)
+        pins = pins.padded(count + len(pins), count)
         sweeps, schedule = Sweeps.over(self.rows, self.n_terms, run), self._schedule(count)
 
         def settle(given: Relabelling, how: Schedule, name: str) -> tuple[Start, Folder]:

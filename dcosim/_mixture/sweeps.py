@@ -51,7 +51,7 @@ class Relabelling:
     labels: Array = field(default_factory=lambda: np.zeros(0, np.int32))
     source: Folder | None = None
     #: The new label for each of the source's.
-    homes: Array | None = None
+    homes: Array = field(default_factory=lambda: np.zeros(0, np.int32))
 
     def of_span(self, start: int, stop: int) -> "Relabelling":
         here = slice(*np.searchsorted(self.rows, [start, stop]))

@@ -1,6 +1,7 @@
 """How good `Coclustering`'s clusters are. Labels are used for scoring alone."""
 
 import warnings
+from dataclasses import replace
 from functools import cache
 from unittest import mock
 
@@ -146,7 +147,7 @@ REMOVALS = {
     "SPLBM's gain in the merit": (candidates, {"gain": lambda _: 1.0}),
     "cohesion in the merit": (candidates, {"cohesion": lambda *_: 1.0}),
     "the neighbours' say in a tie": (candidates, {"_TIE": 0}),
-    "EM, but for its last step": (fit, {"_SETTLING": fit.Schedule("hard", 0, 0)}),
+    "EM, but for its last step": (fit, {"SETTLING": replace(fit.SETTLING, max_iter=0)}),
 }
 
 

@@ -12,7 +12,7 @@ from dcosim._kernels.mixture import NEVER, best_clusters, drawn_clusters, shares
 from dcosim._matrix.rows import stack
 from dcosim._mixture import likelihood
 from dcosim._mixture.likelihood import Mixture, Scoring
-from dcosim._mixture.moves import keeping_apart, merges
+from dcosim._mixture.moves import merges
 from dcosim._mixture.sums import Sums
 
 N_TERMS = 40
@@ -87,9 +87,9 @@ def test_merges_join_the_halves_of_a_subject_unless_both_are_pinned():
     random, subjects = np.random.default_rng(0), np.arange(600) % 3
     terms = (random.random((600, 42)) < 0.3) * (np.arange(42) % 3 == subjects[:, None])
     sums = Sums.of(sparse(normalize(terms).astype(np.float32)), 42, np.arange(600) % 6)
-    assert merges(sums, lambda h: keeping_apart([], h)).tolist() == [0, 1, 2, 0, 1, 2]
-    assert merges(sums, lambda h: keeping_apart([1, 4], h)).tolist() == [0, 1, 2, 0, 4, 2]
-    assert len(set(merges(sums, lambda h: keeping_apart([], h), count=2))) == 2
+    assert merges(sums).tolist() == [0, 1, 2, 0, 1, 2]
+    assert merges(sums, np.array([1, 4])).tolist() == [0, 1, 2, 0, 4, 2]
+    assert len(set(merges(sums, count=2))) == 2
 
 
 def test_likeness_is_the_cosine_of_the_means_from_their_centre():

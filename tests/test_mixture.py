@@ -17,8 +17,7 @@ from sklearn.preprocessing import normalize
 import dcosim
 from dcosim import Coclustering
 from dcosim._embedding.kmeans import kmeans, settle
-from dcosim._mixture import fit as fitting
-from dcosim._mixture import merging, survey
+from dcosim._mixture import merging, start, survey
 from dcosim._mixture.judge import gain
 from dcosim._mixture.sums import sum_rows
 from dcosim._runtime.run import Run
@@ -107,7 +106,7 @@ def test_clusters_that_the_sample_missed_are_found(n_clusters, monkeypatch):
 
 
 def test_auto_goes_past_its_first_range(monkeypatch):
-    monkeypatch.setattr(fitting, "FIRST_MOST", 16)
+    monkeypatch.setattr(start, "FIRST_MOST", 16)
     planted = make_corpus(1_500, 800, 40, random_state=0)
     model = fit(planted, "auto")
     assert model.n_clusters_ == 40
@@ -115,9 +114,9 @@ def test_auto_goes_past_its_first_range(monkeypatch):
 
 
 def test_auto_relates_the_terms_of_its_sample_once(monkeypatch):
-    monkeypatch.setattr(fitting, "relate_terms", mock.Mock(wraps=fitting.relate_terms))
+    monkeypatch.setattr(start, "relate_terms", mock.Mock(wraps=start.relate_terms))
     assert fit(make_corpus(1_000, 1_000, 7, random_state=0), "auto").n_clusters_ == 7
-    assert fitting.relate_terms.call_count == 1
+    assert start.relate_terms.call_count == 1
 
 
 @pytest.mark.parametrize("marker", ["counts-256", "births-0"])

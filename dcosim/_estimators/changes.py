@@ -23,8 +23,10 @@ from .._mixture.fit import Fitting
 from .._mixture.likelihood import Mixture
 from .._mixture.merging import FEWEST_ROWS
 from .._mixture.novelty import UsualCloseness, closeness_left_out
+from .._mixture.start import Starter
 from .._mixture.sums import Sums
 from .._mixture.topics import DEALT, Model
+from .._mixture.update import take_in, update_steps
 from .._results.batches import Batches, content_of, warn_of_lacks
 from .._results.clusters import Clusters, names_and_fields
 from .._results.history import update_entry
@@ -133,7 +135,7 @@ class Fitted:
             raise InputError(f"Cluster {cluster} has {len(members)} rows: too few for {count}.")
         rows = self.own_rows(data).take(members)
         self._check_rows_of(cluster, rows)
-        fitting = Fitting(rows, features.n_terms, settings)
+        fitting = Fitting(Starter(rows, features.n_terms, settings))
         with self._run(fitting.steps(count), "split", cluster) as run:
             found = fitting.cluster(count, run).found
             parts, shares = found.labels[:], found.confidence[:]
@@ -219,11 +221,11 @@ class Fitted:
         data, sizes = over(columns, wide), [old.shape[0], wide.shape[0]]
         features = model.features.admitting(data.matrix.profile.df, sum(sizes))
         rows, effects = rows_of(data, model := replace(model, features=features), old)
-        fitting = Fitting(rows, features.n_terms, settings)
+        starter = Starter(rows, features.n_terms, settings)
         homes = old.homes[is_kept := old.homes != DEALT]
         earlier = old.require_sums("update").take(np.flatnonzero(is_kept)).over(features.n_terms)
-        with self._run(fitting.update_steps(len(homes)), "update", name) as run:
-            found = fitting.take_in(earlier, known_shares(features, wide), before, run)
+        with self._run(update_steps(starter, len(homes)), "update", name) as run:
+            found = take_in(starter, earlier, known_shares(features, wide), before, run)
         components, born = found.labels[:], old.n_numbers + np.arange(len(found.sums) - len(homes))
         likeness = np.where(homes >= 0, found.sums.likeness()[len(homes) :, : len(homes)], -np.inf)
         levels = old.with_parents(born, homes[likeness.argmax(axis=1)])

@@ -25,6 +25,7 @@ from .._mixture.features import Features
 from .._mixture.fit import Fitting
 from .._mixture.merging import levels_above
 from .._mixture.novelty import REJECTED_FROM, closeness
+from .._mixture.start import Starter
 from .._mixture.topics import Model
 from .._results.batches import Batches
 from .._results.clusters import Clusters, Level
@@ -307,7 +308,7 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
         if data.vectors is not None:
             check_cluster_count("n_clusters", least, replace(data, matrix=rows), "rows")
         settings, hinted = self._holder._settings(data), rows_of_hints(hints, data, features)
-        fitting = Fitting(rows, features.n_terms, settings, hinted)
+        fitting = Fitting(Starter(rows, features.n_terms, settings), hinted)
         compute = partial(_compute, fitting, features, data, batches, count, list(hints))
         vectors, steps = data.vectors, fitting.steps(count)
         return Job(data, steps, compute, (), more_input(data), vectors and vectors.rows)

@@ -9,6 +9,7 @@ import numpy as np
 from .._matrix.matrix import BlockMatrix
 from .._runtime.run import Run
 from .._runtime.stage import run_stage
+from .._storage.folders import Folder
 from .._types import Array
 from .halves import Halves
 from .likelihood import SIZE_WEIGHT, Mixture, Scoring, naming
@@ -40,21 +41,36 @@ def _nearest_pairs(
     return sorted(zip(losses.tolist(), firsts.tolist(), seconds.tolist(), strict=True))
 
 
+def among_new(first: int, left: Array) -> Array:
+    """Return the pairs of the clusters `left` in which both are from `first` on."""
+    return np.outer(left >= first, left >= first)
+
+
+def with_new(first: int, left: Array) -> Array:
+    """Return the pairs of the clusters `left` in which either is from `first` on."""
+    return ~np.outer(left < first, left < first)
+
+
+def closed_up(homes: Array) -> Array:
+    """Return the homes numbered from 0, with no gaps."""
+    return np.unique(homes, return_inverse=True)[1]
+
+
 def merges(
-    sums: Sums,
-    allow: Callable[[Array], Array],
-    count: int | None = None,
-    price: float = SIZE_WEIGHT,
-) -> Array:
+    sums: Sums, apart: Array | None = None, allow: Callable[[Array], Array] | None = None,
+    count: int | None = None, price: float = SIZE_WEIGHT,
+) -> Array:  # fmt: skip
     """Return each cluster's home, the lowest of those that it has merged with.
 
-    `allow` gives the pairs that may merge, of the clusters that are left. They do if the held-out
-    score gains less by them than the `price` of naming them; or, cheapest first, down to `count`.
+    Pairs merge if the held-out score gains less by them than the `price` of naming them; or, the
+    cheapest first, down to `count`. No two of `apart` do, and only those that `allow` gives.
     """
     homes, scoring = np.arange(len(sums)), Scoring.of(sums)
     while True:
         left, places = np.unique(homes, return_inverse=True)
-        allowed = allow(homes)[np.ix_(left, left)] & ~np.eye(len(left), dtype=bool)
+        is_apart = np.isin(left, [] if apart is None else homes[apart])
+        allowed = ~np.outer(is_apart, is_apart) & ~np.eye(len(left), dtype=bool)
+        allowed &= True if allow is None else allow(left)
         if not allowed.any() or len(left) <= (count or 1):
             return homes
         pairs, taken = _nearest_pairs(sums.grouped(places), allowed, price, scoring), set[int]()
@@ -68,17 +84,6 @@ def merges(
                 homes[homes == left[max(pair)]] = left[min(pair)]
 
 
-def keeping_apart(pinned: Array, homes: Array) -> Array:
-    """Return the pairs that may merge, if no two of the `pinned` clusters may."""
-    is_pinned = np.isin(np.arange(len(homes)), homes[pinned])
-    return ~np.outer(is_pinned, is_pinned)
-
-
-def _among(first: int, homes: Array) -> Array:
-    is_new = np.arange(len(homes)) >= first
-    return np.outer(is_new, is_new)
-
-
 @dataclass(frozen=True, eq=False)
 class Births:
     #: Each misfit's label, where the new clusters follow the old; and the sums of them all.
@@ -86,8 +91,8 @@ class Births:
     sums: Sums
 
 
-def _births(survey: Survey, read: Callable[[], Sums], own: Array, price: float, key: int) -> Births:
-    rows, random, sums = survey.rows.read_single(), np.random.default_rng(key), read()
+def _births(survey: Survey, folder: Folder, own: Array, price: float, key: int) -> Births:
+    rows, random, sums = survey.rows.read_single(), np.random.default_rng(key), Sums.read(folder)
     n_old, n_terms = len(sums), sums.n_terms
     others = sums.minus(Sums.of(rows, n_terms, own, n_old))
     n_groups = int(np.clip(survey.n_rows // _ROWS_A_GROUP, 1, _MOST_GROUPS))
@@ -105,7 +110,7 @@ def _births(survey: Survey, read: Callable[[], Sums], own: Array, price: float, 
     points = smoothed(survey.space.points(), survey.graph(), 2)
     labels = n_old + quick_labels(points, n_groups, random)
     for _ in range(2):
-        homes = merges(with_rows(labels), partial(_among, n_old), price=price)
+        homes = merges(with_rows(labels), allow=partial(among_new, n_old), price=price)
         labels = np.append(homes, -1)[labels]
         labels = Mixture.of(with_rows(labels)).assign(rows, labels)[0]
     labels = kept(labels, np.ones(count, bool))
@@ -117,11 +122,11 @@ def _births(survey: Survey, read: Callable[[], Sums], own: Array, price: float, 
 
 
 def find_births(
-    rows: BlockMatrix, chosen: Array, own: Array, read: Callable[[], Sums], n_terms: int,
+    rows: BlockMatrix, chosen: Array, own: Array, folder: Folder,
     relate: Callable[[BlockMatrix], Relate] | None, price: float, run: Run,
 ) -> Births:  # fmt: skip
-    """Look for new clusters among the `chosen` rows. `read` gives sums with each in its `own`."""
-    misfits = keep_rows(rows, chosen, run)
+    """Look for new clusters among the `chosen` rows. The folder's sums have each in its `own`."""
+    misfits, n_terms = keep_rows(rows, chosen, run), Sums.n_terms_in(folder)
     survey = take_survey(misfits, n_terms, relate and relate(misfits), MISFIT_DIMENSIONS, run)
-    task = partial(_births, survey, read, own, price, run.key("births"))
+    task = partial(_births, survey, folder, own, price, run.key("births"))
     return run_stage("Looking for new clusters", [task], survey.memory(_MOST_GROUPS))[0]

@@ -132,6 +132,10 @@ class Sums:
         write_block(folder, "sums", self.table)
         folder.write("sizes", np.append(self.sizes, self.n_terms).astype(np.float64))
 
+    @staticmethod
+    def n_terms_in(folder: Folder) -> int:
+        return int(folder.read("sizes").view(np.float64)[-1])
+
     @classmethod
     def read(cls, folder: Folder) -> Self:
         numbers = folder.read("sizes").view(np.float64)

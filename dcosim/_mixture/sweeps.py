@@ -12,7 +12,7 @@ import numpy as np
 
 from .._blockmodel.em import Loop, Schedule, Start, is_cached
 from .._blockmodel.sweep import Report, Turn
-from .._kernels.memberships import STOCHASTIC
+from .._kernels.memberships import HARD, STOCHASTIC
 from .._kernels.mixture import own_weights
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory, row_sums
@@ -36,8 +36,11 @@ _ROW_COST = 8
 #: For each cell that a cluster uses: the sums, those that wait, the weights and their dense part.
 _BYTES_A_CELL = 96
 
-#: Gives sums that the clusters have besides their rows: earlier rows, or made-up ones.
-Besides = Callable[[], Sums] | None
+FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
+#: Rows that the start has seen need only settle. More sweeps gain nothing on the small sets.
+SETTLING = Schedule("hard", max_iter=3, tol=1e-3)
+#: Other rows are drawn first, for as long as the held-out score rises. Titles gain .05 by it.
+DRAWING = Schedule("hybrid", max_iter=60, tol=2e-3, patience=1, closing=HARD)
 
 
 @stored("relabelling")
@@ -95,8 +98,8 @@ def _sweep(span: Block, n_terms: int, turn: Turn) -> _Total:
     return _Total(Sums.of(rows, n_terms, labels, len(mixture.rule)), evidence)
 
 
-def _finish(turn: Turn, besides: Besides, total: _Total) -> Report:
-    sums = total.sums if besides is None else total.sums.plus(besides())
+def _finish(turn: Turn, besides: Folder | None, total: _Total) -> Report:
+    sums = total.sums if besides is None else total.sums.plus(Sums.read(besides))
     if turn.source is not None and not sums.sizes.all():
         # An emptied cluster keeps its last sums, and so wins its rows back.
         sums = sums.plus(Sums.read(turn.source).times(sums.sizes == 0))
@@ -176,7 +179,7 @@ def sweeps_step(rows: BlockMatrix, count: int, schedule: Schedule) -> Step:
         _task_memory(rows, count),
         8 * rows.nnz * is_cached(rows) + 3 * (table + 8 * rows.shape[0]),
         32 * rows_held(rows.shape[0]) + 4 * table,
-        "ask for fewer clusters, or keep fewer columns with select_columns",
+        FEWER,
     )
 
 
@@ -196,10 +199,15 @@ class Sweeps:
         return cls(rows, n_terms, blocks_of(rows.rows, cuts))
 
     def run_em(
-        self, given: Relabelling, besides: Besides, schedule: Schedule, run: Run
+        self, given: Relabelling, besides: Sums, schedule: Schedule, run: Run
     ) -> tuple[Start, Folder]:
-        """Return the history of the sweeps, and the checkpoint of the best state."""
-        return _MixtureLoop(self, given, besides, schedule, run).iterate(1)
+        """Return the history of the sweeps, and the checkpoint of the best state.
+
+        The clusters have the sums `besides` as well as their rows: earlier rows, or made-up ones.
+        """
+        if (folder := run.work / "besides" if besides.sizes.any() else None) is not None:
+            besides.write(folder)
+        return _MixtureLoop(self, given, folder, schedule, run).iterate(1)
 
     def misfits(self, checkpoint: Folder, n_clusters: int, doubted: Array, count: int) -> Misfits:
         """Return the rows that fit worst. Those of the doubted clusters fit not at all."""
@@ -219,7 +227,12 @@ class Sweeps:
 
 class _MixtureLoop(Loop):
     def __init__(
-        self, sweeps: Sweeps, given: Relabelling, besides: Besides, schedule: Schedule, run: Run
+        self,
+        sweeps: Sweeps,
+        given: Relabelling,
+        besides: Folder | None,
+        schedule: Schedule,
+        run: Run,
     ) -> None:
         super().__init__(schedule, run)
         self.sweeps, self.given, self.besides = sweeps, given, besides

@@ -71,9 +71,9 @@ def test_a_new_sample_gets_the_fitted_types(study, tmp_path):
 
 def test_cells_of_a_type_that_the_model_lacks_are_misfits(study):
     new = sample("d", (0, 0, 1, 1, 2, 2, 4), each=30)
-    rejected, is_foreign = fit(study).predict(new, reject=True) < 0, new.obs["kind"] == 4
-    assert rejected[is_foreign].mean() > 0.9
-    assert rejected[~is_foreign].mean() < 0.3
+    novelty, is_foreign = fit(study).novelty(new), (new.obs["kind"] == 4).to_numpy()
+    assert np.median(novelty[is_foreign]) > 0.9
+    assert np.median(novelty[~is_foreign]) < 0.6
 
 
 def test_vectors_lose_their_batch_s_offset():

@@ -27,9 +27,11 @@ _CHANCE, _LEAST_SHARE = 1.5, 0.03
 _SLACK = 0.25
 #: The answer may have this much more entropy than the best value: users can go up, but not down.
 _FINER = np.log(2)
-#: There are at most so many clusters for the root of the rows, or else the halves agree on this
-#: share of the entropy. Vectors bear ever finer clusters: 500 for 8,000 news items.
-_PER_ROOT, _APART = 1.5, 0.75
+#: There are at most so many clusters for the root of the rows. Vectors bear ever finer ones: 500
+#: for 8,000 news items.
+_PER_ROOT = 1.5
+#: Neither limit binds clusters whose halves agree on this share of the entropy, as cells' do.
+_APART = 0.75
 #: Unless the evidence falls to this share past its peak, the sample's number grows with this
 #: power of the rows that it left out. Titles gain .03 by it.
 _PEAKED, _GROWTH_POWER = 0.9, 1 / 3
@@ -49,9 +51,10 @@ def _scores(measures: pd.DataFrame, n_rows: int) -> pd.Series:
     shares = evidence / np.maximum(spread, 1e-9)
     if shares.max() < _LEAST_SHARE:
         return evidence.loc[:1]
-    most = max([_PER_ROOT * n_rows**0.5, *measures.index[shares > _APART]])
+    apart = max(measures.index[shares > _APART], default=1)
+    most = max(_PER_ROOT * n_rows**0.5, apart)
     best_value = (evidence - max(shares.max() - _SLACK, 0) * spread).loc[:most].idxmax()
-    return evidence[spread <= spread[best_value] + _FINER].loc[:most]
+    return evidence[spread <= max(spread[best_value] + _FINER, spread[apart])].loc[:most]
 
 
 def _is_peaked(evidence: pd.Series, best: int) -> bool:

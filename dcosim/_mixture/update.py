@@ -18,7 +18,10 @@ from .sweeps import SETTLING, Relabelling, Sweeps, sweeps_step
 from .topics import labelling
 
 #: A new subject's rows are typically more novel than this.
-_NOVEL = 0.85
+_NOVEL = 0.8
+#: Its parts stay apart if they gain this share of what the earlier clusters do for their entropy.
+#: At 1, new subjects merge, and at ½ they come in two or three pieces.
+_AS_DISTINCT = 0.7
 
 
 def update_steps(starter: Starter, count: int) -> list[Step]:
@@ -38,8 +41,7 @@ def _first_labels(
     doubted, most = filled[novelty[filled] > 0.5], min(MOST_MISFITS, starter.sample_size())
     worst = np.sort(doubted[np.argsort(-novelty[doubted], kind="stable")[:most]])
     earlier.write(folder := run.work / "earlier")
-    # A subject's parts stay apart only if they are as distinct as the earlier clusters are.
-    relate, price = partial(starter.relater, run), mixture.scoring.worth
+    relate, price = partial(starter.relater, run), max(_AS_DISTINCT * mixture.scoring.worth, 1)
     births = find_births(rows, worst, np.full(len(worst), -1), folder, relate, price, run)
     count = len(earlier)
     for group in range(len(earlier), len(births.sums)):

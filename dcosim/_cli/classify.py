@@ -8,7 +8,7 @@ import click
 from ..errors import InputError
 from . import options
 from .session import session
-from .terminal import printable, say
+from .terminal import printable, say, say_as_it_is
 
 if TYPE_CHECKING:
     from .._ingest.dataset import Dataset
@@ -147,7 +147,7 @@ def predict(
         if mixtures:
             found |= largest_shares(model, data, level)
         for text in csv_text(map(printable, _table_of(data, found))):
-            click.echo(text, nl=False)
+            say_as_it_is(text)
         if data.labels is not None and "class" in found:
             log.info("Accuracy against the labels: %.3f", _share_right(data.labels, found["class"]))
         elif "cluster" in found and (scores := agreement(data.labels, found["cluster"])):

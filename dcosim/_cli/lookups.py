@@ -10,7 +10,7 @@ import click
 from ..errors import InputError
 from . import options
 from .session import session
-from .terminal import printable, say_table
+from .terminal import printable, say, say_as_it_is, say_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,7 +38,7 @@ def deliver(tables: Iterable["pd.DataFrame"], out: str | None, overwrite: bool) 
 
     if out is None:
         for text in csv_text(map(printable, tables)):
-            click.echo(text, nl=False)
+            say_as_it_is(text)
     else:
         write_table_file(out, tables, overwrite)
         log.info("Wrote %s", out)

@@ -1,6 +1,8 @@
 """What surrounds every command: settings, the cluster, messages and exit codes."""
 
+import atexit
 import contextlib
+import gc
 import logging
 import signal
 import sys
@@ -14,6 +16,7 @@ from .terminal import say
 
 BAD_INPUT, CLUSTER_FAILED, INTERRUPTED = 2, 3, 130
 _SETTINGS = ("memory_limit", "scratch", "block_size", "worker_timeout")
+_COLLECTIONS_BEFORE_A_FULL_ONE = 1000
 
 
 class _Messages(logging.Handler):
@@ -35,6 +38,18 @@ def _messages(quiet: bool) -> Iterator[None]:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+
+
+@contextlib.contextmanager
+def _few_full_collections() -> Iterator[None]:
+    """Keep the garbage collector from walking the libraries' objects over and over as they load."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], _COLLECTIONS_BEFORE_A_FULL_ONE)
+    atexit.register(gc.freeze)  # and from taking them apart when the process ends
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _connect(address: str) -> Any:
@@ -79,15 +94,22 @@ def session(running: dict[str, Any], shared: str | None = None) -> Iterator[cont
     `shared` is a place that a cluster's workers must see anyway, so it serves as scratch.
     """
     quiet = bool(running.get("quiet"))
-    with _exit_codes() as done, _messages(quiet), contextlib.ExitStack() as stack:
+    with (
+        _exit_codes() as done,
+        _messages(quiet),
+        _few_full_collections(),
+        contextlib.ExitStack() as stack,
+    ):
         import dask.config
 
+        from .._runtime.progress import steady_progress
         from .._runtime.settings import config
 
         chosen = {name: running[name] for name in _SETTINGS if name in running}
         if "scheduler" in running and shared and not dask.config.get("dcosim.scratch", None):
             chosen.setdefault("scratch", shared)
         stack.enter_context(config(progress=not quiet, **chosen))
+        stack.enter_context(steady_progress())
         if "scheduler" in running:
             stack.enter_context(_connect(running["scheduler"]))
         yield stack

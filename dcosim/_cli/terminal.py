@@ -26,8 +26,16 @@ def printable(table: Any) -> Any:
     return with_texts(table, harmless)
 
 
+def say_as_it_is(text: str, err: bool = False) -> None:
+    """Print whole lines that are harmless already."""
+    from .._runtime.progress import progress_erased
+
+    with progress_erased():
+        click.echo(text, nl=False, err=err)
+
+
 def say(text: Any = "", err: bool = False) -> None:
-    click.echo("\n".join(map(harmless, str(text).split("\n"))), err=err)
+    say_as_it_is("".join(f"{harmless(line)}\n" for line in str(text).split("\n")), err)
 
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:

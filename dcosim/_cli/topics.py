@@ -15,6 +15,7 @@ from .._report.page import page_of
 from .._results.clusters import Clusters
 from .._results.folder import REPORT, WORKBOOK, ResultsFolder
 from .._results.tallies import full_table, workbook
+from .._runtime.progress import progress
 from .._types import Array
 from .terminal import harmless, say, say_table
 
@@ -84,9 +85,11 @@ def publish(
         results.write_table("clusters" if ranking is None else "biclusters", table)
         if WORKBOOK in results.files:
             snippets = given.for_all_rows(data.snippets, n_rows)
-            results.write_file(WORKBOOK, workbook(clusters, table, snippets))
+            with progress("Writing the workbook", 1):
+                results.write_file(WORKBOOK, workbook(clusters, table, snippets))
         summary = write_summary(results, model, data, **facts)
-        results.write_file(REPORT, page_of(model, given, summary))
+        with progress("Writing the report", 1):
+            results.write_file(REPORT, page_of(model, given, summary))
     return summary
 
 

@@ -1,17 +1,16 @@
 """Tables as files. Users' text stays text in a spreadsheet."""
 
-import csv
 import io
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet
 
 from .._storage.folders import Folder, open_folder, remove_partials_of, without_secrets
@@ -20,6 +19,9 @@ from ..errors import InputError, StoreError
 
 #: What a spreadsheet would take for a formula. A plain negative number is none.
 _FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])")
+#: What makes a CSV cell need quotes.
+_QUOTED = r'[",\r\n]'
+_TEXT = pa.large_string()
 
 
 def with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
@@ -32,20 +34,54 @@ def with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFram
     return table.rename(columns=lambda name: change(str(name)))
 
 
-def inert(table: pd.DataFrame) -> pd.DataFrame:
-    """Return the table with an apostrophe before each text that starts like a formula."""
-    return with_texts(table, lambda text: f"'{text}" if _FORMULA.match(text) else text)
+def _guarded(text: str) -> str:
+    """Put an apostrophe before a text that starts like a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def without_guard(cell: str) -> str:
-    """Return a cell as it was before `inert`."""
+    """Return a cell as it was before `_guarded`."""
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
 
 
+def _as_cell(text: str) -> str:
+    text = _guarded(text)
+    return '"' + text.replace('"', '""') + '"' if re.search(_QUOTED, text) else text
+
+
+def _in_arrow(column: pd.Series, kind: pa.DataType | None = None) -> pa.Array:
+    values = pa.array(column, kind, from_pandas=True)
+    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+
+
+def _text_cells(column: pd.Series) -> pa.Array:
+    if pd.api.types.infer_dtype(column) != "string":
+        column = column.astype(object).map(str, na_action="ignore").astype(object)
+    distinct = _in_arrow(column, _TEXT).dictionary_encode()
+    # Only a text that starts with no letter or digit can be a formula.
+    is_odd = pc.match_substring_regex(distinct.dictionary, rf"^[^\pL\pN]|{_QUOTED}")
+    odd = pa.array(map(_as_cell, distinct.dictionary.filter(is_odd).to_pylist()), _TEXT)
+    return pc.replace_with_mask(distinct.dictionary, is_odd, odd).take(distinct.indices)
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    """Return a column as pandas would write it to CSV, formatting each distinct value once."""
+    if column.dtype.kind not in "biufM":
+        return _text_cells(column)
+    if column.dtype.kind in "iu":
+        return _in_arrow(column).cast(_TEXT)
+    distinct = _in_arrow(column).dictionary_encode()
+    values = distinct.dictionary.to_pandas().astype(column.dtype)
+    return pa.array(values.astype(str).tolist(), _TEXT).take(distinct.indices)
+
+
 def csv_of(table: pd.DataFrame, has_header: bool) -> str:
-    write = partial(inert(table).to_csv, index=False, header=has_header, lineterminator="\n")
-    # Older Pythons leave a lone carriage return unquoted, and it would end the row.
-    return write(quoting=csv.QUOTE_NONNUMERIC) if re.search("\r(?!\n)", text := write()) else text
+    """Return the table as CSV, with formulas guarded. Arrow does this far faster than pandas."""
+    columns = [_cells(column).fill_null("") for _, column in table.items()]
+    lines = pc.binary_join_element_wise(*columns, pa.scalar(",", _TEXT)).to_pylist()
+    header = [",".join(_as_cell(str(name)) for name in table.columns)] * has_header
+    # Readers skip an empty line.
+    return "".join([(line or '""') + "\n" for line in header + lines])
 
 
 def csv_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:

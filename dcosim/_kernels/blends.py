@@ -38,7 +38,8 @@ def term_shares(rows: Csr, lifts: Csr, prices: Array, plan: Array, out: Array) -
                 explained = shares[k] * (common + gains[k])
                 shares[k] = max(explained - pays * prices[i], _LEFT * explained)
             shares *= 1 / shares.sum() if common else 0.0
-        out[i] = shares
+        for k in range(count):
+            out[i, k] = shares[k]
 
 
 @kernel

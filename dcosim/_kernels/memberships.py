@@ -37,7 +37,10 @@ def dot(first: Array, second: Array) -> float:
 @kernel
 def row_dots(first: Array, second: Array) -> Array:
     """Return each row of `first` dotted with the same row of `second`, or with its only row."""
-    return np.array([dot(first[k], second[k % len(second)]) for k in range(len(first))])
+    dots = np.empty(len(first))
+    for k in range(len(first)):
+        dots[k] = dot(first[k], second[k % len(second)])
+    return dots
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 from numpy import float32, int32, uint32, uint64
 
 from .._types import Array
-from .jit import inline, kernel, summing_kernel
+from .jit import helper, inline, kernel, summing_kernel
 from .spread import Csr
 from .vectors import (
     LANES,
@@ -54,9 +54,12 @@ def _add_dense(dense: Array, lines: Array, factors: Array, count: int, out: Arra
         store(out, i, k, a)
 
 
-@inline
+@helper
 def _longest(indptr: Array) -> int:
-    return (indptr[1:] - indptr[:-1]).max()
+    longest = 0
+    for i in range(len(indptr) - 1):
+        longest = max(longest, indptr[i + 1] - indptr[i])
+    return longest
 
 
 @kernel
@@ -146,7 +149,7 @@ def leave_out(
         scores[i, k] = score
 
 
-@kernel
+@helper
 def _best(scores: Array, i: int, lanes: Array) -> int:
     """Return the first cluster with the highest score in row i."""
     highest = load(scores, i, 0)

@@ -12,7 +12,7 @@ import pyarrow
 from numpy import uint64
 
 from .._types import Array, Sparse
-from .jit import inline, kernel
+from .jit import helper, inline, kernel
 from .vectors import LANES, add_scaled, load, prefetch, store, transpose_square, zeros
 
 STRIP = 2 * LANES
@@ -37,7 +37,7 @@ def empty_panel(height: int, width: int) -> Array:
     return empty(-(-width // STRIP), height, STRIP)
 
 
-@kernel
+@helper
 def _transpose(
     source: Array, top: int, left: int, height: int, width: int,
     target: Array, row: int, column: int, add: bool,

@@ -83,7 +83,7 @@ def pattern_hashes(indptr: Array, indices: Array, n_bands: int, band_size: int) 
 @kernel
 def row_digests(indptr: Array, indices: Array, bits: Array, n_columns: int) -> Array:
     """Return a sum of hashes of each row's entries in the first columns. `bits` are the values."""
-    digests = np.zeros(len(indptr) - 1, np.uint64)
+    digests = np.empty(len(indptr) - 1, np.uint64)
     for row in range(len(digests)):
         total = np.uint64(0)
         for entry in range(indptr[row], indptr[row + 1]):

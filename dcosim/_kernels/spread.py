@@ -36,7 +36,7 @@ def fetch_ahead(matrix: Csr, wanted: Array, at: uint64, length: int) -> None:
 
 
 @inline
-def _spread(rows: Csr, row: int, inner: Csr, sums: Array, touched: Array) -> int:
+def _spread(rows: Csr, row: int, inner: Csr, sums: Array, touched: Array) -> int64:
     """Add one row times S to `sums`, list the columns that it reaches, and return their number."""
     indptr, columns, values = rows
     starts, related, weights = inner
@@ -52,7 +52,7 @@ def _spread(rows: Csr, row: int, inner: Csr, sums: Array, touched: Array) -> int
             sums[other] = after if after != 0 else float32(-0.0)
             touched[count] = other
             count += uint64(bits_of(before) == 0)
-    return int(int64(count))
+    return int64(count)
 
 
 @inline
@@ -150,19 +150,24 @@ def telling_entries(
     return values[:filled], columns[:filled], indptr
 
 
-@kernel
 def spread_rows(rows: Csr, inner: Csr, width: int, capacity: int) -> Csr:
     """Return rows @ S as values, indices and offsets, with each row's entries in no order.
 
     Only here need S not be square.
     """
-    sums, touched = _room(width)
     values, columns = np.empty(capacity, float32), np.empty(capacity, int32)
     indptr = np.zeros(len(rows[0]), int64)
+    sums, touched = np.zeros(width, float32), np.empty(width + 1, uint32)
+    _spread_rows(rows, inner, sums, touched, (indptr, columns, values))
+    return values[: indptr[-1]], columns[: indptr[-1]], indptr
+
+
+@kernel
+def _spread_rows(rows: Csr, inner: Csr, sums: Array, touched: Array, out: Csr) -> None:
+    indptr, columns, values = out
     for row in range(len(indptr) - 1):
         start, count = indptr[row], _spread(rows, row, inner, sums, touched)
         for at in range(count):
             column = touched[at]
             values[start + at], columns[start + at], sums[column] = sums[column], column, 0
         indptr[row + 1] = start + count
-    return values[: indptr[-1]], columns[: indptr[-1]], indptr

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import uint64
 
 from .._types import Array
-from .jit import kernel
+from .jit import helper, kernel
 
 SPACE = 32
 #: A word's record in the hash table: its hash, its length, the next word in its bucket, and one
@@ -13,7 +13,7 @@ _KEY, _LENGTH, _NEXT, _ENTRY = range(4)
 _ONE, _EIGHT, _HALF, _MIXER = uint64(1), uint64(8), uint64(32), uint64(0x9E3779B97F4A7C15)
 
 
-@kernel
+@helper
 def _find_edges(text: Array, table: Array, letters: Array, edges: Array) -> np.int64:
     """Translate the text into `letters`, and write where its words begin and end, in turn.
 
@@ -29,7 +29,7 @@ def _find_edges(text: Array, table: Array, letters: Array, edges: Array) -> np.i
     return (np.int64(n_edges) + 1) // 2
 
 
-@kernel
+@helper
 def _eight_at(letters: Array, at: uint64, count: uint64) -> uint64:
     """Return the first `count` bytes from here, 1 to 8, as a number. LLVM makes it one load."""
     value = uint64(0)
@@ -38,7 +38,7 @@ def _eight_at(letters: Array, at: uint64, count: uint64) -> uint64:
     return value << (_EIGHT * (_EIGHT - count))
 
 
-@kernel
+@helper
 def _key_of(letters: Array, at: uint64, length: uint64) -> uint64:
     """Return a hash of a word. Among words of one length up to 8, no two share it."""
     key = uint64(0)
@@ -49,7 +49,7 @@ def _key_of(letters: Array, at: uint64, length: uint64) -> uint64:
     return (key ^ (key >> _HALF)) * _MIXER
 
 
-@kernel
+@helper
 def _are_equal(first: Array, at: uint64, second: Array, other: uint64, length: uint64) -> bool:
     """Compare two words of 8 bytes or more."""
     last = length - _EIGHT
@@ -59,7 +59,7 @@ def _are_equal(first: Array, at: uint64, second: Array, other: uint64, length: u
     return differing == 0
 
 
-@kernel
+@helper
 def _enter(records: Array, buckets: Array, bucket: uint64, last: uint64, word: uint64) -> None:
     """Put a new word last in its bucket's chain, for the common words tend to come first."""
     records[word, _NEXT] = records[word, _ENTRY] = 0
@@ -69,24 +69,37 @@ def _enter(records: Array, buckets: Array, bucket: uint64, last: uint64, word: u
         buckets[bucket] = word
 
 
-@kernel
 def count_words(text: Array, offsets: Array, table: Array) -> tuple[Array, ...]:
     """Return the distinct words (bytes, bounds) and their counts by row (data, indices, indptr).
 
     Each byte is first replaced by its entry in `table`, and words are parted by `SPACE`.
     """
-    size, n_rows = offsets[-1] - offsets[0], len(offsets) - 1
+    size, n_rows = int(offsets[-1] - offsets[0]), len(offsets) - 1
     # Room for the worst case costs little, for pages that are never touched take no memory.
-    most, longest = (size + n_rows) // 2 + 2, np.diff(offsets).max() if n_rows else 0
+    most, longest = (size + n_rows) // 2 + 2, np.diff(offsets).max(initial=0)
     letters, edges = np.empty(longest + 8, np.uint8), np.empty(longest + 2, np.uint32)
     words, bounds = np.empty(size, np.uint8), np.empty(most, np.uint64)
     data, indices = np.empty(most, np.float32), np.empty(most, np.int32)
     indptr, records = np.zeros(n_rows + 1, np.int64), np.empty((most, 4), np.uint64)
     bits = int(np.log2(size // 16 + 2))
     buckets, shift = np.zeros(1 << bits, np.uint32), uint64(64 - bits)
+    found = words, bounds, data, indices, indptr
+    n_words = _count(text, offsets, table, (letters, edges, records, buckets), shift, found)
+    ends, n_entries = bounds[1 : n_words + 2], indptr[-1]
+    return words[: ends[-1]], ends, data[:n_entries], indices[:n_entries], indptr
+
+
+@kernel
+def _count(
+    text: Array, offsets: Array, table: Array, scratch: tuple[Array, ...], shift: uint64,
+    found: tuple[Array, ...],
+) -> uint64:  # fmt: skip
+    """Fill `found` as `count_words` returns it, and return the number of distinct words."""
+    letters, edges, records, buckets = scratch
+    words, bounds, data, indices, indptr = found
     # Words are numbered from 1, so that 0 can end a bucket's chain.
     n_words = n_entries = used = bounds[1] = uint64(0)
-    for row in range(n_rows):
+    for row in range(len(offsets) - 1):
         first_entry = n_entries
         for k in range(_find_edges(text[offsets[row] : offsets[row + 1]], table, letters, edges)):
             at, length = uint64(edges[2 * k]), uint64(edges[2 * k + 1] - edges[2 * k])
@@ -113,8 +126,7 @@ def count_words(text: Array, offsets: Array, table: Array) -> tuple[Array, ...]:
             records[word, _ENTRY] = entry = n_entries if is_new else records[word, _ENTRY]
             data[entry - _ONE] += 1
         indptr[row + 1] = n_entries
-    ends = bounds[1 : np.int64(n_words) + 2]
-    return words[:used], ends, data[:n_entries], indices[:n_entries], indptr
+    return n_words
 
 
 @kernel

@@ -27,6 +27,7 @@ from .._storage.state import fingerprint, has_state, load_state, save_state
 from .._types import Location
 from . import cluster, settings
 from .plan import Plan, is_in_memory, refuse_unfit
+from .progress import steady_progress
 from .stage import run_stage
 
 #: Fewer files are gone before a stage could start.
@@ -181,7 +182,7 @@ def unnamed_run(in_memory: bool, seed: int = 0) -> Iterator[Run]:
     run = Run(root, root / "work", root / "results", seed)
     try:
         share_with_workers(run.work)
-        with finishing_discards(), cluster.releasing_late():
+        with steady_progress(), finishing_discards(), cluster.releasing_late():
             yield run
     except BaseException:
         root.remove_or_warn()
@@ -202,7 +203,7 @@ def named_run(store: Location, wanted: Record, overwrite: bool) -> Iterator[Run]
             if held.is_resumed:
                 log.info("Resuming %s after its last finished stage", root)
             share_with_workers(work)
-        with finishing_discards(), cluster.releasing_late():
+        with steady_progress(), finishing_discards(), cluster.releasing_late():
             yield Run(root, work, results, record.seed or 0, record, held.check_lease)
         if not record.complete:
             remove_by_tasks(work)

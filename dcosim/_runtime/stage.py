@@ -1,10 +1,7 @@
 """The one way to run work: a stage of independent tasks, on dask's threads or on a cluster."""
 
 import contextlib
-import logging
-import sys
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,11 +11,11 @@ from typing import Any
 
 import dask.threaded
 import threadpoolctl
-from tqdm.auto import tqdm
 
 from .. import __version__
 from .._storage import remote
 from . import cluster, relay, settings
+from .progress import progress
 from .settings import (
     BASE_MEMORY,
     memory_in_use,
@@ -27,30 +24,9 @@ from .settings import (
     thread_count,
 )
 
-log = logging.getLogger("dcosim")
-_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}]"
 Task = Callable[[], Any]
 #: On a cluster, a few of a long reduction's tasks run as one, but about so many tasks remain.
 _MOST_A_TASK, _TASKS_LEFT = 4, 64
-
-
-@contextlib.contextmanager
-def progress(label: str | None, total: int) -> Iterator[Callable[[int], object]]:
-    """Yield a function that advances a bar. With no label, or no progress wanted, it is silent."""
-    began = time.perf_counter()
-    if label is None or not settings.shows_progress():
-        yield lambda _steps: None
-    else:
-        # A log file gets one line for each stage, where a terminal gets a moving bar.
-        live = sys.stderr.isatty() or "ipykernel" in sys.modules
-        with tqdm(
-            total=total, desc=label, leave=False, disable=not live, bar_format=_FORMAT
-        ) as bar:
-            yield bar.update
-        if not live:
-            print(f"{label}: {time.perf_counter() - began:.1f} s", file=sys.stderr)
-    if label is not None:
-        log.debug("%s took %.2f s", label, time.perf_counter() - began)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import argparse
 
 from . import (
     faults,
+    first_minute,
     neighbors,
     planted,
     quality,
@@ -19,6 +20,7 @@ from . import (
 
 GROUPS = {
     "speed": speed,
+    "first_minute": first_minute,
     "scale": scale,
     "workers": workers,
     "scale_out": scale_out,

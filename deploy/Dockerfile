@@ -15,8 +15,12 @@ RUN touch /source/README.md && pip install --no-cache-dir "/source[${EXTRAS}]"
 COPY dcosim /source/dcosim
 RUN pip install --no-cache-dir --no-deps --force-reinstall /source
 
-# The root is read-only in a pod, so compiled kernels and font caches go to /tmp.
-ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba PYTHONUNBUFFERED=1
+# Kernels are compiled for the processor of the machine that builds the image.
+COPY examples/tickets.py deploy/compile_kernels.py /source/
+RUN NUMBA_CACHE_DIR=/opt/kernels python /source/compile_kernels.py && chmod -R a+rX /opt/kernels
+
+# The root is read-only in a pod, so those kernels are copied to /tmp, where font caches go too.
+ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba DCOSIM_KERNELS=/opt/kernels PYTHONUNBUFFERED=1
 USER 10001:10001
 WORKDIR /tmp
 # As process 1, Python ignores SIGTERM. On SIGINT a run stops at once and gives up its lease.

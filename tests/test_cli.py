@@ -38,7 +38,7 @@ def test_cocluster_writes_and_prints_its_results(tmp_path):
     result = run("cocluster", "texts.jsonl", "--out", "out", "--parquet")
     assert "rocket" in result.stdout
     assert "NMI 1.000" in result.stdout
-    assert "EM" in result.stderr
+    assert "open report.html" in result.stderr
     rows = pd.read_csv("out/rows.csv", dtype={"name": str})
     assert (
         " ".join(rows.columns) == "index name cluster confidence label title level_1 level_1_title"

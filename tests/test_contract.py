@@ -128,3 +128,15 @@ def test_a_second_run_compiles_nothing():
         "print(len(seen.buffer))"
     )
     assert python(code) == "0\n" or python(code) == "0\n"
+
+
+def test_a_new_cache_starts_from_the_kernels_of_an_image(tmp_path, monkeypatch):
+    code = (
+        "import numpy as np; from dcosim._kernels.tiles import mirror\n"
+        "mirror(np.eye(2, dtype='f4')); print(len(mirror.stats.cache_hits))"
+    )
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "image"))
+    assert python(code) == "0\n"
+    monkeypatch.setenv("DCOSIM_KERNELS", str(tmp_path / "image"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "pod"))
+    assert python(code) == "1\n"

@@ -3,6 +3,7 @@
 import pickle
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import dask.array
 import numpy as np
@@ -14,6 +15,7 @@ from test_coclustering import little_texts
 
 import dcosim
 from dcosim._estimators.base import NewRows
+from dcosim._runtime import stage
 from dcosim._text.encoders import _PROBES, Encoder
 from dcosim.errors import InputError, StoreError
 
@@ -186,8 +188,10 @@ def test_the_command_with_a_real_model():
     tight = ("ingest", "a.csv", "c", "--dry-run", "--memory-limit", "560MB", *choice)
     assert "'encode' needs" in run(*tight, status=2).stderr  # it would fit, but for the weights
     options = ("-o", "out", "--overwrite", *choice)
-    assert "--encoder" not in run("cocluster", "a.csv", "-k", 2, *options).stderr
-    assert "Encoding" not in run("cocluster", "a.csv", "-k", 3, *options).stderr
+    with mock.patch.object(stage, "progress", wraps=stage.progress) as shown:
+        assert "--encoder" not in run("cocluster", "a.csv", "-k", 2, *options).stderr
+        run("cocluster", "a.csv", "-k", 3, *options)
+    assert [call.args[0] for call in shown.call_args_list].count("Encoding") == 1
     assert MODEL in run("info", "out/corpus.zarr").stdout
     expected = encoder.encode(TEXTS)
     assert_vectors(dcosim.open_corpus("out/corpus.zarr").vectors, expected)

@@ -10,7 +10,7 @@ import click
 from ..errors import InputError
 from . import options
 from .session import session
-from .terminal import printable, say, say_as_it_is, say_table
+from .terminal import printable, say_as_it_is, say_table
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -22,7 +22,7 @@ def krylov_memory(size: int, count: int, depth: int = DEPTH) -> int:
 
 
 def _orthonormal(vectors: Array, least: float = 1e-36) -> Array:
-    """Return orthonormal mixes of the vectors. Zeros stand in for directions that they lack."""
+    """Return an orthonormal basis of the rows, with a row of zeros for each missing rank."""
     values, mixes = np.linalg.eigh((vectors @ vectors.T).astype(np.float64))
     present = values > max(1e-6 * values[-1], least)
     scales = np.where(present, values, np.inf) ** -0.5

@@ -110,7 +110,7 @@ def learn_projection(
     centred: bool = True,
     depth: int = DEPTH,
 ) -> Projection:
-    """Learn it in this task. Axes are scaled by the eigenvalues to the `power`."""
+    """Learn a projection in this task, with axes scaled by the eigenvalues to the `power`."""
     size, gram = rows.shape[0], Gram(rows, smooth, centred)
     if zero_diagonal and size <= SMALL:
         identity = np.eye(size, dtype=np.float32)

@@ -29,7 +29,7 @@ _MOST_FOR_ONE_TASK = 20_000
 _PART_ROWS, _AXES_A_TASK = 2_048, 64
 #: Added to the Gram matrix, which is nearly singular: all strips find the very first eigenvectors.
 _RIDGE = 1e-4
-#: Rounding alone gives a mix of length 1 an eigenvalue of up to this share of the first.
+#: Eigenvalues below this share of the first are rounding, for coefficients of length 1.
 _ROUNDING = 2e-8
 
 
@@ -57,7 +57,7 @@ def parts_of(n_rows: int) -> list[slice]:
 
 @dataclass(frozen=True)
 class Search:
-    """One projection in the making. Vectors lie in its folder, by strip and part."""
+    """Settings and scratch files of one distributed eigendecomposition."""
 
     rows: Rows
     count: int
@@ -84,7 +84,7 @@ class Search:
         return self.folder.read(name).view(np.float32).reshape(-1, width)
 
     def read(self, name: str, part: slice) -> Array:
-        """Return a part of these vectors of all the strips."""
+        """Return some coordinates of the "basis" or its "images", with all strips stacked."""
         width = part.stop - part.start
         return np.vstack([self.table(f"{name}/{s}.{part.start}", width) for s in self.strips])
 
@@ -111,7 +111,7 @@ class Search:
 
 
 def _explore_strip(search: Search, gram: Gram, strip: int, depth: int) -> None:
-    """Keep the strip's basis, what that gives on the columns, and its images on the rows."""
+    """Run Lanczos from one strip, and store the basis Q, Q B C and Q B C Bᵀ (its images)."""
     sums, images = [], []
 
     def apply(vectors: Array) -> Array:
@@ -145,13 +145,13 @@ def _overlaps(search: Search, part: slice) -> Array:
 
 
 def _solve(search: Search, products: Array) -> None:
-    """Write the mixes of the basis that are eigenvectors, scaled for the axes."""
+    """Solve the small eigenproblem, and store each axis's coefficients in the basis."""
     gram, reduced = products
     root = scipy.linalg.cholesky(gram + _RIDGE * np.eye(len(gram)), lower=True)
     whitened = scipy.linalg.lapack.dsygst((reduced + reduced.T) / 2, root, lower=True)[0]
     values, found = leading_of_matrix(np.tril(whitened).astype(np.float32), search.count)
     found = scipy.linalg.solve_triangular(root, found.T.astype(float), "T", lower=True)
-    # A long mix of vectors that nearly cancel magnifies their rounding.
+    # Large coefficients of vectors that nearly cancel magnify their rounding.
     is_real = values > _ROUNDING * values.max(initial=0) * np.square(found).sum(axis=0)
     mixes = np.zeros((len(gram), search.count), np.float32)
     mixes[:, : is_real.sum()] = (found * values.astype(float) ** (search.power - 1))[:, is_real]
@@ -160,7 +160,7 @@ def _solve(search: Search, products: Array) -> None:
 
 def learn_in_stages(searches: Sequence[Search], depth: int, task_memory: int) -> None:
     """Run the searches side by side. Each then has its `points`."""
-    # A strip computes the same in any team, and each team reads the rows and C.
+    # One task for each thread, for each must read the rows and C. The result is the same.
     n_teams = cluster.parallel_tasks()
     tasks = [
         partial(_explore, search, search.strips[team::n_teams], depth)

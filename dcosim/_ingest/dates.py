@@ -102,7 +102,7 @@ def _distinct(column: pa.Array) -> tuple[pd.Series, pa.Array]:
 
 
 def _examples(field: DateField, piece: Piece) -> tuple[dict[str, str], set[str]]:
-    """Return a date for each of "day", "month" or "either" that comes first, and the short dates.
+    """Return an example of each order of day and month, and the dates with a short year.
 
     The kind "year last" is a date whose year cannot be its first part.
     """
@@ -120,7 +120,7 @@ def _examples(field: DateField, piece: Piece) -> tuple[dict[str, str], set[str]]
 
 
 def _is_likelier(dates: pd.Series, others: pd.Series) -> bool:
-    """Return whether one reading of short dates is plainly right: the other strews them wide."""
+    """Return whether `dates` is plainly the right parsing, because `others` is too scattered."""
     if np.ptp(dates.dt.day) >= 27 > np.ptp(others.dt.day):
         return True
     # Dates at the start or the end of months do lie far apart.
@@ -258,7 +258,7 @@ def _with_column(field: DateField, piece: Piece, dates: pa.Array, stage: str) ->
 
 
 class _Dated(NamedTuple):
-    """A piece whose field holds dates, with what the whole field must settle about them."""
+    """A piece with parsed dates, and its zones and days, which are checked across all pieces."""
 
     piece: Piece
     zones: set[str | None]

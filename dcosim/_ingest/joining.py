@@ -71,7 +71,7 @@ class Joined:
 
     @cached_property
     def _harmonise(self) -> Callable[[pd.Series], pd.Series]:
-        """What gives the parts one type. All of them decide, so that any rows read alike."""
+        """A function that casts values to the type common to all parts, whichever are read."""
         parts = [*self.parts, *(part for _, part in self.patches)]
         firsts = [_values(part, np.zeros(1, int)) for part in parts if part is not None]
         kinds = {each.dtype.kind for each in firsts}

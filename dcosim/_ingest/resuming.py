@@ -31,7 +31,7 @@ def _table_bytes(table: pa.Table) -> Array:
 
 
 def _plain(value: Any) -> Any:
-    """Return a task's result in the types that a state holds. A tuple names what it stands for."""
+    """Convert a task's result to storable types. Any other becomes (type's name, content)."""
     match value:
         case Piece() | EntryPiece():
             return type(value).__name__, _plain(vars(value))
@@ -128,7 +128,7 @@ class Markers:
         return _Wrapped(partial(_once, self.root, self.folder / name), task)
 
     def pieces(self, compute: Callable[[], tuple[list[Piece], Any]]) -> tuple[list[Piece], Any]:
-        """Return pieces with one more value, computed only if no earlier try saved them all."""
+        """Return `compute()`, or load its result if an earlier try saved all of it."""
         if self.folder is None:
             return compute()
         if has_state(last := self.folder / "all"):

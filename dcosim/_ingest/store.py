@@ -32,7 +32,7 @@ from .texts import KeptTexts
 from .vectors import VECTORS
 
 _INDEX = "_index"
-#: Only a view that was worked out has one: its columns no longer tell how text is to be counted.
+#: The `TextRecipe` of a stored view, whose columns alone do not say how to count new text.
 _RECIPE = "var/_recipe"
 #: The state of `Dataset.fields`, `texts` and `reading`, and the folder of the texts' parts.
 _ROWS, TEXTS = "obs/_rows", "obs/_texts"

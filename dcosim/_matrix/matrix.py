@@ -200,7 +200,7 @@ class BlockMatrix:
         return replace(self, bounds=Lengths.of(length_bounds))
 
     def _readers(self, chosen: Array, most: int) -> list[Rows]:
-        """Share out a few rising rows, so that each block is searched by one of many tasks."""
+        """Split the sorted rows `chosen` among at most `most` readers, which share no block."""
         parent_cuts = self.bounds.cuts()
         stride = -(-len(parent_cuts) // most)
         cuts = np.union1d(np.searchsorted(chosen, parent_cuts[::stride]), len(chosen))

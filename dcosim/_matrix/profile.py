@@ -175,7 +175,7 @@ class Lengths:
 
     @classmethod
     def between(cls, offsets: ChunkedArray) -> Self:
-        """Outline a stored matrix's rows, reading its offsets a part at a time."""
+        """Summarise a stored matrix's row lengths, reading its offsets a part at a time."""
         n_rows, part = len(offsets) - 1, 4 * _FEW_ROWS
         if n_rows <= _FEW_ROWS:
             return cls.of(_between(offsets, 0, n_rows))

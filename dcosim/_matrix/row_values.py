@@ -15,7 +15,7 @@ from .._types import Array
 
 #: `values[:]` is an array in either case.
 RowValues = Array | ChunkedArray
-#: A chunk, which one task writes, and a long matrix have so many times `block_size` rows.
+#: In units of `block_size` rows: one task's chunk, and the most that the driver holds.
 _CHUNK, _LONG = 16, 1_024
 _CHUNKS_PER_PART = 64
 
@@ -25,7 +25,7 @@ def is_long(n_rows: int) -> bool:
 
 
 def rows_held(n_rows: int) -> int:
-    """Return for how many rows the driver holds values, or as many bytes in outlines."""
+    """Return the number of rows to charge to the driver's memory in a plan."""
     return min(n_rows, _LONG * settings.block_size()) + n_rows // 64
 
 
@@ -46,7 +46,7 @@ def _read(values: ChunkedArray, start: int, stop: int) -> Array:
 
 
 def window(values: RowValues, start: int, stop: int) -> Callable[[], Array]:
-    """Return what gives some of the values to a task, and carries no others."""
+    """Return a function that reads values[start:stop], and pickles without the rest."""
     if isinstance(values, ChunkedArray):
         return partial(_read, values, start, stop)
     return partial(np.asarray, values[start:stop])

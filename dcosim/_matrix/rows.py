@@ -42,7 +42,7 @@ def cut_by_entries(
 
 
 def even_share(total: int, most: int | None = None) -> int:
-    """Return the entries of a block, `most` at most, with which no thread is left idle.
+    """Return a block size in non-zeros, up to `most`, that gives all threads equal work.
 
     It follows the threads, so it is only for work whose result does not depend on the blocks.
     """

@@ -9,7 +9,7 @@ from .steps import ViewStep
 
 SAMPLE_ROWS = 65_536
 SAMPLE_ENTRIES = 2**22
-#: Very long rows may pass the bound on entries, rather than be too few to cluster.
+#: A sample has at least this many rows, even if they exceed `SAMPLE_ENTRIES`.
 _FEWEST_ROWS = 2_000
 
 

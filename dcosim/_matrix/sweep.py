@@ -26,7 +26,7 @@ from .rows import Rows, slice_rows
 Finish = Callable[[Sparse, Array], Any]
 #: Each task reads the dense matrix, so it makes up to so many chunks of stored values.
 _CHUNKS_A_TASK = 8
-#: Besides its entries, a row is about as much work as so many more.
+#: A row's fixed cost, in entries.
 _ROW_COST = 8
 #: Each slice has a fixed cost, so few are cut in two for balance, and none near its border.
 _FEWEST_TO_HALVE, _SLICES_A_SHARE, _THINNEST_PART = 8, 16, 0.1
@@ -92,7 +92,7 @@ class Slicing:
         return np.interp(amounts, self._work_before, np.arange(len(self.cuts)))
 
     def _halving_rows(self) -> Array:
-        """Return the further cuts with which 2 spans can be equal; or 4, 8 and so on as well."""
+        """Return extra slice borders, so that the work divides evenly among 2, 4, 8, … tasks."""
         halvings = max(1, int(np.log2(self.n_slices / _SLICES_A_SHARE)))
         places = self._shares(2**halvings)
         inner = places[np.abs(places - places.round()) > _THINNEST_PART]

@@ -45,7 +45,7 @@ _MOST_TILES, _ROOM_SHARE = 16, 0.8
 
 
 def _hashed(block: Block, first: int, n_slots: int, n_bands: int) -> tuple[Array, Array, Array]:
-    """Return entries that put each hash's row in a slot, with more of the hash as the value."""
+    """Return the rows' min-hashes as entries to shuffle: slot, row, and the hash's low bits."""
     rows = block.rows.read_single()
     filled = np.flatnonzero(np.diff(rows.indptr))
     hashes = pattern_hashes(rows.indptr, rows.indices, n_bands, _BAND_SIZE)[filled].reshape(-1)
@@ -96,7 +96,7 @@ def _budgets(lengths: Array, wanted: int) -> Array:
 
 
 def saves_work(products: Products, count: int) -> bool:
-    """Return whether candidates cost less than every posting. With an S they are taken to."""
+    """Return whether the approximate search is cheaper than the exact one; with an S, always."""
     if products.inner is not None:
         return True
     postings = np.square(products.df, dtype=float).sum()
@@ -186,7 +186,7 @@ def candidate_readers(products: Products, count: int, folder: Folder) -> list[En
 
 @dataclass(frozen=True)
 class _Targets:
-    """Consecutive tiles that a task holds together. Its own rows go through S once for all."""
+    """Consecutive tiles of target rows, held together so that each query meets S only once."""
 
     tiles: list[Block]
     #: At least their number of non-zeros.

@@ -163,7 +163,7 @@ class CopySearch:
         return self._verified(pairs, self.matrix) if matrix.shape[1] == HASHED_WIDTH else pairs
 
     def _with_firsts(self, links: Pairs) -> Pairs:
-        """Add the links from rows to the first one that a chain joins them to."""
+        """Also link each row to the first of its connected component, if it is a copy of that."""
         members, ends = np.unique([links.rows, links.originals], return_inverse=True)
         edges = np.ones(len(links.rows), bool), tuple(ends.reshape(2, -1))
         graph = scipy.sparse.coo_array(edges, (len(members),) * 2)

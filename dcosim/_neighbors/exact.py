@@ -35,7 +35,7 @@ _FEWEST_POSTINGS = 32
 _BLOCKS_PER_TILE, _TALLEST = 4, 64
 #: The dense kernel is quicker for a column that this share of the queries uses.
 _COMMON_SHARE = 1 / 28
-#: It must be spared this many lookups for each pair, for it writes and scans all of them.
+#: The dense kernel writes and scans every pair, so it must save this many lookups for each.
 _LEAST_SAVING = 0.25
 #: The queries' dense part has at most this many blocks' worth of cells.
 _PANEL_BLOCKS = 8

@@ -16,8 +16,6 @@ from functools import partial
 
 from tqdm import tqdm
 
-from . import settings
-
 log = logging.getLogger("dcosim")
 #: Seconds between redrawings, and between the lines of a log file.
 REDRAW_EVERY, LOG_EVERY = 0.25, 15.0
@@ -112,9 +110,15 @@ def _write(text: str) -> None:
 _DISPLAY = _Display()
 
 
+def _is_wanted() -> bool:
+    from . import settings  # late, so that a message can be printed before the libraries load
+
+    return settings.shows_progress()
+
+
 def steady_progress() -> contextlib.AbstractContextManager[None]:
     """Keep the display and its clock going between the stages of a `with` block."""
-    return _DISPLAY.held() if settings.shows_progress() else contextlib.nullcontext()
+    return _DISPLAY.held() if _is_wanted() else contextlib.nullcontext()
 
 
 def progress_erased() -> contextlib.AbstractContextManager[None]:
@@ -132,6 +136,6 @@ def progress(label: str | None, total: int) -> Iterator[Callable[[int], object]]
         yield lambda _steps: None
         return
     stage = _Stage(label, total)
-    with _DISPLAY.showing(stage) if settings.shows_progress() else contextlib.nullcontext():
+    with _DISPLAY.showing(stage) if _is_wanted() else contextlib.nullcontext():
         yield stage.advance
     log.debug("%s took %.2f s", label, time.perf_counter() - stage.began)

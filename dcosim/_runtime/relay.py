@@ -31,7 +31,7 @@ def _should_log_here(record: logging.LogRecord) -> bool:
 
 
 def _show(otherwise: Callable[..., None], message: Any, category: Any, *place: Any) -> None:
-    """Stand for `warnings.showwarning`, since `catch_warnings` is not safe among threads."""
+    """Replace `warnings.showwarning`, since `catch_warnings` is not thread-safe."""
     if (heard := HEARD.get()) is None:
         otherwise(message, category, *place)
         return
@@ -69,7 +69,7 @@ def call_listening(function: Callable[..., Any], inputs: Iterable[Any]) -> Any:
 
 
 def repeating_warnings(compute: Callable[[], list[Any]]) -> list[Any]:
-    """Return the results of tasks that listened, and give each distinct warning once, here."""
+    """Unwrap the results of `call_listening`, and repeat each distinct warning on the driver."""
     heard: dict[Message, None] = {}
     try:
         return _unpacked(compute(), heard)

@@ -30,7 +30,7 @@ from .plan import Plan, is_in_memory, refuse_unfit
 from .progress import steady_progress
 from .stage import run_stage
 
-#: Fewer files are gone before a stage could start.
+#: The driver deletes fewer files than this sooner than a stage could start.
 _FEWEST_FILES = 128
 _FEWEST_A_TASK, _MOST_A_TASK = 64, 2_048
 
@@ -90,7 +90,7 @@ def remove_by_tasks(folder: Folder) -> None:
 
 
 class _Tenant:
-    """A scratch folder lives as long as its tenant, to which each of its subfolders refers."""
+    """A token that a scratch folder and its subfolders share. Its finalizer deletes the folder."""
 
 
 def _vacate(folder: Folder, process: int) -> None:

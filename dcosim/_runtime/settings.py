@@ -68,7 +68,7 @@ def release_free_memory() -> None:
 
 @cache
 def reuse_free_memory() -> None:
-    """Set the thresholds that glibc would reach by itself, had dask's nanny not pinned them.
+    """Raise malloc's mmap and trim thresholds, which dask's nanny pins low.
 
     Pinned, every array is mapped afresh, and its page faults take a third of a worker's time.
     """

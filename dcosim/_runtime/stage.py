@@ -25,13 +25,13 @@ from .settings import (
 )
 
 Task = Callable[[], Any]
-#: On a cluster, a few of a long reduction's tasks run as one, but about so many tasks remain.
+#: On a cluster, up to 4 of a reduction's tasks are fused into one, while about 64 remain.
 _MOST_A_TASK, _TASKS_LEFT = 4, 64
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """Tasks whose results are merged alike anywhere: in a fixed tree."""
+    """Tasks whose results are merged in a fixed tree, so that they round alike anywhere."""
 
     tasks: Sequence[Task]
     merge: Callable[[Any, Any], Any]
@@ -115,7 +115,7 @@ class _OnWorker:
     version: str
 
     def __dask_tokenize__(self) -> str:
-        """Spare dask from hashing the arguments, by pickling them thrice: every key is new."""
+        """Return a cheap token. Keys are unique anyway, and dask would pickle the task thrice."""
         return self.version
 
     def __call__(self, *inputs: Any) -> Any:

@@ -99,7 +99,7 @@ class Folder(ABC):
         """Delete this file or folder, if it is there. Raise a StoreError if any data stays."""
 
     def remove_or_warn(self) -> None:
-        """Delete it where an error would hide another, or reach nobody."""
+        """Delete it, and only warn on failure. For cleanup after an error, or at exit."""
         try:
             self.remove()
         except StoreError as error:

@@ -100,7 +100,7 @@ class _Lease:
             raise _in_use(self.folder)
 
     def _create_if_absent(self) -> bool:
-        """Try to make the lease; return whether the store ever refuses to write over it."""
+        """Try to create the lease file; return whether the store honours conditional writes."""
         try:
             # Twice, for some stores ignore the condition and say nothing.
             for _ in range(2):

@@ -161,7 +161,7 @@ class Claim:
 
 
 def _nothing_to_check() -> None:
-    """Stand for the check of a lease, where the store is only read."""
+    """Do nothing: a store that is only read has no lease to check."""
 
 
 @contextlib.contextmanager

@@ -183,7 +183,7 @@ class Encoder:
         return encoder
 
     def as_precise_as(self, earlier: "Encoder | None") -> Self:
-        """Return this model in float32, if it is to go on from vectors that were made so."""
+        """Return this encoder, switched to float32 if the `earlier` one used that."""
         return self._in_bits(32) if earlier and earlier.bits > self.bits else self
 
     @property
@@ -238,7 +238,7 @@ class Encoder:
             return _load(self)
 
     def _sketch(self) -> str | tuple[float, ...]:
-        """Return a projection of an object's vectors for the probes, which keeps distances.
+        """Return a fingerprint of a user's encoder: a random projection of its probes' vectors.
 
         An object that cannot tell the probes apart, such as a table of its own words, is known
         by a digest of its attributes.

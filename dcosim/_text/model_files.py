@@ -143,7 +143,7 @@ class ModelFiles:
 
     @classmethod
     def read(cls, name: str, folder: Path, is_format_2: bool, bits: int) -> "ModelFiles":
-        """Format 2 used no prompt, and took the mean unless modules.json named a pooling."""
+        """Read a model's settings. Format 2 used no prompt, and only modules.json's pooling."""
         present = [file for file in (*_WEIGHTS, "tokenizer.json") if (folder / file).exists()]
         _check_files(name, present)
         weights = next(file for file in _preferred_weights(folder, bits) if file in present)

@@ -92,7 +92,7 @@ class _Tokens:
 
 
 def _paired(first: Array, second: Array) -> Array:
-    """Return a number for each pair of numbers, counting from 0."""
+    """Return a code from 0 for each pair (first[i], second[i]); equal pairs share one."""
     return pd.factorize(first.astype(np.int64) << 32 | second)[0]
 
 

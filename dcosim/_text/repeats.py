@@ -199,7 +199,7 @@ class _Search:
         return [(row, at) for row, at in places if not any(self.shared[row][at : at + size])]
 
     def _agreeing(self, places: list[tuple[int, int]], offset: int) -> list[tuple[int, int]]:
-        """Return the places that have the commonest free word at this offset."""
+        """Return the occurrences that share the commonest unclaimed word at this offset."""
         by_word = defaultdict(list)
         for row, start in places:
             shared, at = self.shared[row], start + offset
@@ -241,7 +241,7 @@ class _Search:
 
 
 def _say_more(own: Sparse, rows: Array) -> bool:
-    """Return whether most of these texts have words of their own."""
+    """Return whether most of these texts have content besides their shared passages."""
     return bool(np.median(np.diff(own.indptr)[rows]) >= _OWN_WORDS)
 
 

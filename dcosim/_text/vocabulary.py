@@ -33,7 +33,7 @@ def _too_rare(df: Array, totals: Array, n_rows: int) -> Array:
 
 
 def _boilerplate(df: Array, n_rows: int) -> Array:
-    """Return which terms the default `max_df` removes: those of nearly all rows that say more."""
+    """Return which terms the default `max_df` removes: those in nearly all rows, if enough stay."""
     common, constant = df > 0.9 * n_rows, df > 0.99 * n_rows
     if n_rows >= 100 and df[~common].sum() >= _LONG_TEXT * n_rows:
         return common

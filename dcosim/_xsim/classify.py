@@ -62,7 +62,7 @@ class Training:
 
     @property
     def _classes_are_apart(self) -> bool:
-        """A threshold is a quantile of all pairs, so pruning needs those between classes too."""
+        """Return whether pairs between classes can be skipped. Pruning's quantile needs them."""
         if self.between_class_weight or self.settings.measure.prune:
             return False
         # Each class costs a pass over C. With very many small ones, all of R costs less.

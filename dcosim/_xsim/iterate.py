@@ -19,7 +19,7 @@ Node = tuple[int, Any]
 
 @dataclass(frozen=True)
 class Contribution:
-    """A half step that a kind is given in each iteration."""
+    """One weighted half step in the sum that gives a kind of items its similarity."""
 
     kind: Hashable
     #: The operand L, the kind whose previous similarity is S, and M, for each term.

@@ -158,7 +158,7 @@ class Relations:
         return np.flatnonzero(used)
 
     def steps(self, settings: Settings) -> list[Step]:
-        """Return each relation's steps, while the others hold all that they ever do."""
+        """Return the plan's steps for each relation, adding the others' peak storage to each."""
         each = {pair: settings.workload(matrix).steps() for pair, matrix in self.matrices.items()}
         peaks = {pair: max(step.stored for step in steps) for pair, steps in each.items()}
         return [

@@ -137,7 +137,7 @@ def _extremes(block: Block) -> tuple[float, float]:
 
 
 def _peaks(block: Block) -> Array:
-    """Return each column's largest value, then minus the least of the rows' largest."""
+    """Return each column's largest magnitude, and last the smallest row maximum, negated."""
     sizes = abs(block.rows.read())
     rows = sizes.max(axis=1).data
     return np.append(sizes.max(axis=0).toarray(), -rows.min(initial=np.inf))

@@ -77,7 +77,7 @@ class WholeRows:
     """An operand whose rows are not cut at all: choosing a row's best needs its complete sums."""
 
     matrix: BlockMatrix
-    #: False for columns: filled out, each would be nearest to its own rarest companions.
+    #: Whether `expand` applies. Not to columns: each would be nearest to its rarest companions.
     may_expand: bool
 
     @property

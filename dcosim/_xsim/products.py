@@ -212,7 +212,7 @@ class WithinGroups(Product):
     def _first_products(
         self, left: Operand, number: int, k: int, right: Sparse
     ) -> Iterator[tuple[Sparse, Callable[[int, Array], None]]]:
-        """Yield some of M's columns, and what fills a panel with a group's S Lᵀ for them."""
+        """Yield slices of M's columns, each with a function that fills a panel with S Lᵀ."""
         term, side = replace(self.term, left=left), left.inner.step
         if isinstance(term.inner, Identity):
             local, first = _RangeProduct(term, k), left.outer.cuts[number]

@@ -161,7 +161,7 @@ class Tiles(PlainTiles):
     def tile(self, i: int, j: int) -> Array:
         factor = self.decay
         if self.members is not None:
-            # The few other rows of a group stand for all the others.
+            # Scale up, for a group is only a sample of each row's pairs.
             height = group_height(self.members, self.size // self.step, i)
             factor *= (self.members - 1) / max(height - 1, 1)
         tile = finish_values(self.array.read_chunk((i, j)), self.cut, self.power, factor)

@@ -40,7 +40,7 @@ NOTHING_COUNTED = Histogram(np.zeros(0, np.int64), np.zeros(0))
 
 
 class BinCounter:
-    """A histogram in the making, with a place for every bin."""
+    """Accumulates a histogram in a dense array of all the bins."""
 
     def __init__(self) -> None:
         self._counts = np.zeros(COARSE_BINS, np.uint32)

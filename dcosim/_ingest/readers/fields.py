@@ -29,7 +29,7 @@ def folded(name: Any) -> str:
 
 
 def is_key_name(name: Any) -> bool:
-    """Return whether a field of this name is likely to say which, rather than how many."""
+    """Return whether a field's name suggests identifiers rather than counts."""
     return _KEY_NAME.fullmatch(str(name).strip()[:100]) is not None
 
 

@@ -114,7 +114,7 @@ class File:
         return f"{self}, line {line}"
 
     def on(self, lines: Any, widths: Any = 1) -> Callable[[int], str]:
-        """Return the places of items on these lines, which hold so many each."""
+        """Return a function from an item's number to its file and line, given items per line."""
         return lambda item: self.at(np.repeat(lines, widths)[item])
 
     def exists(self) -> bool:

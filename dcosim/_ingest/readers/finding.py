@@ -57,7 +57,7 @@ def _listed(url: str, method: str, encoding: str | None) -> list[File]:
 
 
 def _unmasked(file: File) -> File:
-    """Return an empty object as a folder if it is the marker of one: if files lie beneath it."""
+    """Return an empty Azure object as a folder if files lie beneath it."""
     if file.is_folder or file.stored_size or not file.path.startswith(_AZURE):
         return file
     return replace(file, is_folder=bool(open_folder(file.path).names()))

@@ -160,7 +160,7 @@ def _names(top: list[str], records: list[list[str]]) -> list[str]:
 
 
 def find_decimal(marked: Iterable[tuple[int, str]], place: Place) -> str | None:
-    """Return the decimal mark that numbered cells with points or commas show. None if no cells."""
+    """Infer the decimal mark from (line, cell) pairs. Return None if no cell is a number."""
     doubtful = None
     for at, cell in (each for each in marked if is_number(each[1])):
         if not _THOUSANDS.fullmatch(cell):
@@ -220,7 +220,7 @@ def _may_be_counts(cells: list[str], others: _Columns) -> bool:
 
 
 def _settle_first_column(header: Header, fields: Fields, columns: _Columns, first: int) -> Fields:
-    """A dense table's first column may hold ids that are numbers, or a long table's rows."""
+    """Decide whether a numeric first column holds ids or values, and refuse if it is unclear."""
     cells, name, others = columns[first], header.names[first], fields.content[1:]
     is_telling, is_varied = len(cells) >= _TELLING_ROWS, 2 * len(set(cells)) > len(cells)
     may_be_long = is_telling and len(header.names) == 3 and (fields.id == 0 or is_key_name(name))

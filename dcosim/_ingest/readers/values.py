@@ -40,7 +40,7 @@ def starts_with_vector(values: Iterable[Any]) -> bool:
 
 
 def counting(what: str, start: int) -> Place:
-    """Return the places of a run that begins at `start`, such as "x.parquet, row 7"."""
+    """Return a function that names item n's place, such as "x.parquet, row 7", from `start`."""
     return lambda number: f"{what} {start + number}"
 
 

@@ -22,6 +22,7 @@ _FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@＝＋－＠]|[\t\r])"
 #: What makes a CSV cell need quotes.
 _QUOTED = r'[",\r\n]'
 _TEXT = pa.large_string()
+_COMMA, _NEWLINE = pa.scalar(",", _TEXT), pa.scalar("\n", _TEXT)
 
 
 def with_texts(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
@@ -58,10 +59,12 @@ def _text_cells(column: pd.Series) -> pa.Array:
     if pd.api.types.infer_dtype(column) != "string":
         column = column.astype(object).map(str, na_action="ignore").astype(object)
     distinct = _in_arrow(column, _TEXT).dictionary_encode()
+    texts = distinct.dictionary
     # Only a text that starts with no letter or digit can be a formula.
-    is_odd = pc.match_substring_regex(distinct.dictionary, rf"^[^\pL\pN]|{_QUOTED}")
-    odd = pa.array(map(_as_cell, distinct.dictionary.filter(is_odd).to_pylist()), _TEXT)
-    return pc.replace_with_mask(distinct.dictionary, is_odd, odd).take(distinct.indices)
+    starts_oddly = pc.invert(pc.utf8_is_alnum(pc.utf8_slice_codeunits(texts, 0, 1)))
+    is_odd = pc.or_(starts_oddly, pc.match_substring_regex(texts, _QUOTED))
+    odd = pa.array(map(_as_cell, texts.filter(is_odd).to_pylist()), _TEXT)
+    return pc.replace_with_mask(texts, is_odd, odd).take(distinct.indices)
 
 
 def _cells(column: pd.Series) -> pa.Array:
@@ -78,10 +81,11 @@ def _cells(column: pd.Series) -> pa.Array:
 def csv_of(table: pd.DataFrame, has_header: bool) -> str:
     """Return the table as CSV, with formulas guarded. Arrow does this far faster than pandas."""
     columns = [_cells(column).fill_null("") for _, column in table.items()]
-    lines = pc.binary_join_element_wise(*columns, pa.scalar(",", _TEXT)).to_pylist()
-    header = [",".join(_as_cell(str(name)) for name in table.columns)] * has_header
-    # Readers skip an empty line.
-    return "".join([(line or '""') + "\n" for line in header + lines])
+    header = pa.array([",".join(_as_cell(str(name)) for name in table)] * has_header, _TEXT)
+    lines = pa.concat_arrays([header, pc.binary_join_element_wise(*columns, _COMMA)])
+    lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # readers would skip an empty line
+    text = pc.binary_join(pa.LargeListArray.from_arrays([0, len(lines)], lines), _NEWLINE)
+    return f"{text[0].as_py()}\n" if len(lines) else ""
 
 
 def csv_text(tables: Iterable[pd.DataFrame]) -> Iterator[str]:

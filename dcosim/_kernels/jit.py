@@ -33,7 +33,7 @@ if _COMPILED and _CACHE and not os.path.exists(_CACHE):
 
 
 def _compile(function: Kernel, liberties: set[str]) -> Kernel:
-    options = _OPTIONS | {"nogil": True, "fastmath": liberties}
+    options: dict[str, Any] = _OPTIONS | {"nogil": True, "fastmath": liberties}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # nowhere to write a cache, as in a pod with a read-only root

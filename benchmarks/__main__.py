@@ -3,8 +3,10 @@
 import argparse
 
 from . import (
+    batches,
     faults,
     first_minute,
+    large,
     neighbors,
     planted,
     quality,
@@ -29,6 +31,8 @@ GROUPS = {
     "retrieval": retrieval,
     "quality": quality,
     "text": text,
+    "large": large,
+    "batches": batches,
     "planted": planted,
     "working": working,
     "reporting": reporting,

@@ -5,6 +5,7 @@ import argparse
 from . import (
     batches,
     faults,
+    first_minute,
     large,
     neighbors,
     planted,
@@ -21,6 +22,7 @@ from . import (
 
 GROUPS = {
     "speed": speed,
+    "first_minute": first_minute,
     "scale": scale,
     "workers": workers,
     "scale_out": scale_out,

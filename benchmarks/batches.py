@@ -64,6 +64,12 @@ def _best_f1(found, members):
     return 2 * shared.max() / (members.sum() + (found + 1 == shared.argmax()).sum())
 
 
+def _joint_f1(found, members):
+    """Return the F1 of all the clusters that are mostly members: B cells may be active or not."""
+    is_theirs = pd.Series(members).groupby(found).transform("mean").to_numpy() > 0.5
+    return 2 * (is_theirs & members).sum() / (is_theirs.sum() + members.sum())
+
+
 def over_correction():
     """A type that one batch lacks, and batches that are only chance."""
     counts, types, batches = _study("ifnb")
@@ -72,7 +78,10 @@ def over_correction():
         kept = ~is_b | (batches != name)
         count = len(set(types[kept]))
         found = [_ours(counts[kept], batches[kept], count, seed) for seed in SEEDS]
-        show(f"No B cells in {name}", F1=np.mean([_best_f1(each, is_b[kept]) for each in found]))
+        best, joint = (
+            np.mean([f(each, is_b[kept]) for each in found]) for f in (_best_f1, _joint_f1)
+        )
+        show(f"No B cells in {name}", F1_of_the_best_cluster=best, of_all_theirs=joint)
     counts, types, _ = _study("pbmc3k")
     dealt = np.random.default_rng(0).integers(4, size=len(types))
     scores = {

@@ -227,5 +227,7 @@ class Effects:
                 part = run.temporary(str(step))
                 tally = _tally(trusted, n_terms, batches.codes, table, rule, part, _UNFITTING)
                 table = tally.effects(clusters)
+                # To raise the terms that it lacks would raise their noise. It costs ifnb .02.
+                table[:, :n_terms] = np.minimum(table[:, :n_terms], 1)
         names = np.append(self.names, batches.names[is_new])
         return replace(self, names=names, table=np.vstack([self.table, table[is_new]]))

@@ -34,7 +34,7 @@ def sum_rows(rows: Sparse, labels: Array, count: int) -> Sparse:
     order = np.argsort(labels, kind="stable")[len(labels) - sizes.sum() :]
     grouping = make_csr(np.ones(len(order), np.float32), order, offsets_of(sizes), len(labels))
     # SciPy's product would go through the rows twice, first to count.
-    most = min(rows.nnz, count * width)
+    most = min(rows.nnz, int(count) * width)
     values, columns, indptr = spread_rows(arrays_of(grouping), arrays_of(rows), width, most)
     return make_csr(values.copy(), columns.copy(), indptr, width)
 

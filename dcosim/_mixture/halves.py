@@ -24,26 +24,34 @@ from .sums import Sums
 _SPREAD = 1.5
 
 
-class Choices(NamedTuple):
-    """The cluster that each half of each row chooses, and the whole; -1 if it knows none."""
+def _information(first: Array, second: Array) -> float:
+    """Return the nats that one choice tells of the other, by SPLBM's gain."""
+    has_both = (first >= 0) & (second >= 0)
+    first, second = first[has_both], second[has_both]
+    shares = np.bincount(np.append(first, second)) / max(2 * len(first), 1)
+    agreed = np.bincount(first[first == second], minlength=len(shares)) / max(len(first), 1)
+    if agreed.sum() <= shares @ shares:
+        return 0.0
+    seen, expected = (np.append(x, max(1 - x.sum(), 0)) for x in (agreed, shares**2))
+    return float(xlogy(seen, np.maximum(seen * reciprocal(expected), 1e-300)).sum())
 
+
+class Choices(NamedTuple):
+    """The cluster that each row chooses, whole and by each of its parts; -1 if it knows none."""
+
+    whole: Array
     first: Array
     second: Array
-    whole: Array
+    #: By the second half without its terms, if the rows have vectors.
+    termless: Array | None = None
 
     def information(self) -> float:
-        """Return the nats that one half's choice tells of the other's, by SPLBM's gain."""
-        has_both = (self.first >= 0) & (self.second >= 0)
-        if not has_both.any():
-            return 0.0
-        first, second, count = self.first[has_both], self.second[has_both], self.whole.max() + 1
-        count = max(count, first.max() + 1, second.max() + 1)
-        shares = np.bincount(np.append(first, second), minlength=count) / (2 * len(first))
-        agreed = np.bincount(first[first == second], minlength=count) / len(first)
-        if agreed.sum() <= shares @ shares:
-            return 0.0
-        seen, expected = (np.append(x, max(1 - x.sum(), 0)) for x in (agreed, shares**2))
-        return float(xlogy(seen, np.maximum(seen * reciprocal(expected), 1e-300)).sum())
+        """Return the nats that the first half's choice tells of the second's.
+
+        The vector must bear them out by itself too, or a subject's languages would part.
+        """
+        others = (each for each in (self.second, self.termless) if each is not None)
+        return min(_information(self.first, other) for other in others)
 
     def agreement(self, labels: Array, count: int) -> Array:
         """Return the share of each cluster's rows whose halves both choose it."""
@@ -61,7 +69,7 @@ def _entries(rows: Sparse, kept: Array) -> Sparse:
 class Halves:
     """Rows with their terms dealt at random into two halves. Both halves have the vector."""
 
-    parts: tuple[Sparse, Sparse]
+    parts: list[Sparse]
     #: For each row: another row, and that one's vector.
     partners: Array
     vectors: Array
@@ -72,9 +80,9 @@ class Halves:
         # Each two consecutive entries go one to a half, so that the halves are even.
         sides = random.integers(2, size=rows.nnz // 2 + 1, dtype=bool).repeat(2)[: rows.nnz]
         sides[1::2] ^= True
-        # Only one half of a row with a vector has terms, or a subject's languages would part.
-        sides |= (row_sums(rows, ~is_term) > 0).repeat(np.diff(rows.indptr))
-        parts = _entries(rows, sides), _entries(rows, ~sides | ~is_term)
+        parts = [_entries(rows, sides | ~is_term), _entries(rows, ~sides | ~is_term)]
+        if is_term.any() and not is_term.all():
+            parts.append(_entries(rows, ~is_term))
         return cls(parts, partners, rows[:, n_terms:].toarray()[partners])
 
     def choose(self, sums: Sums, labels: Array) -> Choices:
@@ -83,15 +91,16 @@ class Halves:
         mixture = Mixture.of(sums, replace(scoring, concentration=scoring.concentration / 2))
         means = sums.vectors * reciprocal(sums.sizes).astype(np.float32)[:, None]
         directions = unit_rows(sums.vectors) * np.float32(_SPREAD * scoring.concentration / 2)
-        found = np.empty((3, len(labels)), np.int32)
+        found = np.empty((1 + len(self.parts), len(labels)), np.int32)
         scored = (mixture.score(part, labels, has_prior=False) for part in self.parts)
-        for first, second in zip(*scored, strict=True):
+        for first, *others in zip(*scored, strict=True):
             if means.size:
                 residuals = self.vectors[first.place] - means[labels[self.partners[first.place]]]
                 first.scores[:, :count] += (noise := residuals @ directions.T)
-                second.scores[:, :count] -= noise
-            whole = first.scores + second.scores
-            known = first.is_known, second.is_known, first.is_known | second.is_known
-            best = [best_clusters(each) for each in (first.scores, second.scores, whole)]
-            found[:, first.place] = np.where(known, best, -1)
+                for other in others:
+                    other.scores[:, :count] -= noise
+            whole = best_clusters(first.scores + others[0].scores)
+            found[0, first.place] = np.where(first.is_known | others[0].is_known, whole, -1)
+            for line, part in zip(found[1:], [first, *others], strict=True):
+                line[first.place] = np.where(part.is_known, best_clusters(part.scores), -1)
         return Choices(*found)

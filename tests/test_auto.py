@@ -144,3 +144,46 @@ def test_levels_outlast_edits_updates_and_a_save(families, tmp_path):
     assert set(groups[len(texts) :]) == set(groups[:50]) == {group}
     assert set(groups[550:600]) == set(groups[500:550])
     assert loaded.cluster_table(level).set_index("cluster")["title"][group] == "First family"
+
+
+def test_edits_drop_idle_levels_and_the_titles_of_groups_that_lose_a_part(families):
+    model, _, truth, level = families
+    gone = int(model.labels_[truth == 0][0])
+    group = int(model.row_table(level)["cluster"][0])
+    assert set(model.set_aside([gone])._clusters.at(level).settled) == set(range(4)) - {group}
+    assert model.coarsen(3).levels_ in ([3], [3, 2])
+    assert model.coarsen(1).levels_ == [1]
+
+
+@pytest.mark.parametrize("width", [4, 40])
+@pytest.mark.parametrize(("n_rows", "n_clusters"), [(20, "auto"), (20, 2), (1, 1)])
+def test_equal_vectors_are_one_cluster(width, n_rows, n_clusters):
+    model = fit(dcosim.ingest(vectors=np.ones((n_rows, width))), n_clusters)
+    assert model.labels_.tolist() == [0] * n_rows
+    assert model.cluster_table()["share"][0] == 1
+
+
+def test_the_origin_of_a_map_is_a_place():
+    truth = np.arange(90) % 3
+    places = np.array([[0, 0], [9, 0], [0, 9]])[truth] + np.random.default_rng(0).normal(
+        size=(90, 2)
+    )
+    places[truth == 0] = 0
+    assert accuracy(truth, fit(dcosim.ingest(vectors=places), 3).labels_) == 1
+
+
+@pytest.mark.parametrize("width", [2, 32])
+def test_an_update_of_vectors_opens_a_cluster_for_a_new_group_alone(width):
+    random = np.random.default_rng(0)
+    centres = (
+        12 * np.column_stack(divmod(np.arange(7), 3))
+        if width == 2
+        else random.normal(size=(7, width))
+    )
+
+    def draw(count, n_groups):
+        return centres[np.arange(count) % n_groups] + random.normal(size=(count, width))
+
+    model = fit(dcosim.ingest(vectors=draw(900, 6)), 6)
+    assert model.partial_fit(draw(300, 6)).n_clusters_ == 6
+    assert model.partial_fit(draw(300, 7)).n_clusters_ == 7

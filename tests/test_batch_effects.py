@@ -96,3 +96,13 @@ def test_a_field_with_too_many_values_is_refused(study, monkeypatch):
     monkeypatch.setattr("dcosim._mixture.batches._MOST_CELLS", 2 * N_GENES)
     with pytest.raises(InputError, match="has 3 values"):
         fit(study)
+
+
+@pytest.mark.parametrize("n_cells", [1, 5])
+def test_a_batch_s_first_few_cells_do_not_fix_its_effect(study, n_cells):
+    new = sample("d")
+    first = new[:n_cells].copy()
+    first.X[0], first.obs_names = 0, "first" + first.obs_names
+    model = fit(study).partial_fit(first).partial_fit(new)
+    assert accuracy(new.obs["kind"], model.labels_[-180:]) > 0.98
+    assert accuracy(study.obs["kind"], model.predict(study)) > 0.99

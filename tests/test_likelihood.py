@@ -98,6 +98,6 @@ def test_likeness_is_the_cosine_of_the_means_from_their_centre():
         np.array([rows[labels == k].mean(axis=0) for k in range(40)]),
         np.bincount(labels),
     )
-    directions = normalize(means - np.average(means, 0, np.minimum(sizes, sizes.mean())))
+    directions = normalize(means - np.average(means, 0, np.minimum(sizes, 10)))
     found = Sums.of(sparse(rows), N_TERMS, labels).likeness()
     np.testing.assert_allclose(found, directions @ directions.T, atol=1e-5)

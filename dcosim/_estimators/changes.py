@@ -214,7 +214,7 @@ class Fitted:
 
     def _grown(self, wide: Dataset, name: str, settings: Settings) -> tuple[Self, Dataset]:
         old, model = self.clusters, self.model
-        before = model.usual
+        before, known_batches = model.usual, model.effects.names if model.effects else []
         assert before is not None
         assert old.confidence is not None
         columns, wide = admit(self.columns, wide, self.batches.unwanted)
@@ -252,5 +252,7 @@ class Fitted:
         usual = usual_closeness(sample, components, n_labelled, model, clusters, None)
         news = columns.count - self.columns.count, len(clusters.numbers) - len(old.numbers)
         log.info("Took in %d rows, %d new columns, %d new clusters", sizes[1], *news)
-        model = replace(model, usual=before.joined(usual))
+        if effects is not None and (batches := batches_of(data)) is not None:
+            effects = effects.keeping(np.append(known_batches, batches.large))
+        model = replace(model, usual=before.joined(usual), effects=effects)
         return replace(self, columns=columns, model=model, clusters=clusters), data

@@ -98,16 +98,18 @@ def row_digests(indptr: Array, indices: Array, bits: Array, n_columns: int) -> A
 @summing_kernel
 def append_directions(
     terms: tuple[Array, Array, Array], vectors: tuple[Array, Array, Array], origin: Array,
-    n_terms: int,
+    n_terms: int, keeps_zeros: bool,
 ) -> tuple[Array, Array, Array]:  # fmt: skip
     """Return rows of the terms, each followed by the unit vector from `origin` to its vector.
 
-    A vector of zeros is a missing one, and adds nothing. Gives values, indices and offsets.
+    Unless it `keeps_zeros`, a vector of zeros is missing. Gives values, indices and offsets.
     """
     starts, columns, weights = terms
     borders, places, numbers = vectors
     width, n_rows = len(origin), len(starts) - 1
-    total = starts[-1] + width * np.count_nonzero(borders[1:] - borders[:-1])
+    total = starts[-1]
+    for row in range(n_rows):
+        total += width * (keeps_zeros or borders[row] < borders[row + 1])
     values, indices = np.empty(total, np.float32), np.empty(total, np.int32)
     indptr, vector = np.zeros(n_rows + 1, np.int64), np.empty(width)
     for row in range(n_rows):
@@ -115,7 +117,7 @@ def append_directions(
         for entry in range(starts[row], starts[row + 1]):
             values[at], indices[at] = weights[entry], columns[entry]
             at += 1
-        indptr[row + 1] = at + width * (borders[row] < borders[row + 1])
+        indptr[row + 1] = at + width * (keeps_zeros or borders[row] < borders[row + 1])
         if indptr[row + 1] == at:
             continue
         square, own_values, own_indices = 0.0, values[at:], indices[at:]

@@ -16,7 +16,7 @@ from .._kernels.mixture import best_clusters
 from .._kernels.rows import correct_rows
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory, row_sums
-from .._matrix.row_values import RowValues, window
+from .._matrix.row_values import RowValues, sizes_of, window
 from .._matrix.rows import Block
 from .._matrix.steps import reciprocal, scale_rows, with_values
 from .._neighbors.exact import arrays_of
@@ -43,6 +43,8 @@ _DISTRUST, _PILOT_DISTRUST = 30, 3
 _ROUNDS, _UNFITTING = 3, 0.25
 #: Clusters that have this share of their rows from one batch may be that batch's effect.
 _ONE_BATCH = 0.9
+#: The effect of a new batch with fewer rows is measured again when more of them come.
+_FEWEST_ROWS = 100
 _MOST_CELLS = 2**26
 
 log = logging.getLogger("dcosim")
@@ -54,6 +56,11 @@ class BatchCodes:
 
     names: Array
     codes: RowValues
+
+    @property
+    def large(self) -> Array:
+        """The names of the batches with rows enough to show their effect for good."""
+        return self.names[sizes_of(self.codes, len(self.names)) >= _FEWEST_ROWS]
 
     def check_width(self, width: int) -> None:
         if len(self.names) * width > _MOST_CELLS:
@@ -92,7 +99,7 @@ class _Tally:
         """Return batches × features: the factors and offsets that make each like these clusters."""
         seen = self.by_batch.terms.toarray()
         expected = self.masses @ scale_rows(clusters.terms, reciprocal(clusters.masses))
-        entry = self.sizes.sum() / max(self.masses.sum(), 1)
+        entry = max(self.sizes.sum(), 1) / max(self.masses.sum(), 1)
         chance = _CHANCE * entry * (seen + expected) / 2
         sure = np.maximum(1 - chance / np.maximum(np.square(seen - expected), 1e-30), 0)
         factors = ((expected + _PADDING * entry) / (seen + _PADDING * entry)) ** sure
@@ -214,6 +221,11 @@ class Effects:
         return type(self)(
             self.names, np.insert(self.table, places, 1, 1), np.insert(self.trust, places, 1)
         )
+
+    def keeping(self, names: Array) -> Self:
+        """Return the effects of the batches with these names alone."""
+        is_kept = pd.Index(self.names).isin(names)
+        return replace(self, names=self.names[is_kept], table=self.table[is_kept])
 
     def knowing(self, rows: BlockMatrix, batches: BatchCodes, clusters: Sums, rule: Rule) -> Self:
         """Return the effects with those of any new batches, measured against the clusters."""

@@ -22,10 +22,10 @@ _LADDER = 1.25
 #: By chance, halves tell each other under this times √(clusters / rows). Beyond that, they
 #: must agree on this share of the entropy. Noise of uneven rows reaches .01, and titles have .08.
 _CHANCE, _LEAST_SHARE = 1.5, 0.03
-#: A split is good value if the share of its entropy that the halves agree on is within this of
-#: the best share. From 0.15 to 0.3, the eight corpora's scores move by .03.
+#: The elbow is where a split's evidence for each nat of entropy falls this far below the best.
+#: From 0.15 to 0.3, the eight corpora's scores move by .03.
 _SLACK = 0.25
-#: The answer may have this much more entropy than the best value: users can go up, but not down.
+#: The answer may be twice as fine as the elbow, by entropy: users can go up a level, but not down.
 _FINER = np.log(2)
 #: There are at most so many clusters for the root of the rows. Vectors bear ever finer ones: 500
 #: for 8,000 news items.
@@ -53,8 +53,8 @@ def _scores(measures: pd.DataFrame, n_rows: int) -> pd.Series:
         return evidence.loc[:1]
     apart = max(measures.index[shares > _APART], default=1)
     most = max(_PER_ROOT * n_rows**0.5, apart)
-    best_value = (evidence - max(shares.max() - _SLACK, 0) * spread).loc[:most].idxmax()
-    return evidence[spread <= max(spread[best_value] + _FINER, spread[apart])].loc[:most]
+    elbow = (evidence - max(shares.max() - _SLACK, 0) * spread).loc[:most].idxmax()
+    return evidence[spread <= max(spread[elbow] + _FINER, spread[apart])].loc[:most]
 
 
 def _is_peaked(evidence: pd.Series, best: int) -> bool:

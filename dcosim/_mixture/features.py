@@ -42,8 +42,10 @@ class _WithDirections(Rows):
 
     def read(self) -> Sparse:
         terms, vectors = (arrays_of(rows.read_single()) for rows in (self.terms, self.vectors))
+        # On a map, with no terms, the point (0, 0) is a place like any other.
+        is_map = not self.terms.shape[1] and len(self.origin) > self.vectors.shape[1]
         values, indices, indptr = append_directions(
-            terms, vectors, self.origin, self.terms.shape[1]
+            terms, vectors, self.origin, self.terms.shape[1], is_map
         )
         return make_csr(values, indices, indptr, self.shape[1])
 
@@ -63,7 +65,9 @@ def _origin_of(vectors: BlockMatrix, some: Sparse, copies: Array) -> Array:
     origin /= max(profile.n_filled_rows - copies @ is_filled, 1)
     if len(origin) <= _FEW_DIMENSIONS and is_filled.any():
         radius = np.sqrt(np.square(values[is_filled] - origin).sum(axis=1).mean())
-        origin = np.append(origin, 4 * radius / len(origin))
+        origin = np.append(origin, 4 * radius / len(origin) or 1)
+    elif is_filled.any() and np.allclose(values[is_filled], origin, 1e-5, 0):
+        origin[:] = 0  # equal vectors have no direction from their centre
     return origin.astype(np.float32)
 
 

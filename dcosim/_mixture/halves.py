@@ -70,20 +70,20 @@ class Halves:
     """Rows with their terms dealt at random into two halves. Both halves have the vector."""
 
     parts: list[Sparse]
-    #: For each row: another row, and that one's vector.
-    partners: Array
+    #: A shuffle of the rows, which gives each a partner.
+    shuffle: Array
     vectors: Array
 
     @classmethod
     def of(cls, rows: Sparse, n_terms: int, random: np.random.Generator) -> Self:
-        is_term, partners = rows.indices < n_terms, random.permutation(rows.shape[0])
+        is_term, shuffle = rows.indices < n_terms, random.permutation(rows.shape[0])
         # Each two consecutive entries go one to a half, so that the halves are even.
         sides = random.integers(2, size=rows.nnz // 2 + 1, dtype=bool).repeat(2)[: rows.nnz]
         sides[1::2] ^= True
         parts = [_entries(rows, sides | ~is_term), _entries(rows, ~sides | ~is_term)]
         if is_term.any() and not is_term.all():
             parts.append(_entries(rows, ~is_term))
-        return cls(parts, partners, rows[:, n_terms:].toarray()[partners])
+        return cls(parts, shuffle, rows[:, n_terms:].toarray())
 
     def choose(self, sums: Sums, labels: Array) -> Choices:
         """Return the rows' choices, with each left out of the cluster that it is in."""
@@ -91,11 +91,14 @@ class Halves:
         mixture = Mixture.of(sums, replace(scoring, concentration=scoring.concentration / 2))
         means = sums.vectors * reciprocal(sums.sizes).astype(np.float32)[:, None]
         directions = unit_rows(sums.vectors) * np.float32(_SPREAD * scoring.concentration / 2)
+        # Only a row in a cluster has a residual.
+        partners = np.resize(self.shuffle[labels[self.shuffle] >= 0], len(labels))
         found = np.empty((1 + len(self.parts), len(labels)), np.int32)
         scored = (mixture.score(part, labels, has_prior=False) for part in self.parts)
         for first, *others in zip(*scored, strict=True):
             if means.size:
-                residuals = self.vectors[first.place] - means[labels[self.partners[first.place]]]
+                chosen = partners[first.place]
+                residuals = self.vectors[chosen] - means[labels[chosen]]
                 first.scores[:, :count] += (noise := residuals @ directions.T)
                 for other in others:
                     other.scores[:, :count] -= noise

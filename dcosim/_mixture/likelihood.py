@@ -44,7 +44,7 @@ _SOFTENING = 0.56
 
 
 def naming(sizes: Array) -> Array:
-    """Return each cluster's part of the nats that say which one each row is in, but for n log n."""
+    """Return -n log n of each size. A split raises their sum by the entropy that it adds."""
     return -xlogy(sizes, sizes)
 
 

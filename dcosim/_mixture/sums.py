@@ -183,8 +183,8 @@ class Sums:
 
     @property
     def shares_of_centre(self) -> Array:
-        """Each mean's weight in the centre of them all. A small cluster's is less sure."""
-        weights = np.minimum(self.sizes, self.sizes.mean())
+        """Each mean's weight in the centre of them all. That of a very few rows is less sure."""
+        weights = np.minimum(self.sizes, FEWEST_NEW_ROWS)
         return weights * reciprocal(weights.sum())
 
     def products(self) -> Array:

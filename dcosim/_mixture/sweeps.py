@@ -1,6 +1,6 @@
 """EM over all the rows. A checkpoint holds each span's labels, their sums, and the rule of those.
 
-The spans depend on the data alone, and their sums are added in a fixed tree. Only the first copy
+The spans depend on the data and `block_size` alone, and their sums are added in a fixed tree. Only the first copy
 of a row in a span is summed, so copies teach nothing more.
 """
 

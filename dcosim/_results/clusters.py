@@ -340,10 +340,27 @@ class Clusters:
         """Return the clusters after a change. Only those `retitled` may get other titles by it."""
         settled, after = self.titles.drop(list(retitled)).to_dict(), replace(self, **fields)
         levels = tuple(
-            replace(level, settled=self.at(number).titles.to_dict())
+            replace(level, settled=self._titles_kept(after, number))
             for number, level in enumerate(after.levels, 1)
         )
-        return replace(after, settled=settled, history=(*self.history, what), levels=levels)
+        after = replace(after, settled=settled, history=(*self.history, what), levels=levels)
+        return after._without_idle_levels()
+
+    def _titles_kept(self, after: Self, level: int) -> dict[int, str]:
+        """Return the titles of a level's groups, but for those that lose a cluster."""
+        before, now = (each.groups_at(level)[self.numbers] for each in (self, after))
+        has_left = (before != now) | ~np.isin(self.numbers, after.numbers)
+        return self.at(level).titles.drop(np.unique(before[has_left])).to_dict()
+
+    def _without_idle_levels(self) -> Self:
+        """Drop each unnamed level that has one group, or no fewer than the level below."""
+        counts, levels, parents = self.counts, [], np.arange(self.n_numbers)
+        for level, below, count in zip(self.levels, counts, counts[1:], strict=False):
+            parents = level.parents[parents]
+            if 1 < count < below or level.named:
+                levels.append(replace(level, parents=parents))
+                parents = np.arange(parents.max() + 1)
+        return replace(self, levels=tuple(levels))
 
     def with_parents(self, numbers: Array, like: Array) -> tuple[Level, ...]:
         """Return the levels with these clusters, new or not, in the groups of those others."""

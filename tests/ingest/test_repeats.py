@@ -143,7 +143,9 @@ class Lengths:
         return [[len(text), 40] for text in texts]
 
 
-@pytest.mark.parametrize("options", [{}, {"tokenizer": str.split}, {"encoder": Lengths()}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"tokenizer": str.split}, {"encoder": Lengths()}], ids="-".join
+)
 def test_the_passages_are_remembered_for_new_rows(tmp_path, options):
     texts = [*on_every(7, "{}\n" + FOOTER, written()), FOOTER, FOOTER + " Thanks"]
     for _ in range(2):

@@ -46,8 +46,6 @@ class Schedule:
     tol: float
     #: Draws stop early after this many iterations without a better state.
     patience: int = 6
-    #: The rule that follows the draws of "hybrid".
-    closing: int = SOFT
 
     @property
     def last_draw(self) -> int:
@@ -76,9 +74,7 @@ class Start:
         return self.best_is_full, self.history[self.best - 1] if self.best else float("-inf")
 
     def rule(self, schedule: Schedule) -> int:
-        if self.is_drawing:
-            return STOCHASTIC
-        return HARD if schedule.algorithm == "hard" else schedule.closing
+        return STOCHASTIC if self.is_drawing else HARD if schedule.algorithm == "hard" else SOFT
 
     def record(self, report: Report, schedule: Schedule, may_refill: bool) -> None:
         previous = self.history[self.current - 1] if self.current else float("-inf")

@@ -53,7 +53,7 @@ def _given_labels(init: Any, data: Dataset, n_clusters: int) -> Array:
     return labels.astype(np.int32)
 
 
-def describe_fit(start: Start) -> dict[str, Any]:
+def _describe_fit(start: Start) -> dict[str, Any]:
     return {
         "criterion_": start.merit[1],
         "criterion_history_": np.array(start.history),
@@ -145,7 +145,7 @@ class _BlockModelEstimator(Clusterer):
         )
         scores = scores_of_sums(sums_by_label(matrix, found.labels, update))
         labels = found.labels, labels_of(state.columns)
-        return describe_fit(fit.start) | {
+        return _describe_fit(fit.start) | {
             "_clusters": Clusters.of(
                 data, *labels, len(scores), found.confidence, given_scores=scores
             ),

@@ -34,7 +34,6 @@ from .._runtime.run import Run
 from .._types import Array, Location
 from ..errors import InputError
 from .base import Job, NewRows
-from .blockmodels import describe_fit
 from .changes import (
     Fitted,
     batches_of,
@@ -336,8 +335,6 @@ def _compute(
     found, axes = clustering.found, clustering.axes
     columns, sums = Columns.of(data), found.sums
     _say_count(count, sums.sizes)
-    history = describe_fit(clustering.history)
-    del history["converged_"]
     sample, df = spread_sample(columns, data), data.matrix.profile.df[features.used]
     clusters = replace(
         Clusters.of(data, found.labels, np.zeros(0), len(sums), found.confidence),
@@ -348,7 +345,10 @@ def _compute(
     )
     model = Model(features, found.rule, (), axes, 2 * len(sums), None, effects)
     usual = usual_closeness(sample, found.labels, int(sums.sizes.sum()), model, clusters, df)
-    return history | {
+    return {
+        "criterion_": float(clustering.criteria.max(initial=0)),
+        "criterion_history_": clustering.criteria,
+        "n_iter_": len(clustering.criteria),
         "cluster_count_scores_": clustering.count_scores,
         "_clusters": with_column_labels(clusters, data.shape[1]),
         "_model": replace(model, usual=usual),

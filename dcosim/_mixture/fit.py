@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._blockmodel.em import Start
 from .._matrix.matrix import BlockMatrix
 from .._matrix.steps import reciprocal
 from .._runtime.plan import Step
@@ -19,7 +18,7 @@ from .batches import BatchCodes, Effects
 from .count import most_clusters
 from .labels import Labelled, label_all
 from .likelihood import Mixture
-from .moves import MOST_MISFITS, closed_up, find_births, merges, with_new
+from .moves import MOST_MISFITS, Bar, closed_up, find_births, merges, with_new
 from .rule import Rule
 from .start import Starter
 from .sums import FEWEST_NEW_ROWS, Sums
@@ -33,6 +32,8 @@ from .sweeps import DRAWING, SETTLING, Relabelling, Sweeps, sweeps_step
 _MISFIT_SHARE = 1 / 16
 #: A first look can free rows that only a second one parts.
 _LOOKS = 2
+#: Real short texts have many knots of a few rows whose halves agree less often than this.
+_BIRTH = Bar(agreement=0.6, price=1)
 #: A hint weighs as this share of a mean cluster's rows, so that its cluster cannot drift away.
 _HINT_WEIGHT = 0.2
 
@@ -40,7 +41,8 @@ _HINT_WEIGHT = 0.2
 @dataclass(frozen=True, eq=False)
 class Clustering:
     found: Labelled
-    history: Start
+    #: The held-out score at each sweep, before any births and merges.
+    criteria: Array
     axes: JoinedAxes
     #: The cluster of each hint.
     hinted: Array
@@ -89,8 +91,10 @@ class _Progress:
             return None
         # A small cluster shows in rare terms, and χ-Sim's view has only the frequent ones.
         rows = self.sweeps.rows
-        born = find_births(rows, misfits.rows, misfits.labels, self.checkpoint, None, 1, run)
+        born = find_births(rows, misfits.rows, misfits.labels, self.checkpoint, None, _BIRTH, run)
         homes = merges(born.sums, self.hinted, count=n_clusters)
+        if n_clusters is None:  # what is left of a doubted cluster has failed the test
+            homes[np.setdiff1d(doubted, np.delete(homes, doubted))] = -1
         if np.array_equal(np.unique(homes), np.arange(len(sizes))):
             return None
         labels = np.append(homes := closed_up(homes), -1)[born.labels]
@@ -127,8 +131,13 @@ class Fitting:
         count, sweeps = int(opening.labels.max()) + 1, Sweeps.over(rows, self.starter.n_terms, run)
         pins, is_sampled = self._pins(opening.sample, count), self._is_sampled(count)
         given = Relabelling(len(pins), opening.sample.numbers, opening.labels)
-        schedule = DRAWING if is_sampled else SETTLING
-        history, checkpoint = sweeps.run_em(given, pins, schedule, run.temporary("sweeps"))
+        criteria: list[float] = []
+        for schedule in [DRAWING] * is_sampled + [SETTLING]:
+            start, checkpoint = sweeps.run_em(
+                given, pins, schedule, run.temporary(schedule.algorithm)
+            )
+            given = Relabelling(len(pins), source=checkpoint, homes=np.arange(len(pins)))
+            criteria += start.history
         state = _Progress(sweeps, checkpoint, pins, count + np.arange(len(self.hints or ())))
         if len(pins) > count:
             state = state.settled(state.twins_merged(count, n_clusters), run.temporary("pinned"))
@@ -145,8 +154,8 @@ class Fitting:
         is_kept = np.isin(np.arange(len(rule)), state.hinted) | is_exact
         labelled, left = label_all(sweeps, rule, is_kept, is_exact, run)
         labelled, numbers = labelled.by_size(run)
-        hinted = numbers[np.searchsorted(left, state.hinted)]
-        return Clustering(labelled, history, opening.space.axes(), hinted, opening.count_scores)
+        hinted, axes = numbers[np.searchsorted(left, state.hinted)], opening.space.axes()
+        return Clustering(labelled, np.array(criteria), axes, hinted, opening.count_scores)
 
     def without_batches(
         self, batches: BatchCodes, count: int | None, run: Run

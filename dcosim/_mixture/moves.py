@@ -22,8 +22,16 @@ from .survey import Survey, keep_rows, smoothed, take_survey
 MOST_MISFITS, MISFIT_DIMENSIONS = 16_384, 64
 #: They are first cut into groups of so many rows, but into no more than so many groups.
 _ROWS_A_GROUP, _MOST_GROUPS = 25, 128
-#: A group is born if both halves of this share of its rows choose it. Knots in noise reach 0.2.
-_LEAST_AGREEMENT = 0.3
+
+
+@dataclass(frozen=True)
+class Bar:
+    """What a group of misfits must reach to be born."""
+
+    #: The share of its rows whose halves both choose it. Knots in noise reach 0.2.
+    agreement: float
+    #: The held-out nats that it must gain beside another group, for each nat of their entropy.
+    price: float
 
 
 def _nearest_pairs(
@@ -52,8 +60,8 @@ def with_new(first: int, left: Array) -> Array:
 
 
 def closed_up(homes: Array) -> Array:
-    """Return the homes numbered from 0, with no gaps."""
-    return np.unique(homes, return_inverse=True)[1]
+    """Return the homes numbered from 0, with no gaps. -1 stays."""
+    return np.unique(np.append(homes, -1), return_inverse=True)[1][:-1] - 1
 
 
 def merges(
@@ -91,7 +99,7 @@ class Births:
     sums: Sums
 
 
-def _births(survey: Survey, folder: Folder, own: Array, price: float, key: int) -> Births:
+def _births(survey: Survey, folder: Folder, own: Array, bar: Bar, key: int) -> Births:
     rows, random, sums = survey.rows.read_single(), np.random.default_rng(key), Sums.read(folder)
     n_old, n_terms = len(sums), sums.n_terms
     others = sums.minus(Sums.of(rows, n_terms, own, n_old))
@@ -110,12 +118,12 @@ def _births(survey: Survey, folder: Folder, own: Array, price: float, key: int) 
     points = smoothed(survey.space.points(), survey.graph(), 2)
     labels = n_old + quick_labels(points, n_groups, random)
     for _ in range(2):
-        homes = merges(with_rows(labels), allow=partial(among_new, n_old), price=price)
+        homes = merges(with_rows(labels), allow=partial(among_new, n_old), price=bar.price)
         labels = np.append(homes, -1)[labels]
         labels = Mixture.of(with_rows(labels)).assign(rows, labels)[0]
     labels = kept(labels, np.ones(count, bool))
     choices = Halves.of(rows, n_terms, random).choose(with_rows(labels), labels)
-    labels = kept(labels, choices.agreement(labels, count) >= _LEAST_AGREEMENT)
+    labels = kept(labels, choices.agreement(labels, count) >= bar.agreement)
     born, is_born = np.unique(labels[labels >= n_old]), labels >= n_old
     labels[is_born], count = n_old + np.searchsorted(born, labels[is_born]), n_old + len(born)
     return Births(labels.astype(np.int32), with_rows(labels))
@@ -123,10 +131,10 @@ def _births(survey: Survey, folder: Folder, own: Array, price: float, key: int) 
 
 def find_births(
     rows: BlockMatrix, chosen: Array, own: Array, folder: Folder,
-    relate: Callable[[BlockMatrix], Relate] | None, price: float, run: Run,
+    relate: Callable[[BlockMatrix], Relate] | None, bar: Bar, run: Run,
 ) -> Births:  # fmt: skip
     """Look for new clusters among the `chosen` rows. The folder's sums have each in its `own`."""
     misfits, n_terms = keep_rows(rows, chosen, run), Sums.n_terms_in(folder)
     survey = take_survey(misfits, n_terms, relate and relate(misfits), MISFIT_DIMENSIONS, run)
-    task = partial(_births, survey, folder, own, price, run.key("births"))
+    task = partial(_births, survey, folder, own, bar, run.key("births"))
     return run_stage("Looking for new clusters", [task], survey.memory(_MOST_GROUPS))[0]

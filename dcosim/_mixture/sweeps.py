@@ -1,7 +1,7 @@
 """EM over all the rows. A checkpoint holds each span's labels, their sums, and the rule of those.
 
-The spans depend on the data and `block_size` alone, and their sums are added in a fixed tree. Only the first copy
-of a row in a span is summed, so copies teach nothing more.
+The spans depend on the data and `block_size` alone, and their sums are added in a fixed tree.
+Only the first copy of a row in a span is summed, so copies teach nothing more.
 """
 
 from collections.abc import Callable
@@ -12,7 +12,7 @@ import numpy as np
 
 from .._blockmodel.em import Loop, Schedule, Start, is_cached
 from .._blockmodel.sweep import Report, Turn
-from .._kernels.memberships import HARD, STOCHASTIC
+from .._kernels.memberships import STOCHASTIC
 from .._kernels.mixture import own_weights
 from .._matrix.matrix import BlockMatrix
 from .._matrix.profile import block_memory, row_sums
@@ -40,7 +40,7 @@ FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
 #: Rows that the start has seen need only settle. More sweeps gain nothing on the small sets.
 SETTLING = Schedule("hard", max_iter=3, tol=1e-3)
 #: Other rows are drawn first, for as long as the held-out score rises. Titles gain .05 by it.
-DRAWING = Schedule("hybrid", max_iter=60, tol=2e-3, patience=1, closing=HARD)
+DRAWING = Schedule("stochastic", max_iter=40, tol=2e-3, patience=1)
 
 
 @stored("relabelling")

@@ -10,15 +10,15 @@ from .._runtime.run import Run
 from .._types import Array
 from .labels import Labelled, label_all
 from .likelihood import Mixture
-from .moves import MISFIT_DIMENSIONS, MOST_MISFITS, find_births
+from .moves import MISFIT_DIMENSIONS, MOST_MISFITS, Bar, find_births
 from .novelty import UsualCloseness, closeness, has_surplus
 from .start import Starter
 from .sums import Sums
 from .sweeps import SETTLING, Relabelling, Sweeps, sweeps_step
 from .topics import labelling
 
-#: A new subject's rows are typically more novel than this.
-_NOVEL = 0.8
+#: A new subject's rows are typically this novel, and both halves of this share choose it.
+_NOVEL, _AGREEMENT = 0.8, 0.3
 #: Its parts stay apart if they gain this share of what the earlier clusters do for their entropy.
 #: At 1, new subjects merge, and at ½ they come in two or three pieces.
 _AS_DISTINCT = 0.7
@@ -41,8 +41,9 @@ def _first_labels(
     doubted, most = filled[novelty[filled] > 0.5], min(MOST_MISFITS, starter.sample_size())
     worst = np.sort(doubted[np.argsort(-novelty[doubted], kind="stable")[:most]])
     earlier.write(folder := run.work / "earlier")
-    relate, price = partial(starter.relater, run), max(_AS_DISTINCT * mixture.scoring.worth, 1)
-    births = find_births(rows, worst, np.full(len(worst), -1), folder, relate, price, run)
+    bar = Bar(_AGREEMENT, max(_AS_DISTINCT * mixture.scoring.worth, 1))
+    relate, nowhere = partial(starter.relater, run), np.full(len(worst), -1)
+    births = find_births(rows, worst, nowhere, folder, relate, bar, run)
     count = len(earlier)
     for group in range(len(earlier), len(births.sums)):
         if np.median(novelty[members := worst[births.labels == group]]) > _NOVEL:

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install --quiet
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test quick lint benchmark
 
 demo: .venv/.installed
 	$(BIN)/python examples/scipy_docstrings.py out/scipy-docstrings.jsonl
@@ -10,6 +10,11 @@ demo: .venv/.installed
 
 test: .venv/.installed-tools
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+quick: .venv/.installed-tools
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --ignore tests/cluster --ignore tests/published \
+		--ignore-glob '*_browser.py' --ignore-glob '*encoders.py' \
+		$(patsubst %,--ignore tests/test_%.py,memory documentation contract cli folder_life) -m 'not real'
 
 lint: .venv/.installed-tools
 	$(BIN)/ruff check .

@@ -21,7 +21,7 @@ def _large(name):
     return folder_named_by("DCOSIM_DATA") / "large" / name
 
 
-def _titles(*names):
+def titles(*names):
     tables = [pd.read_csv(_large(f"{name}.csv.gz"), na_filter=False) for name in names]
     return pd.concat(tables, ignore_index=True)[["text", "label"]]
 
@@ -59,14 +59,14 @@ def large_posts():
 
 def large_titles():
     """354,930 titles of 366 forums, with the true number and with "auto"."""
-    corpus = dcosim.ingest(_titles("titles"))
+    corpus = dcosim.ingest(titles("titles"))
     _compare(corpus, corpus.labels)
     _script(corpus, corpus.labels)
 
 
 def encoded_titles():
     """The same titles with the encoder."""
-    corpus = dcosim.ingest(_titles("titles"), encoder=True)
+    corpus = dcosim.ingest(titles("titles"), encoder=True)
     _compare(corpus, corpus.labels)
 
 
@@ -80,7 +80,7 @@ numpy.save(sys.argv[1] + "/labels.npy", model.labels_)
 def million_titles():
     """1,109,534 titles of 1,212 forums, in a process of its own under 2 GiB. faiss has no cap."""
     with tempfile.TemporaryDirectory() as folder:
-        corpus = dcosim.ingest(_titles("titles", "more-titles"), f"{folder}/corpus")
+        corpus = dcosim.ingest(titles("titles", "more-titles"), f"{folder}/corpus")
         capped = [folder_named_by("DCOSIM_TOOLS") / "capped", "2G", sys.executable, "-c", _FIT]
 
         def fit():

@@ -24,6 +24,7 @@ from dcosim._cli import main
 from dcosim.datasets import make_corpus
 
 from .common import show
+from .large import titles
 from .task_stream import possible_gain
 
 _COLUMNS, _CLUSTERS, _LENGTH = 20_000, 100, 60
@@ -61,8 +62,15 @@ def _gain_of_clustering(kind):
     show("  The fit", accuracy=accuracy, iterations=model.n_iter_)
 
 
+def gain_titles():
+    """The possible gain on 32 cores: Coclustering(1212) on 1,109,534 forum titles."""
+    corpus = dcosim.ingest(titles("titles", "more-titles"), _cache() / "titles", overwrite=True)
+    model = dcosim.Coclustering(len(set(corpus.labels)), random_state=0)
+    _gain_of_fit(f"Coclustering({model.n_clusters})", model, corpus, dcosim.Coclustering())
+
+
 def gain_coclustering():
-    """The possible gain on 32 cores: Coclustering(100) on 3,000,000 planted rows of length 60."""
+    """The same for Coclustering(100) on 3,000,000 planted rows of length 60."""
     _gain_of_clustering(dcosim.Coclustering)
 
 
@@ -151,7 +159,7 @@ def driver_memory():
         )
 
 
-CASES = [gain_coclustering, gain_splbm, gain_top_k, gain_command, driver_memory]
+CASES = [gain_titles, gain_coclustering, gain_splbm, gain_top_k, gain_command, driver_memory]
 
 if __name__ == "__main__":
     _drive(*sys.argv[1:])

@@ -22,6 +22,12 @@ def repeatable_seeds(monkeypatch):
     monkeypatch.setattr("secrets.randbits", random.Random(0).getrandbits)
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "data" in item.fixturenames:
+            item.add_marker(pytest.mark.real)
+
+
 def unavailable(reason):
     """Skip for want of a real part. In CI, where every part is provided, fail."""
     (pytest.fail if os.environ.get("DCOSIM_REQUIRE_PARTS") else pytest.skip)(reason)

@@ -63,7 +63,8 @@ def test_a_folder_is_written_again_by_its_command(answers, folder):
         old.command(f"{old.COMMANDS[folder]} --seed 0 --out {folder} --overwrite")
         after = pd.read_csv(f"{folder}/rows.csv")
         assert after["name"].equals(before["name"])
-        assert dcosim.metrics.accuracy(before["cluster"], after["cluster"]) == 1
+        answer = "class" if folder == "classes" else "cluster"
+        assert dcosim.metrics.accuracy(before[answer], after[answer]) == 1
     assert version_of(f"{folder}/model.zarr") == version_of(f"{folder}/corpus.zarr")
 
 

@@ -176,6 +176,7 @@ def test_new_rows_need_vectors_like_the_given_ones():
         model.predict(dcosim.ingest(FRAME, vectors=VECTORS[:, :2]))
 
 
+@pytest.mark.real
 def test_the_command_with_a_real_model():
     try:
         encoder = Encoder.checked(MODEL, "mean")
@@ -206,7 +207,8 @@ def test_the_command_prints_only_the_largest_of_many_clusters(capsys):
     clusters = [
         {"cluster": n, "size": n + 1, "top_columns": ["a"], "is_named": False} for n in range(300)
     ]
-    print_topics({"clusters": clusters, "unassigned_rows": 0, "scores": None})
+    plain = {"unassigned_rows": 0, "scores": None, "has_phrases": False, "levels": []}
+    print_topics({"clusters": clusters} | plain)
     lines = capsys.readouterr().out.splitlines()
     assert lines[1].split() == ["299", "300", "a"]
     assert len(lines) < 50

@@ -181,10 +181,9 @@ class Sums:
                 labels[term] = cluster
         return labels
 
-    @property
-    def shares_of_centre(self) -> Array:
-        """Each mean's weight in the centre of them all. That of a very few rows is less sure."""
-        weights = np.minimum(self.sizes, FEWEST_NEW_ROWS)
+    def shares_of_centre(self, enough: float) -> Array:
+        """Return each mean's weight in their centre. That of under `enough` rows is less sure."""
+        weights = np.minimum(self.sizes, enough)
         return weights * reciprocal(weights.sum())
 
     def products(self) -> Array:
@@ -194,8 +193,8 @@ class Sums:
         is_dense = 16 * np.diff(means.indptr) > len(self)
         dense, rest = means[:, is_dense].toarray(), means[:, ~is_dense]
         products = (dense @ dense.T + rest @ rest.T).astype(np.float64)
-        along = products @ self.shares_of_centre
-        return products - along - along[:, None] + along @ self.shares_of_centre
+        along = products @ (shares := self.shares_of_centre(self.sizes.mean()))
+        return products - along - along[:, None] + along @ shares
 
     def likeness(self) -> Array:
         """Return the cosines of the clusters' means, seen from their centre."""

@@ -29,7 +29,7 @@ from .._storage.state import stored
 from .._types import Array
 from .likelihood import COPY, Mixture
 from .rule import Rule
-from .sums import Sums, are_copies, by_feature
+from .sums import FEWEST_NEW_ROWS, Sums, are_copies, by_feature
 
 #: Besides its entries, a row is about as much work as so many more.
 _ROW_COST = 8
@@ -133,7 +133,8 @@ def _worst_in(span: Block, checkpoint: Folder, doubted: Array, count: int) -> Mi
         Sums.read(checkpoint),
     )
     means = scale_rows(sums.table, reciprocal(sums.sizes))
-    centre, own = (sums.shares_of_centre @ means).astype(np.float32), np.maximum(labels, 0)
+    centre = (sums.shares_of_centre(FEWEST_NEW_ROWS) @ means).astype(np.float32)
+    own = np.maximum(labels, 0)
     along, square = means @ centre, centre @ centre
     lengths = np.sqrt(np.maximum(row_sums(means, means.data**2) - 2 * along + square, 0))
     weights = own_weights(

@@ -183,7 +183,7 @@ def test_the_scripts_go_from_nothing_to_a_finished_job_and_back(shell):
 
 
 def test_shellcheck_passes():
-    scripts = sorted(DEPLOY.glob("*.sh"))
+    scripts = [*DEPLOY.glob("*.sh"), *DEPLOY.parent.glob("tests/cluster/*.sh")]
     assert run(program("shellcheck"), "--external-sources", *scripts, check=False).returncode == 0
 
 

@@ -16,8 +16,9 @@ COPY dcosim /source/dcosim
 RUN pip install --no-cache-dir --no-deps --force-reinstall /source
 
 # Kernels are compiled for the processor of the machine that builds the image.
-COPY examples/tickets.py deploy/compile_kernels.py /source/
-RUN NUMBA_CACHE_DIR=/opt/kernels python /source/compile_kernels.py && chmod -R a+rX /opt/kernels
+# The script lies apart from /source, so that it imports the installed package: numba keys its cache by path.
+COPY examples/tickets.py deploy/compile_kernels.py /build/
+RUN NUMBA_CACHE_DIR=/opt/kernels python /build/compile_kernels.py && chmod -R a+rX /opt/kernels
 
 # The root is read-only in a pod, so those kernels are copied to /tmp, where font caches go too.
 ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba DCOSIM_KERNELS=/opt/kernels PYTHONUNBUFFERED=1

@@ -22,7 +22,7 @@ spec:
         - {name: tls, secret: {secretName: topics-tls, defaultMode: 288}}  # r--r-----
       containers:
         - name: job
-          image: &image dcosim:0.2.0
+          image: &image dcosim:0.3.0
           command: [dcosim]
           args:
             - cocluster

@@ -28,8 +28,8 @@ VALUES = {
     "storage": {"s3": {"secret": "s3", "caSecret": "s3-ca", "endpoint": f"https://{STORE}:7333"}},
     "modelVolume": {"persistentVolumeClaim": {"claimName": "model", "readOnly": True}},
     "workers": {"replicas": 2, "threads": 1, "memory": "2Gi"},
-    "scheduler": {"memory": "1Gi"},
-    "job": {"memory": "2Gi"},
+    "scheduler": {"cpu": "400m", "memory": "1Gi"},
+    "job": {"cpu": "400m", "memory": "2Gi"},
 }
 MODEL_VOLUME = """
 apiVersion: v1
@@ -132,6 +132,8 @@ def test_a_job_ends_as_it_would_on_threads_and_so_does_one_that_loses_pods(bucke
     assert_as_on_threads(bucket, "plain", dcosim.ingest(texts, **workloads.TEXT_OPTIONS))
     for pod in pods("scheduler") + pods("worker"):
         assert_confined(pod)
+    for pod in pods("worker"):  # the kernels that it used came with the image
+        kubectl("exec", pod, "--", "diff", "--recursive", "--brief", "/opt/kernels", "/tmp/numba")
 
     run(DEPLOY / "submit.sh", *JOB, "--out=s3://bucket/disturbed", "--encoder=/model")
     following = follow(log)

@@ -33,7 +33,10 @@ image_of pause node/usr/bin/busybox --entrypoint '["/busybox", "sleep", "inf"]'
 
 # In place of python:3.13-slim: the same Debian, with Debian's own Python 3.13.
 debian base python3-venv,python-is-python3,ca-certificates
-image_of base base --env PATH=/usr/sbin:/usr/bin --env NUMBA_CPU_NAME=x86-64-v3 --env NUMBA_CPU_FEATURES=+avx2
+# The kernels must suit the emulated processor, which dask's idle work alone would keep busy.
+image_of base base --env PATH=/usr/sbin:/usr/bin --env NUMBA_CPU_NAME=x86-64-v3 --env NUMBA_CPU_FEATURES=+avx2 \
+  --env DASK_DISTRIBUTED__ADMIN__TICK__INTERVAL=1s --env DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED=False \
+  --env DASK_DISTRIBUTED__ADMIN__SYSTEM_MONITOR__INTERVAL=10s --env DASK_DISTRIBUTED__WORKER__MEMORY__MONITOR_INTERVAL=5s
 
 printf '[global]\ncert = /run/pip.crt\nindex-url = %s\n' "${PIP_INDEX_URL:-}" >pip.conf
 buildah build --layers --pull-never --isolation chroot --format docker \
@@ -42,9 +45,12 @@ buildah build --layers --pull-never --isolation chroot --format docker \
   --ignorefile "$project/deploy/Dockerfile.dockerignore" --file "$project/deploy/Dockerfile" \
   --build-arg BASE=localhost/base --tag localhost/dcosim "$project"
 
+# The node's own containerd takes the images in here, for under emulation that needs five minutes.
+rm -rf node/var/lib/containerd
 for name in pause dcosim; do
-  rm -f "node/opt/$name.tar"
-  buildah push --quiet "localhost/$name" "docker-archive:node/opt/$name.tar:localhost/$name:check"
+  buildah push --quiet "localhost/$name" "docker-archive:/dev/stdout:localhost/$name:check" |
+    unshare --net --pid --fork --root node --mount-proc sh -c 'rm -rf /run/containerd
+      containerd --log-level fatal & ctr --connect-timeout 1m --namespace k8s.io images import -'
 done
 hf download sentence-transformers/all-MiniLM-L6-v2 --local-dir node/opt/model \
   --include '*.json' --include model.safetensors

@@ -5,7 +5,7 @@ export PATH=/usr/local/bin:/usr/sbin:/usr/bin
 
 mount --make-rshared /
 mount -t cgroup2 none /sys/fs/cgroup
-modprobe -a overlay br_netfilter virtio_net
+modprobe -a overlay br_netfilter nf_conntrack virtio_net
 echo 1 >/proc/sys/net/ipv4/ip_forward
 ip link set lo up
 ip link set eth0 up
@@ -43,9 +43,7 @@ cat >/etc/Corefile <<'END'
 END
 
 containerd --log-level warn &
-for image in /opt/*.tar; do
-  ctr --connect-timeout 2m --namespace k8s.io images import "$image"
-done
+ctr --connect-timeout 2m version
 coredns -conf /etc/Corefile &
 # The API server reaches the kubelet by the node's name, through qemu's forwarded port.
 kube-proxy --kubeconfig /etc/kubeconfig --hostname-override localhost &

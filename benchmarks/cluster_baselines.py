@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.preprocessing import normalize
 
@@ -24,7 +25,7 @@ def scanpy_leiden(counts, n_clusters, seed):
     """scanpy's usual steps, at resolution 1, or at the one that gives `n_clusters` if not None."""
     import scanpy
 
-    cells = scanpy.AnnData(counts.copy())
+    cells = scanpy.AnnData(scipy.sparse.csr_matrix(counts, copy=True))
     scanpy.pp.normalize_total(cells)
     scanpy.pp.log1p(cells)
     scanpy.pp.highly_variable_genes(cells, n_top_genes=2000, subset=True)
@@ -39,7 +40,7 @@ def scanpy_harmony(counts, batches, n_clusters, seed):
     import harmonypy
     import scanpy
 
-    cells = scanpy.AnnData(counts.copy())
+    cells = scanpy.AnnData(scipy.sparse.csr_matrix(counts, copy=True))
     cells.obs["batch"] = pd.Categorical(batches)
     scanpy.pp.normalize_total(cells)
     scanpy.pp.log1p(cells)

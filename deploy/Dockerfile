@@ -21,7 +21,9 @@ COPY examples/tickets.py deploy/compile_kernels.py /build/
 RUN NUMBA_CACHE_DIR=/opt/kernels python /build/compile_kernels.py && chmod -R a+rX /opt/kernels
 
 # The root is read-only in a pod, so those kernels are copied to /tmp, where font caches go too.
-ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba DCOSIM_KERNELS=/opt/kernels PYTHONUNBUFFERED=1
+ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba DCOSIM_KERNELS=/opt/kernels
+# A pod's log is all that is left of it, so even a crash must write there.
+ENV PYTHONUNBUFFERED=1 PYTHONFAULTHANDLER=1
 USER 10001:10001
 WORKDIR /tmp
 # As process 1, Python ignores SIGTERM. On SIGINT a run stops at once and gives up its lease.

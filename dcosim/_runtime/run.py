@@ -1,8 +1,10 @@
 """A run: where its stages write, which of them are already done, and deleting what is spent."""
 
+import asyncio
 import contextlib
 import logging
 import os
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterator
@@ -94,9 +96,15 @@ class _Tenant:
 
 
 def _vacate(folder: Folder, process: int) -> None:
-    if os.getpid() == process:  # not in a forked child
+    if os.getpid() != process:  # a forked child
+        return
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
         with contextlib.suppress(Exception):  # at exit, a library may have shut down
             folder.remove_or_warn()
+    else:  # garbage is collected on any thread, and an object store's loop cannot wait for itself
+        threading.Thread(target=folder.remove_or_warn, daemon=False).start()
 
 
 def scratch_folder() -> Folder:

@@ -128,7 +128,7 @@ def test_a_job_ends_as_it_would_on_threads_and_so_does_one_that_loses_pods(bucke
 
     run(DEPLOY / "submit.sh", *JOB, "--out=s3://bucket/plain")
     assert follow(log).wait(PATIENCE) == 0, log.read_text()
-    assert "s3://bucket/plain" in log.read_text()
+    assert len(pods("job")) == 1, log.read_text()
     assert_as_on_threads(bucket, "plain", dcosim.ingest(texts, **workloads.TEXT_OPTIONS))
     for pod in pods("scheduler") + pods("worker"):
         assert_confined(pod)
@@ -149,6 +149,7 @@ def test_a_job_ends_as_it_would_on_threads_and_so_does_one_that_loses_pods(bucke
     stored = dcosim.open_corpus("s3://bucket/disturbed/corpus.zarr")
     assert (stored.vectors * corpus.vectors).sum(axis=1).min().compute() > 0.99
     assert_as_on_threads(bucket, "disturbed", corpus)
+    assert "Warning" not in log.read_text()
 
     run(DEPLOY / "remove.sh")
     wait_for(lambda: not pods())

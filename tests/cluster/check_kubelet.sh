@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: check_kubelet.sh FOLDER [PYTEST OPTIONS...]
 # Builds the image and a node's disk with no registry, and runs check_kubelet.py against that node.
-# Needs root, debootstrap, buildah, qemu-system-x86, ip, the project's test environment on the path,
+# Needs root, debootstrap, buildah, ip, the project's test environment on the path,
 # DCOSIM_TOOLS, and DCOSIM_KUBE_BIN with coredns added. Mirrors come from DEBIAN_MIRROR, PIP_INDEX_URL,
 # PIP_CERT and HF_ENDPOINT. All that it leaves is in FOLDER, and makes the next run quicker.
 set -euo pipefail
@@ -28,6 +28,7 @@ image_of() { # NAME PATH SETTINGS...
   buildah commit --quiet --rm "$empty" "localhost/$1"
 }
 
+debian emulator qemu-system-x86 # qemu 7.2 crashes the pods
 debian node linux-image-cloud-amd64,initramfs-tools,containerd,containernetworking-plugins,iptables,iproute2,busybox-static
 image_of pause node/usr/bin/busybox --entrypoint '["/busybox", "sleep", "inf"]'
 

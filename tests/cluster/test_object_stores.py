@@ -10,15 +10,16 @@ from collections import Counter
 from functools import partial
 
 import faults
+import fsspec.asyn
 import pytest
 import workloads
-from loopback import exit_code, fork, running_cluster
+from loopback import exit_code, fork, running_cluster, wait_for
 from object_store import KEYS, running_object_store
 from workloads import TEXT_OPTIONS, assert_identical
 
 import dcosim
 from dcosim._runtime import cluster as runtime
-from dcosim._runtime.run import discard, finishing_discards
+from dcosim._runtime.run import discard, finishing_discards, scratch_folder
 from dcosim._storage import lease, remote
 from dcosim._storage.folders import open_folder
 from dcosim.errors import InputError, StoreError
@@ -222,3 +223,14 @@ def test_a_run_whose_store_was_taken_over_stops_and_leaves_the_lease(s3, bucket,
     ):
         job(f"{bucket}/model")
     assert s3.files.cat_file(file) == b"another run"
+
+
+def test_scratch_goes_even_if_it_is_collected_on_the_thread_that_talks_to_the_store(bucket, caplog):
+    with dcosim.config(scratch=f"{bucket}/scratch"):
+        held = [scratch_folder()]
+    held[0].put("data", [b"passing"])
+    same = open_folder(str(held[0]))
+    assert same.exists("data")
+    fsspec.asyn.get_loop().call_soon_threadsafe(held.clear)
+    wait_for(lambda: "Cannot" in caplog.text or not same.exists("data"))
+    assert not same.exists("data")

@@ -182,4 +182,5 @@ class Mixture:
                 key, first = np.uint64(draws[0]), draws[1] + some.place.start
                 best = drawn_clusters(some.scores, best, np.float32(_COOLING), key, first)
             labels[some.place] = np.where(some.is_known, best, -1)
-        return np.where(own == COPY, own, labels), total
+        # Without the sharpening, so that the totals of different sweeps can be compared.
+        return np.where(own == COPY, own, labels), total * _TOKENS / self.scoring.tokens

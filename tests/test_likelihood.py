@@ -1,5 +1,7 @@
 """The mixture's equations, against dense oracles that really take each row out."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -65,6 +67,14 @@ def test_the_held_out_score_of_sums_is_near_that_of_their_rows(width):
     assert scoring.held_out(sums).sum() == pytest.approx(sum(exact), rel=0.02)
 
 
+def test_a_sharpened_sweep_scores_no_higher_for_it():
+    rows, labels = rows_and_labels(0, 5, 5)
+    plain = Scoring.of(sums := Sums.of(sparse(rows), N_TERMS, labels))
+    sharp = replace(plain, tokens=2 * plain.tokens, concentration=2 * plain.concentration)
+    totals = [Mixture.of(sums, s).assign(sparse(rows), labels, (0, 0))[1] for s in (plain, sharp)]
+    assert totals[1] == pytest.approx(totals[0], rel=1e-4)
+
+
 def test_draws_follow_the_softmax():
     logits = np.random.default_rng(0).normal(size=37)
     scores = np.tile(np.append(logits, [NEVER] * 11).astype(np.float32), (40_000, 1))
@@ -98,6 +108,6 @@ def test_likeness_is_the_cosine_of_the_means_from_their_centre():
         np.array([rows[labels == k].mean(axis=0) for k in range(40)]),
         np.bincount(labels),
     )
-    directions = normalize(means - np.average(means, 0, np.minimum(sizes, 10)))
+    directions = normalize(means - np.average(means, 0, np.minimum(sizes, sizes.mean())))
     found = Sums.of(sparse(rows), N_TERMS, labels).likeness()
     np.testing.assert_allclose(found, directions @ directions.T, atol=1e-5)

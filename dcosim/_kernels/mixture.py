@@ -70,8 +70,8 @@ def score_rows(rows: Csr, table: Table, offsets: Array, out: Array, is_known: Ar
     lines, factors = np.empty(_longest(indptr), int32), np.empty(_longest(indptr), float32)
     for i in range(len(indptr) - 1):
         scores, count, n_sparse = out[i], 0, 0
-        for k in range(len(offsets)):
-            scores[k] = offsets[k]
+        for k in range(0, len(scores), LANES):
+            store(out, i, k, load(offsets, 0, k))
         for at in range(uint64(indptr[i]), uint64(indptr[i + 1])):
             j, value = uint32(features[at]), values[at]
             if places[j] >= 0:

@@ -22,9 +22,9 @@ from .._storage.state import stored
 from .._types import Array, Sparse
 
 #: A feature that more than one cluster in so many uses is quicker to add as a dense line.
-_DENSE_FROM = 12
-#: So many scores stay in cache.
-_SCORES_AT_ONCE = 2**17
+_DENSE_FROM = 8
+#: So many scores stay in cache. With a quarter as many, two threads lose a third to the GIL.
+_SCORES_AT_ONCE = 2**19
 #: Each task lays the table out for the kernel, so it takes several blocks.
 _BLOCKS_A_TASK = 4
 

@@ -62,7 +62,7 @@ def encoding():
             encoder.encode(titles[start : start + 1_000])
             spent[name] += time.process_time() - began
     rates = {name: len(titles) / total for name, total in spent.items()}
-    show("Titles a second", **rates, ratio=rates["dcosim"] / rates["onnxruntime"])
+    show("Titles in a CPU second", **rates, ratio=rates["dcosim"] / rates["onnxruntime"])
 
 
 def _mean_nmi(corpus, cluster):

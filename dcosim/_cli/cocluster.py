@@ -69,7 +69,7 @@ def _estimator(method: str, k: int | str, xsim: _Options, own: _Options, common:
     type=click.Choice(["auto", "xsim", "splbm", "plbm"]),
     default="auto",
     show_default=True,
-    help="The recipe with nothing to tune, or one method alone.",
+    help="The model with nothing to tune, or one method alone.",
 )
 @click.option("--column-clusters", type=int, metavar="N", help="For xsim and plbm.  [default: k]")
 @click.option(

@@ -6,8 +6,8 @@
 # PIP_CERT and HF_ENDPOINT. All that it leaves is in FOLDER, and makes the next run quicker.
 set -euo pipefail
 
-# Mounts go when the script ends, however it ends.
-[[ -v DCOSIM_CHECK ]] || DCOSIM_CHECK='' exec unshare --mount "$0" "$@"
+# Mounts and processes go when the script ends, however it ends.
+[[ -v DCOSIM_CHECK ]] || DCOSIM_CHECK='' exec unshare --pid --kill-child --mount-proc "$0" "$@"
 DCOSIM_CHECK=$(realpath -m "${1:?usage: check_kubelet.sh FOLDER [PYTEST OPTIONS...]}")
 shift
 here=$(realpath "$(dirname "$0")")
@@ -57,7 +57,7 @@ hf download sentence-transformers/all-MiniLM-L6-v2 --local-dir node/opt/model \
   --include '*.json' --include model.safetensors
 cp "$DCOSIM_KUBE_BIN"/{kubelet,kube-proxy,coredns} "$here/node_init.sh" node/usr/local/bin
 
-# From here on there is no network but a loopback of its own, and no process outlives the check.
-unshare --net --pid --fork --kill-child --mount-proc bash -c 'ip link set lo up && "$@"' -- \
+# From here on there is no network but a loopback of its own.
+unshare --net bash -c 'ip link set lo up && "$@"' -- \
   "$DCOSIM_TOOLS/with-kubernetes" "$DCOSIM_KUBE_BIN" "$here/with_node.sh" \
   pytest "$here/check_kubelet.py" --basetemp "$PWD/pytest" "$@"

@@ -10,6 +10,7 @@ import pandas as pd
 
 from .._corpus.columns import Columns
 from .._corpus.unknown import admit, over, with_unknown_terms
+from .._display.text import counted
 from .._embedding.projection import unit_rows
 from .._ingest.dataset import Dataset
 from .._ingest.fields import KeptFields
@@ -250,8 +251,12 @@ class Fitted:
         sample, n_labelled = wide.take(spread_rows(sizes[1])), int((components >= 0).sum())
         model = replace(model, rule=found.rule, splits=(), effects=effects)
         usual = usual_closeness(sample, components, n_labelled, model, clusters, None)
-        news = columns.count - self.columns.count, len(clusters.numbers) - len(old.numbers)
-        log.info("Took in %d rows, %d new columns, %d new clusters", sizes[1], *news)
+        log.info(
+            "Took in %s, with %s and %s",
+            counted(sizes[1], "row"),
+            counted(columns.count - self.columns.count, "new column"),
+            counted(len(clusters.numbers) - len(old.numbers), "new cluster"),
+        )
         if effects is not None and (batches := batches_of(data)) is not None:
             effects = effects.keeping(np.append(known_batches, batches.large))
         model = replace(model, usual=before.joined(usual), effects=effects)

@@ -204,11 +204,11 @@ class Batches:
                 f"{n_repeated:,}",
             )
             return Overlap.none()
+        what = "text" if self.of_texts else "content"
         log.warning(
-            "The model has %s of the batch's %s rows already, and counts them once. The %s of %s "
-            "changed; each keeps its cluster",
-            *(f"{n_repeated:,}", f"{len(ids):,}", "text" if self.of_texts else "content"),
-            f"{n_changed:,}",
+            f"The model has {n_repeated:,} of the batch's {len(ids):,} rows already, and counts "
+            "them once%s",
+            f". The {what} of {n_changed:,} changed; each keeps its cluster" if n_changed else "",
         )
         both = pd.concat([same, others])
         return Overlap(both["place"].to_numpy(), both["row"].to_numpy())

@@ -20,7 +20,7 @@ from .common import seconds, show
 
 PROJECT = Path(__file__).parents[1]
 FIRST = "cocluster tickets.xlsx --text body --id ticket --time opened -k 7 --excel --seed 0 --out"
-EDIT = "edit warm --rename '0=App trouble' --merge 1,2 --split 3"
+EDIT = "edit warm --rename '0=App trouble' --merge 2,4 --split 3"
 
 
 def _cpu_seconds(folder, arguments):

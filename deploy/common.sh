@@ -22,6 +22,7 @@ current_job() { kubectl get jobs --selector "$OWN" --output name; }
 # Prints Complete, Failed, or nothing while the job is unfinished.
 outcome() {
   local conditions
-  conditions=$(kubectl get "$1" --output 'jsonpath={.status.conditions[?(@.status=="True")].type}')
+  conditions=$(kubectl get "$1" --output 'jsonpath={.status.conditions[?(@.status=="True")].type}') ||
+    fail "Cannot read $1. If it was not cancelled, try again."
   grep -owE 'Complete|Failed' <<<"$conditions" || true
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # usage: install.sh IMAGE [HELM OPTIONS...]
 # Starts a scheduler and workers; makes the namespace and the certificates if they are not there.
-# Run again, it changes what is given and keeps the other values.
+# Run again, it changes what is given and keeps the other values. It removes a Job that has ended.
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/common.sh"
 
@@ -23,6 +23,13 @@ if [[ -z $secret ]]; then
   kubectl create secret generic "$RELEASE-tls" --from-file "$folder"
   kubectl label secret "$RELEASE-tls" app.kubernetes.io/name=dcosim \
     "app.kubernetes.io/instance=$RELEASE"
+fi
+
+# Under new values the last Job would be made anew, and run again.
+job=$(current_job)
+if [[ -n $job ]]; then
+  ended=$(outcome "$job")
+  [[ -z $ended ]] || upgrade --reuse-values --set-json 'job.args=[]' >/dev/null
 fi
 
 upgrade --install --reuse-values --set-string "image=$image" "$@"

@@ -94,6 +94,13 @@ def test_a_bad_table_changes_nothing(flag, content, message):
     assert tables() == first
 
 
+def test_an_edit_that_changes_nothing_offers_no_undo():
+    assert "--undo" in run("edit", "out", "--rename", "0=Mine").stderr
+    said = run("edit", "out", "--titles", "out/clusters.csv").stderr
+    assert "Nothing changed" in said
+    assert "--undo" not in said
+
+
 def test_a_column_of_notes_is_not_lost_with_the_file():
     pd.read_csv("out/clusters.csv").assign(notes="mine").to_csv("out/clusters.csv", index=False)
     assert "has been changed" in run("edit", "out", "--titles", "out/clusters.csv", status=2).stderr

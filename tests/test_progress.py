@@ -1,7 +1,9 @@
 import contextlib
 import io
+import os
 import re
 import sys
+import termios
 import threading
 import time
 
@@ -74,6 +76,17 @@ def test_a_log_gets_whole_lines_of_the_outer_stage(watch):
 def test_the_time_left_follows_the_pace():
     stage = display._Stage("EM", 10, 2, began=time.perf_counter() - 600)
     assert re.fullmatch(r"EM: 20%, 40:\d\d left", stage.describe(has_bar=False))
+
+
+def test_the_line_fits_the_terminal_that_it_goes_to(watch):
+    stream, ends = watch("terminal"), os.openpty()
+    termios.tcsetwinsize(ends[1], (24, 30))
+    stream.fileno = lambda: ends[1]
+    with progress("Clustering the sample, which takes a while", 2):
+        stream.wait_for("Clustering")
+    for end in ends:
+        os.close(end)
+    assert max(map(len, stream.getvalue().split("\r"))) == 29
 
 
 def test_an_error_ends_the_display(watch):

@@ -121,7 +121,11 @@ def edit(place: str, undo: bool, level: int, excel: bool, running: _Options, **e
         elif undo:
             say("Undone: " + "; ".join(revision.undo(request)), err=True)
         else:
+            before = revision.changes
             _make_edits(revision, level, sheets, **edits)
+            if wanted and revision.changes == before:
+                log.warning("Nothing changed. If you edited a table, save it first")
+                wanted = []
             revision.save(request)
         print_topics(revision.publish(), level)
         if wanted:

@@ -50,11 +50,11 @@ class Revision:
         return cls(results, model)
 
     @property
-    def _changes(self) -> list[str]:
+    def changes(self) -> list[str]:
         return list(clusters_of(self.model).history)
 
     def _stored_rows(self) -> LabelledRows:
-        return LabelledRows.of_stores(self.model, self.results.rows(self._changes))
+        return LabelledRows.of_stores(self.model, self.results.rows(self.changes))
 
     def all_rows(self) -> Any:
         if not (given := self._stored_rows()).are_fitted:
@@ -67,7 +67,7 @@ class Revision:
     def is_pending(self, request: str) -> bool:
         """Return whether this request changed the model, and was then interrupted."""
         pending = Ledger(self.results.folder).read().get("pending")
-        return pending == {"request": request, "changes": self._changes}
+        return pending == {"request": request, "changes": self.changes}
 
     def _announce(self, request: str, changes: list[str]) -> None:
         if changes != self.results.history.changes:
@@ -75,15 +75,15 @@ class Revision:
 
     def undo(self, request: str) -> list[str]:
         """Take the last change back, and return what it did."""
-        history, before = self.results.history, self._changes
+        history, before = self.results.history, self.changes
         self._announce(request, history.changes_after_undo)
         history.undo()
         self.model = load(history.root.path)
-        return before[len(self._changes) :]
+        return before[len(self.changes) :]
 
     def save(self, request: str) -> None:
         self.results.check_sheet_fits(clusters_of(self.model).shape[0])
-        self._announce(request, self._changes)
+        self._announce(request, self.changes)
         self.model.save(self.results.history.root.path)
 
     def publish(self) -> dict[str, Any]:

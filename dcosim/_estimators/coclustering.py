@@ -80,7 +80,8 @@ class Coclustering(TransformerMixin, Clusterer, UsesXSim):
     n_clusters_ : the number of clusters.
     levels_ : the numbers of clusters and of the broader groups above them, finest first.
     cluster_count_scores_ : with "auto", a table of n_clusters and score; otherwise None.
-    criterion_, criterion_history_, n_iter_ : of EM. The criterion is the held-out score.
+    criterion_, criterion_history_, n_iter_ : the best held-out score, that of each sweep over all
+        rows, and their number, before any births and merges.
     linkage_ : the tree of the clusters.
     last_update_ : after `partial_fit`, a table of cluster, title, before, added and is_new.
     """

@@ -38,8 +38,8 @@ _MOST_SHARPENING = 30
 SIZE_WEIGHT = 0.6
 #: Draws are from the scores times this. At 1 they mix more slowly.
 _COOLING = 0.8
-#: Probabilities are from the scores times this over the root of the worth. They are then within
-#: about .15 of the share of rows in their cluster's main class; unsoftened, nearly all are 1.
+#: Probabilities are from the scores times this over the root of the worth. They then follow the
+#: share of rows in their cluster's main class; unsoftened, nearly all are 1.
 _SOFTENING = 0.56
 
 

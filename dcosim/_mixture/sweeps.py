@@ -39,8 +39,8 @@ _BYTES_A_CELL = 96
 FEWER = "ask for fewer clusters, or keep fewer columns with select_columns"
 #: Rows that the start has seen need only settle. More sweeps gain nothing on the small sets.
 SETTLING = Schedule("hard", max_iter=3, tol=1e-3)
-#: Other rows are drawn first, for as long as the held-out score rises. Titles gain .05 by it.
-#: The score can stall for a sweep or two near the start, while the smoothing settles.
+#: Other rows are drawn first, while the held-out score rises clearly. Titles gain .05 by it, and
+#: twice the draws would add .006. The score can stall for a sweep or two as the smoothing settles.
 DRAWING = Schedule("stochastic", max_iter=40, tol=3e-3, patience=3)
 
 

@@ -6,7 +6,7 @@ that line now and then. A thread draws it, so the clock moves during a long task
 
 import contextlib
 import logging
-import shutil
+import os
 import sys
 import threading
 import time
@@ -19,7 +19,7 @@ from tqdm import tqdm
 log = logging.getLogger("dcosim")
 #: Seconds between redrawings, and between the lines of a log file.
 REDRAW_EVERY, LOG_EVERY = 0.25, 15.0
-_BAR_WIDTH, _LABEL_WIDTH = 16, 31
+_BAR_WIDTH, _LABEL_WIDTH, _USUAL_COLUMNS = 16, 31, 80
 
 
 @dataclass(eq=False)
@@ -97,9 +97,16 @@ class _Display:
         line = f"[{tqdm.format_interval(seconds)}] {doing}"
         if is_live:
             # A line that wrapped could not be redrawn.
-            line = line.ljust(self._n_drawn)[: shutil.get_terminal_size().columns - 1]
+            line = line.ljust(self._n_drawn)[: _columns() - 1]
             self._n_drawn = len(line)
         _write(f"\r{line}" if is_live else f"{line}\n")
+
+
+def _columns() -> int:
+    try:
+        return os.get_terminal_size(sys.stderr.fileno()).columns or _USUAL_COLUMNS
+    except (OSError, ValueError):  # a notebook
+        return _USUAL_COLUMNS
 
 
 def _write(text: str) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from .._runtime.progress import progress_erased
 from .._storage.state import fingerprint
 from ..errors import InputError
 
@@ -270,7 +271,8 @@ def hub_folder(name: str, revision: str | None, is_format_2: bool = False, bits:
             unknown = _unknown_files(name, cached, is_format_2)
             if not unknown and not _lacks_safetensors(name, cached, bits):
                 return cached
-        return _download(name, revision, cached, bits)
+        with progress_erased():  # the hub draws bars of its own
+            return _download(name, revision, cached, bits)
     except InputError:
         raise
     except (errors.HFValidationError, errors.RepositoryNotFoundError):

@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # usage: check_kubelet.sh FOLDER [PYTEST OPTIONS...]
 # Builds the image and a node's disk with no registry, and runs check_kubelet.py against that node.
-# Needs root, debootstrap, buildah, ip, the project's test environment on the path,
-# DCOSIM_TOOLS, and DCOSIM_KUBE_BIN with coredns added. Mirrors come from DEBIAN_MIRROR, PIP_INDEX_URL,
-# PIP_CERT and HF_ENDPOINT. All that it leaves is in FOLDER, and makes the next run quicker.
+# Needs root, DCOSIM_TOOLS, DCOSIM_KUBE_BIN and the programs below. Mirrors come from DEBIAN_MIRROR,
+# PIP_INDEX_URL, PIP_CERT and HF_ENDPOINT. All that it leaves is in FOLDER, and makes the next run quicker.
 set -euo pipefail
+PATH=${DCOSIM_KUBE_BIN:?}:$PATH
+hash debootstrap buildah ip mkfs.ext4 pytest hf kubelet kube-{proxy,scheduler,controller-manager} coredns weed
 
 # Mounts and processes go when the script ends, however it ends.
 [[ -v DCOSIM_CHECK ]] || DCOSIM_CHECK='' exec unshare --pid --kill-child --mount-proc "$0" "$@"
@@ -17,7 +18,10 @@ mkdir -p "$DCOSIM_CHECK" && cd "$DCOSIM_CHECK"
 buildah() { command buildah --root "$PWD/images" --runroot "$PWD/run" --storage-driver overlay "$@"; }
 
 debian() { # FOLDER PACKAGES
-  [[ -d $1 ]] || debootstrap --variant=minbase --include="$2" trixie "$1" ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
+  [[ -d $1 ]] && return
+  rm -rf partial
+  debootstrap --variant=minbase --include="$2" trixie partial ${DEBIAN_MIRROR:+"$DEBIAN_MIRROR"}
+  mv partial "$1"
 }
 
 image_of() { # NAME PATH SETTINGS...

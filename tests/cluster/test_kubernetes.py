@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
@@ -176,8 +177,14 @@ def test_the_scripts_go_from_nothing_to_a_finished_job_and_back(shell):
     assert any(
         each["data"].keys() == {"ca.crt", "tls.crt", "tls.key"} for each in listed("secrets")
     )
-    shell(DEPLOY / "install.sh", "dcosim:test", "--set-json", "job.args=[]")
-    assert listed("jobs") == []
+    shell(DEPLOY / "install.sh", "dcosim:test", "--set", "job.memory=8Gi")
+    assert listed("jobs") == []  # the finished one does not run again
+
+    shell(DEPLOY / "submit.sh", *arguments)
+    with ThreadPoolExecutor() as pool:
+        following = pool.submit(shell, "timeout", "60", DEPLOY / "follow.sh", check=False)
+        shell(DEPLOY / "install.sh", "dcosim:test", "--set-json", "job.args=[]")
+    assert (listed("jobs"), following.result().returncode) == ([], 2)
     shell(DEPLOY / "remove.sh")
     assert listed("deployments,jobs,services,networkpolicies,secrets") == []
 

@@ -215,7 +215,8 @@ class Fitted:
 
     def _grown(self, wide: Dataset, name: str, settings: Settings) -> tuple[Self, Dataset]:
         old, model = self.clusters, self.model
-        before, known_batches = model.usual, model.effects.names if model.effects else []
+        before = model.usual
+        known_batches: Array | list[str] = model.effects.names if model.effects else []
         assert before is not None
         assert old.confidence is not None
         columns, wide = admit(self.columns, wide, self.batches.unwanted)

@@ -49,12 +49,14 @@ def test_a_type_of_one_batch_stays_a_cluster():
     assert accuracy(cells.obs["kind"], fit(cells, 4).labels_) > 0.98
 
 
-def test_batches_that_are_types_are_said_to_be(data, caplog):
+@pytest.mark.parametrize("seed", range(3))
+def test_batches_that_are_types_are_said_to_be(data, caplog, seed):
     counts = scipy.sparse.load_npz(data / "cells/pbmc-sorted.npz").tocsr()
     kinds = np.array((data / "cells/pbmc-sorted.labels.txt").read_text().splitlines())
     chosen = np.flatnonzero(pd.Series(kinds).str.contains("(?i)mono|^b|cd19|nk"))[::2]
     obs = pd.DataFrame({"donor": kinds[chosen]}, chosen.astype(str))
-    fit(anndata.AnnData(counts[chosen], obs), obs["donor"].nunique())
+    corpus = dcosim.ingest(anndata.AnnData(counts[chosen], obs), batch="donor")
+    Coclustering(obs["donor"].nunique(), random_state=seed).fit(corpus)
     assert "batch and type cannot be told apart" in caplog.text
 
 

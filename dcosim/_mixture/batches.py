@@ -41,8 +41,9 @@ _DISTRUST, _PILOT_DISTRUST = 30, 3
 #: A new batch's effect is measured so many times, without this share of its rows that fit worst.
 #: Otherwise a type that the model lacks would pass for an effect.
 _ROUNDS, _UNFITTING = 3, 0.25
-#: Clusters that have this share of their rows from one batch may be that batch's effect.
-_ONE_BATCH = 0.9
+#: A cluster may be a batch's effect if it has under this part of the usual share of other batches.
+#: That says nothing if one batch has the second share of all the rows.
+_FEW_OTHERS, _DOMINANT = 1 / 3, 0.8
 #: The effect of a new batch with fewer rows is measured again when more of them come.
 _FEWEST_ROWS = 100
 _MOST_CELLS = 2**26
@@ -165,8 +166,11 @@ def _tally(
 
 
 def _warn_if_confounded(sizes: Array) -> None:
-    in_one = sizes[:, sizes.max(axis=0) >= _ONE_BATCH * sizes.sum(axis=0)].sum() / sizes.sum()
-    if in_one > 0.5 and sizes.sum(axis=1).max() < _ONE_BATCH * sizes.sum() * 0.9:
+    of_batches, of_clusters = sizes.sum(axis=1) / sizes.sum(), sizes.sum(axis=0)
+    usual_others = np.outer(1 - of_batches, of_clusters)
+    is_in_one = (of_clusters - sizes < _FEW_OTHERS * usual_others).any(axis=0)
+    in_one = of_clusters[is_in_one].sum() / sizes.sum()
+    if in_one > 0.5 and of_batches.max() < _DOMINANT:
         log.warning(
             "%.0f%% of the rows are in clusters that one batch has nearly to itself, so batch and "
             "type cannot be told apart. If the batches are of different types, fit without batch",

@@ -1,8 +1,6 @@
 """Bringing new rows into line with the rows that an estimator was fitted on."""
 
-import contextlib
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -14,9 +12,7 @@ from .._ingest.dataset import Dataset, TextRecipe, are_counts
 from .._ingest.names import are_positions, are_strings, match_names
 from .._ingest.pieces import as_text
 from .._ingest.pipeline import Treatment, build_dataset, recount
-from .._ingest.readers import open_source
-from .._ingest.readers.fields import folded
-from .._ingest.reading import CONTENT, FORM, NOTES, Reading, file_kind, listed
+from .._ingest.reading import Reading, file_kind
 from .._ingest.sources import Source
 from .._ingest.store import is_store
 from .._ingest.vectors import field_named
@@ -31,6 +27,7 @@ from ..errors import InputError
 from .coerce import as_dataset, field_names, from_memory, is_corpus, is_ready
 from .given_vectors import read_vectors, vectors_alone
 from .ingest import ingested, reading_options
+from .reopening import is_anndata, names_fields_of, reopen
 
 #: A list of texts within both limits is counted at once, with no plan, store or stage.
 _FEW_TEXTS, _FEW_CHARACTERS = 64, 2**17
@@ -40,79 +37,8 @@ _FEW_TEXTS, _FEW_CHARACTERS = 64, 2**17
 _MISSING_COLUMNS, _MISSING_GENES = 0.01, 0.1
 
 _PLAIN_WORDS = Tokenizer(None, True, (), (1, 1), None)
-_Options = dict[str, Any]
 
 log = logging.getLogger("dcosim")
-
-
-def _names_fields_of(reading: Reading, rows: Any) -> bool:
-    """Return whether this is a DataFrame with a field that the reading names."""
-    named = [name for option in (*CONTENT, *NOTES, "keep") for name in listed(reading[option])]
-    return bool(named) and not field_names(rows).isdisjoint(map(folded, named))
-
-
-@contextlib.contextmanager
-def _unlogged() -> Iterator[None]:
-    """Hold back what readers say of a trial."""
-
-    def refuse(_: logging.LogRecord) -> bool:
-        return False
-
-    log.addFilter(refuse)
-    try:
-        yield
-    finally:
-        log.removeFilter(refuse)
-
-
-def _opens(rows: Any, options: _Options) -> bool:
-    try:
-        open_source(rows, Reading(options).for_readers)
-    except InputError:
-        return False
-    return True
-
-
-def _is_anndata(rows: Any) -> bool:
-    return hasattr(type(rows), "obs") or file_kind(rows) in (".h5ad", ".zarr")
-
-
-def _applicable(rows: Any, fitted: Reading, given: _Options) -> _Options:
-    """Return the given options, with as many of the fitted ones as the rows can be opened with."""
-    is_alike = fitted.suffix is not None and file_kind(rows) == fitted.suffix
-    form = fitted.only(*FORM) if is_alike else {}
-    if _is_anndata(rows) or fitted["sample_depth"]:
-        form = fitted.only("layer", "feature_type") | form
-    content = {} if set(given) & set(CONTENT) else fitted.only(*CONTENT)
-    notes = fitted.only(*NOTES, "keep")
-    everything = form | content | notes | given
-    if everything == given or _opens(rows, everything):
-        return everything
-    encoding = fitted.only("encoding") if is_alike else {}
-    choices = [form | content, encoding | content, content, form, {}]
-    found = next((each | given for each in choices if _opens(rows, each | given)), None)
-    if found is None:
-        return form | content | given  # its error names what is missing
-    for option in NOTES:
-        if option in notes and _opens(rows, more := {option: notes[option]} | found):
-            found = more
-    kept = [name for name in listed(notes.get("keep")) if _opens(rows, found | {"keep": [name]})]
-    return ({"keep": kept} if kept else {}) | found
-
-
-def _reopen(rows: Any, fitted: Reading, given: _Options) -> tuple[Source, Reading]:
-    """Open new rows, and return how they are read. `given` options overrule the fitted ones."""
-    has_fields = any(hasattr(type(rows), name) for name in ("columns", "obs"))
-    options = given = fitted.only("sample_depth") | given
-    if has_fields or file_kind(rows) is not None:
-        with _unlogged():
-            options = _applicable(rows, fitted, given)
-    if reused := [f"{name}={options[name]!r}" for name in FORM if name in options.keys() - given]:
-        log.info("Reading as the fitted file was read: %s", ", ".join(reused))
-    if "time" in options and options["time"] == fitted["time"]:
-        options = fitted.only("time_format") | options
-    reading = fitted.using(options)
-    return open_source(rows, reading.for_readers), reading
 
 
 def _are_few_texts(rows: Any) -> bool:
@@ -226,7 +152,7 @@ class Columns:
             across, down = (match_names(side.to_numpy(), names) >= 0 for side in rows.axes[::-1])
             if down.any() and not across.any():
                 return True
-        return _names_fields_of(self.reading, rows)
+        return names_fields_of(self.reading, rows)
 
     def _count_at_once(self, rows: list[str], recipe: TextRecipe) -> Dataset:
         texts = as_text(rows, "Document {}".format)
@@ -241,10 +167,10 @@ class Columns:
             given = given | {"as_vectors": True}
         if not self.vector_width:
             fitted = fitted.using({k: v for k, v in fitted.options.items() if k != "vectors"})
-        if not self.of_counts and _is_anndata(rows):
+        if not self.of_counts and is_anndata(rows):
             fitted = fitted.using({"layer": "X"} | fitted.options)
         vectors = read_vectors(given.get("vectors"))
-        source, reading = _reopen(rows, fitted, reading_options(given))
+        source, reading = reopen(rows, fitted, reading_options(given))
         if source.kind == "text" and self.count:
             encoder = None if vectors or reading["vectors"] else self._encoder
             treatment = Treatment(reading=replace(reading, encoder=encoder), vectors=vectors)

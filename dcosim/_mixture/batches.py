@@ -42,8 +42,9 @@ _DISTRUST, _PILOT_DISTRUST = 30, 3
 #: Otherwise a type that the model lacks would pass for an effect.
 _ROUNDS, _UNFITTING = 3, 0.25
 #: A cluster may be a batch's effect if it has under this part of the usual share of other batches.
-#: That says nothing if one batch has the second share of all the rows.
-_FEW_OTHERS, _DOMINANT = 1 / 3, 0.8
+_FEW_OTHERS = 1 / 3
+#: A batch with this share of all the rows fills most clusters anyway, so no warning is given.
+_DOMINANT = 0.8
 #: The effect of a new batch with fewer rows is measured again when more of them come.
 _FEWEST_ROWS = 100
 _MOST_CELLS = 2**26

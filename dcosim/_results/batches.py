@@ -205,10 +205,12 @@ class Batches:
             )
             return Overlap.none()
         what = "text" if self.of_texts else "content"
+        changed = f". The {what} of {n_changed:,} changed; each keeps its cluster"
         log.warning(
-            f"The model has {n_repeated:,} of the batch's {len(ids):,} rows already, and counts "
-            "them once%s",
-            f". The {what} of {n_changed:,} changed; each keeps its cluster" if n_changed else "",
+            "The model has %s of the batch's %s rows already, and counts them once%s",
+            f"{n_repeated:,}",
+            f"{len(ids):,}",
+            changed if n_changed else "",
         )
         both = pd.concat([same, others])
         return Overlap(both["place"].to_numpy(), both["row"].to_numpy())
